@@ -1,0 +1,119 @@
+//! The work that the graph hands out, to be done with no lock held.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::{sync::oneshot, time::timeout};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::node::{Life, Node, Undo};
+use crate::{
+    error::{BoxError, Cause, Fault},
+    key::Realms,
+    layer::Provision,
+    lease::{NodeId, Owner},
+};
+
+/// How long the kernel waits for plugin code.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// For one `load`, which then fails. 10 s by default.
+    pub load: Duration,
+    /// For the leases on an unloading plugin, which are then cancelled. 30 s by default.
+    pub drain: Duration,
+    /// For one cleanup, which is then dropped and reported; and for the holders of cancelled
+    /// leases to let go. 10 s by default.
+    pub cleanup: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        Self { load: seconds(10), drain: seconds(30), cleanup: seconds(10) }
+    }
+}
+
+pub(crate) enum Job<L> {
+    Load(LoadJob<L>),
+    Unload(UnloadJob),
+    Drop(Box<Node<L>>),
+}
+
+/// Keeps the kernel, and the stage if there is one, from looking idle.
+pub(crate) type Busy = (TaskTrackerToken, Option<TaskTrackerToken>);
+
+pub(crate) struct LoadJob<L> {
+    pub(crate) loader: L,
+    pub(crate) owner: Arc<Owner>,
+    pub(crate) realms: Realms,
+    pub(crate) required: Arc<[Arc<Provision>]>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) aborted: oneshot::Receiver<()>,
+    /// Makes an unload wait until the aborted load has been dropped.
+    pub(crate) loading: TaskTrackerToken,
+    pub(crate) busy: Busy,
+}
+
+pub(crate) struct UnloadJob {
+    pub(crate) node: NodeId,
+    pub(crate) life: Life,
+    pub(crate) busy: Busy,
+}
+
+impl Life {
+    /// Waits for all that uses this load, then runs its cleanups, newest first.
+    pub(crate) async fn unwind(self, timeouts: Timeouts) -> Vec<Fault> {
+        let Self { owner, bindings, effects } = self;
+        // Listeners count as calls, so the withdrawn registrations must go before the drain.
+        let cleanups: Vec<Cleanup> = effects
+            .into_values()
+            .filter_map(|undo| match undo {
+                Undo::Run(cleanup) => Some(cleanup),
+                Undo::Withdraw(_) => None,
+            })
+            .collect();
+
+        let drain = async {
+            if timeout(timeouts.drain, owner.calls.wait()).await.is_err() {
+                owner.overdue.cancel();
+                if timeout(timeouts.cleanup, owner.calls.wait()).await.is_err() {
+                    tracing::warn!(plugin = &*owner.name, "unloading with a lease still held");
+                }
+            }
+        };
+        tokio::join!(owner.users.wait(), drain);
+
+        let mut faults = Vec::new();
+        for cleanup in cleanups.into_iter().rev() {
+            faults.extend(cleanup.run(&owner, timeouts.cleanup).await.err());
+        }
+        drop(bindings);
+        faults
+    }
+}
+
+type CleanupFn = Box<dyn FnOnce() -> BoxFuture<'static, Result<(), BoxError>> + Send>;
+
+pub(crate) struct Cleanup {
+    pub(super) label: Cow<'static, str>,
+    /// Never locked: the mutex only spares users a `Sync` bound.
+    function: Mutex<CleanupFn>,
+}
+
+impl Cleanup {
+    pub(crate) fn new(label: Cow<'static, str>, function: CleanupFn) -> Self {
+        Self { label, function: Mutex::new(function) }
+    }
+
+    pub(crate) async fn run(self, owner: &Owner, limit: Duration) -> Result<(), Fault> {
+        let Self { label, function } = self;
+        let outcome = Cause::catch_within(limit, async { function.into_inner()().await }).await;
+        outcome.map_err(|cause| {
+            let fault = Fault { fiber: owner.name.to_string(), label: label.into_owned(), cause };
+            tracing::warn!("cleanup failed: {fault}");
+            fault
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! Replacement: a candidate loads into a layer of its own, and one commit switches it in.
+
+use std::sync::{Arc, atomic::Ordering};
+
+use tokio_util::task::TaskTracker;
+
+use super::{
+    Graph,
+    node::{Blueprint, Ending, Intent, Phase, Slot},
+};
+use crate::{
+    error::Error,
+    layer::{Layer, Registration},
+    lease::NodeId,
+};
+
+pub(super) struct Stage {
+    pub(super) old: NodeId,
+    pub(super) layer: Layer,
+    pub(super) busy: TaskTracker,
+}
+
+impl<L: Clone> Graph<L> {
+    /// The node in `slot`, if it can be replaced.
+    pub(crate) fn replaceable(&self, slot: &Slot, name: &str) -> Result<NodeId, Error> {
+        match self.current(slot) {
+            Some((_, node)) if node.stage.is_some() => {
+                Err(Error::Staged { fiber: name.to_owned() })
+            }
+            Some((id, node)) if node.intent != Intent::Dispose => Ok(id),
+            _ => Err(Error::gone(name)),
+        }
+    }
+
+    /// Mounts a candidate beside `old`. The tracker is idle whenever its stage has settled.
+    pub(crate) fn stage(
+        &mut self,
+        old: NodeId,
+        blueprint: &Blueprint<L>,
+    ) -> Result<(NodeId, TaskTracker), Error> {
+        let gone = || Error::gone(&blueprint.name);
+        let node = self.nodes.get(&old).filter(|node| node.intent != Intent::Dispose);
+        let node = node.ok_or_else(gone)?;
+        let parent = node.parent.and_then(|parent| self.nodes[&parent].phase.life());
+        let parent = Arc::clone(&parent.ok_or_else(gone)?.owner);
+        let (slot, realms) = (Arc::clone(&node.slot), node.realms.clone());
+
+        let candidate = self.insert(&parent, slot, realms, blueprint)?;
+        self.node_mut(candidate).stage = Some(candidate);
+        self.node_mut(old).candidate = Some(candidate);
+        let busy = super::idle_tracker();
+        self.stages.insert(candidate, Stage { old, layer: Layer::default(), busy: busy.clone() });
+        Ok((candidate, busy))
+    }
+
+    /// Switches a settled stage in, and gives the old node's ending. `None` if it is not settled.
+    /// With `must_load`, a candidate that lacks a service is refused rather than left pending.
+    pub(crate) fn commit(
+        &mut self,
+        candidate: NodeId,
+        name: &str,
+        must_load: bool,
+    ) -> Result<Option<Ending>, Error> {
+        let node = self.nodes.get(&candidate).filter(|node| node.intent == Intent::Run);
+        let (node, stage) = node.zip(self.stages.get(&candidate)).ok_or(Error::gone(name))?;
+        if !stage.busy.is_empty() {
+            return Ok(None);
+        }
+        if must_load && matches!(node.phase, Phase::Pending) {
+            return Err(self.unsatisfied(candidate));
+        }
+        let old = stage.old;
+        let (incoming, outgoing) = (self.subtree(candidate), self.subtree(old));
+        for id in &incoming {
+            if let Phase::Failed(failure) = &self.nodes[id].phase {
+                return Err(failure.error.clone());
+            }
+        }
+
+        let serving: Vec<NodeId> = outgoing.into_iter().filter(|id| self.is_serving(*id)).collect();
+        let (added, removed) = (self.registrations(&incoming), self.registrations(&serving));
+        self.live.withdraw(&removed);
+        if let Err(conflict) = self.live.publish(&added) {
+            removed.iter().for_each(|registration| registration.publish(&mut self.live));
+            return Err(conflict);
+        }
+        self.providers_changed(&removed);
+        self.providers_changed(&added);
+
+        self.stages.remove(&candidate);
+        for id in incoming {
+            self.node_mut(id).stage = None;
+        }
+        let slot = &self.nodes[&candidate].slot;
+        slot.current.store(candidate, Ordering::Relaxed);
+        slot.changed.notify_waiters();
+
+        self.node_mut(old).candidate = None;
+        for id in serving {
+            self.begin_unwind(id, None);
+        }
+        Ok(self.dispose(old))
+    }
+
+    /// Disposes of a refused candidate.
+    pub(crate) fn abandon(&mut self, old: NodeId, candidate: NodeId) -> Option<Ending> {
+        if let Some(node) = self.nodes.get_mut(&old) {
+            node.candidate = None;
+        }
+        self.dispose(candidate)
+    }
+
+    fn is_serving(&self, id: NodeId) -> bool {
+        let node = &self.nodes[&id];
+        node.stage.is_none() && matches!(node.phase, Phase::Active(_))
+    }
+
+    fn subtree(&self, top: NodeId) -> Vec<NodeId> {
+        let mut ids = vec![top];
+        let mut visited = 0;
+        while let Some(id) = ids.get(visited) {
+            ids.extend(&self.nodes[id].children);
+            visited += 1;
+        }
+        ids
+    }
+
+    fn registrations(&self, ids: &[NodeId]) -> Vec<Arc<dyn Registration>> {
+        let lives = ids.iter().filter_map(|id| self.nodes[id].phase.life());
+        lives.flat_map(|life| life.registrations()).collect()
+    }
+}

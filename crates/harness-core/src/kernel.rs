@@ -1,0 +1,86 @@
+use std::{ops::Deref, sync::Arc};
+
+use crate::{
+    context::Context,
+    effect::Undoing,
+    graph::{Graph, ROOT, Timeouts},
+    inspect::Inspection,
+    key::Realms,
+    lease::DispatchLeases,
+    plugin::{Mount, plugin},
+    runtime::{Runtime, Scope},
+};
+
+const ROOT_NAME: &str = "root";
+
+/// The root of a tree of plugins. It dereferences to the root's [`Context`].
+///
+/// Two kernels share nothing. Dropping one starts its [`shutdown`](Self::shutdown) without waiting.
+#[derive(Debug)]
+pub struct Kernel {
+    root: Context,
+}
+
+impl Kernel {
+    /// A kernel with the default [`Timeouts`].
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime. The runtime needs its timer enabled.
+    #[expect(clippy::new_without_default, reason = "a default should not need a runtime")]
+    pub fn new() -> Self {
+        Self::with_timeouts(Timeouts::default())
+    }
+
+    /// Like [`new`](Self::new), with other timeouts.
+    pub fn with_timeouts(timeouts: Timeouts) -> Self {
+        let Mount(root) = plugin(ROOT_NAME, |_| async { Ok(()) }).into();
+        let (graph, owner) = Graph::new(root);
+        let runtime = Arc::new(Runtime::new(graph, timeouts));
+        let scope = Scope { runtime, owner, realms: Realms::default(), required: Arc::default() };
+        Self { root: Context(scope) }
+    }
+
+    /// Waits until no plugin is loading or unloading.
+    pub async fn settled(&self) {
+        DispatchLeases::give_up();
+        let busy = self.root.0.runtime.read().busy.clone();
+        busy.wait().await;
+    }
+
+    /// The whole tree, with each fiber's state, effects and missing services.
+    pub fn inspect(&self) -> Inspection {
+        Inspection::of(&self.root.0.runtime.read())
+            .unwrap_or_else(|| Inspection::after_shutdown(ROOT_NAME))
+    }
+
+    /// Disposes of everything, dependents before their providers and children before their
+    /// parents, and joins every task. A second call waits for the first.
+    pub fn shutdown(&self) -> Undoing {
+        let runtime = &self.root.0.runtime;
+        let ending = runtime.update(|graph| graph.dispose(ROOT));
+        let tasks = runtime.tasks.clone();
+        tasks.close();
+        Undoing::new(async move {
+            let faults = match ending {
+                Some(ending) => ending.wait().await.clone(),
+                None => Vec::new(),
+            };
+            tasks.wait().await;
+            faults
+        })
+    }
+}
+
+impl Deref for Kernel {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.root
+    }
+}
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
