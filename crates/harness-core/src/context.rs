@@ -81,6 +81,8 @@ impl Context {
 /// # Registries
 impl Context {
     /// Adds an entry. Fails if the key is taken.
+    ///
+    /// Keys are compared, cloned and displayed under the kernel's lock, so keep them plain data.
     pub fn register<K, V>(
         &self,
         registry: &Registry<K, V>,
@@ -115,7 +117,8 @@ impl Context {
 /// # Resources
 impl Context {
     /// Runs `cleanup` exactly once: when the plugin unloads, newest cleanup first, or on
-    /// [`Effect::undo`]. If the plugin is gone already, the cleanup starts now and this fails.
+    /// [`Effect::undo`]. If the plugin is gone already this fails, and the cleanup still runs: as
+    /// part of the unload if its cleanups have not begun, otherwise now.
     pub fn on_unload<F, Fut>(
         &self,
         label: impl Into<Cow<'static, str>>,
@@ -166,8 +169,8 @@ impl Context {
         let (runtime, owner) = (Arc::clone(&self.0.runtime), Arc::clone(&self.0.owner));
         match runtime.update(|graph| graph.add_effect(&owner, id, undo)) {
             Ok(()) => Ok(Effect::new(runtime, owner, id)),
-            Err((error, Undo::Withdraw(_))) => Err(error),
-            Err((error, Undo::Run(cleanup))) => {
+            Err((error, None | Some(Undo::Withdraw(_)))) => Err(error),
+            Err((error, Some(Undo::Run(cleanup)))) => {
                 let limit = runtime.timeouts.cleanup;
                 runtime.spawn(async move { cleanup.run(&owner, limit).await });
                 Err(error)

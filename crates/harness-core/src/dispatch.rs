@@ -4,24 +4,27 @@ use std::{
 };
 
 use futures::future::join_all;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::{
     context::Context,
+    dispatch_leases::DispatchLeases,
     effect::Effect,
     error::{BoxError, Cause, Error},
     event::{
-        Callback, Emit, Listener, Listeners, Next, Observer, Parallel, Responder, Serial,
+        Call, Callback, Emit, Listener, Listeners, Next, Observer, Parallel, Responder, Serial,
         Waterfall, Wrapper,
     },
-    lease::DispatchLeases,
 };
 
 /// # Events
 ///
-/// Listeners run in the order in which their plugins were mounted, then in the order of
-/// registration; a replacement keeps its predecessor's place. A dispatch runs on a snapshot and
-/// holds no lock, so a listener may emit, register or dispose.
+/// Listeners run in the order of the plugin tree (a parent, then its children, oldest first),
+/// then in the order of registration; a replacement keeps its predecessor's place. A dispatch runs
+/// on a snapshot and holds no lock, so a listener may emit, register or dispose.
+///
+/// A plugin's cleanups wait for the dispatches that include it, up to the drain deadline and except
+/// while one of their listeners itself awaits an unload. A listener whose plugin was cleaned up in
+/// either way is not started, and fails with [`Cause::Cancelled`].
 impl Context {
     /// Observes an [`Emit`] event.
     pub fn on<P: 'static>(
@@ -54,10 +57,10 @@ impl Context {
 
     /// Starts all listeners and awaits them all. The error lists each that failed.
     pub async fn parallel<P: 'static>(&self, event: &Parallel<P>, payload: P) -> Result<(), Error> {
-        let (callbacks, leases) = self.callbacks::<Responder<P, ()>>(event.name);
+        let (calls, leases) = self.calls::<Responder<P, ()>>(event.name);
         let payload = Arc::new(payload);
-        let calls = callbacks.iter().map(|each| each.run(|call| call(Arc::clone(&payload))));
-        let outcomes = DispatchLeases::hold(leases, join_all(calls)).await;
+        let calls = calls.iter().map(|each| each.run(|call| call(Arc::clone(&payload))));
+        let outcomes = leases.hold(join_all(calls)).await;
         let faults: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
         if faults.is_empty() { Ok(()) } else { Err(Error::Listener(faults)) }
     }
@@ -83,19 +86,19 @@ impl Context {
         event: &Serial<P, R>,
         payload: P,
     ) -> Result<Option<R>, Error> {
-        let (callbacks, leases) = self.callbacks::<Responder<P, Option<R>>>(event.name);
+        let (calls, leases) = self.calls::<Responder<P, Option<R>>>(event.name);
         let payload = Arc::new(payload);
-        DispatchLeases::hold(leases, async {
-            for callback in callbacks {
-                match callback.run(|call| call(Arc::clone(&payload))).await {
+        let dispatch = async {
+            for each in calls {
+                match each.run(|call| call(Arc::clone(&payload))).await {
                     Ok(None) => {}
                     Ok(answer) => return Ok(answer),
                     Err(fault) => return Err(Error::Listener(vec![fault])),
                 }
             }
             Ok(None)
-        })
-        .await
+        };
+        leases.hold(dispatch).await
     }
 
     /// Listens to a [`Waterfall`] event, wrapping the listeners after it.
@@ -127,9 +130,9 @@ impl Context {
         F: FnOnce(P) -> Fut + Send + 'static,
         Fut: Future<Output = R> + Send + 'static,
     {
-        let (callbacks, leases) = self.callbacks::<Wrapper<P, R>>(event.name);
-        let next = Next { listeners: callbacks.into_iter(), last: Box::new(|p| Box::pin(last(p))) };
-        DispatchLeases::hold(leases, next.run(payload)).await
+        let (calls, leases) = self.calls::<Wrapper<P, R>>(event.name);
+        let next = Next { listeners: calls.into_iter(), last: Box::new(|p| Box::pin(last(p))) };
+        leases.hold(next.run(payload)).await
     }
 
     fn listen<F>(&self, event: &'static str, function: Arc<F>) -> Result<Effect, Error>
@@ -148,13 +151,15 @@ impl Context {
         self.0.runtime.read().live.listeners.share(event)
     }
 
-    /// The callbacks apart from their leases, which an asynchronous dispatch may have to give up.
-    fn callbacks<F>(&self, event: &'static str) -> (Vec<Callback<F>>, Vec<TaskTrackerToken>)
+    /// The listeners apart from their table, whose leases a dispatch could not suspend.
+    fn calls<F>(&self, event: &'static str) -> (Vec<Call<F>>, Arc<DispatchLeases>)
     where
         F: ?Sized + Send + Sync + 'static,
     {
-        let listeners = self.listeners::<F>(event);
-        let callbacks = listeners.iter().flat_map(|table| table.values()).map(|l| &l.callback);
-        callbacks.map(|callback| (callback.clone(), callback.owner.calls.token())).unzip()
+        let table = self.listeners::<F>(event);
+        let callbacks = || table.iter().flat_map(|table| table.values()).map(|each| &each.callback);
+        let leases = DispatchLeases::new(callbacks().map(|callback| &callback.owner));
+        let call = |(index, callback)| Call { callback, leases: Arc::clone(&leases), index };
+        (callbacks().cloned().enumerate().map(call).collect(), leases)
     }
 }

@@ -8,9 +8,10 @@ use std::{
 use futures::future::BoxFuture;
 
 use crate::{
-    error::{Error, Fault},
+    dispatch_leases::DispatchLeases,
+    error::{Error, Fault, discard},
     graph::Undo,
-    lease::{DispatchLeases, Owner},
+    lease::Owner,
     runtime::Runtime,
 };
 
@@ -36,7 +37,7 @@ impl Effect {
     /// Undoes the effect now, unless its plugin's unload has done or is doing so.
     ///
     /// A registration is out of sight when this returns. Await the result to wait for a cleanup,
-    /// or for a service's dependents to unload.
+    /// or for a service's dependents to unload. Unlike an unload, it does not wait for leases.
     pub fn undo(self) -> Undoing {
         let Self { runtime, parts } = self;
         let taken: Vec<_> = runtime.update(|graph| {
@@ -45,6 +46,10 @@ impl Effect {
                 Some((graph.take_effect(&owner, id)?, owner.users.token(), owner))
             });
             taken.collect()
+        });
+        let has_dependents = taken.iter().any(|(undo, ..)| {
+            let provision = undo.registration().and_then(|each| each.as_provision());
+            provision.is_some_and(|provision| !provision.dependents.is_empty())
         });
         let limit = runtime.timeouts.cleanup;
         let task = runtime.spawn(async move {
@@ -57,12 +62,14 @@ impl Effect {
                             provision.dependents.close();
                             provision.dependents.wait().await;
                         }
+                        discard(registration);
                     }
                 }
             }
             faults
         });
-        Undoing::new(async { task.await.unwrap_or_default() })
+        let faults = async { task.await.unwrap_or_default() };
+        if has_dependents { Undoing::after_drain(faults) } else { Undoing(Box::pin(faults)) }
     }
 }
 
@@ -77,9 +84,10 @@ impl fmt::Debug for Effect {
 pub struct Undoing(BoxFuture<'static, Vec<Fault>>);
 
 impl Undoing {
-    pub(crate) fn new(faults: impl Future<Output = Vec<Fault>> + Send + 'static) -> Self {
+    /// For work that waits for some plugin's calls, of which the awaiting code may be one.
+    pub(crate) fn after_drain(faults: impl Future<Output = Vec<Fault>> + Send + 'static) -> Self {
         Self(Box::pin(async {
-            DispatchLeases::give_up();
+            let _suspension = DispatchLeases::suspend();
             faults.await
         }))
     }

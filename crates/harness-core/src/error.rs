@@ -1,4 +1,10 @@
-use std::{any::Any, fmt::Display, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    fmt::Display,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::FutureExt;
 
@@ -64,6 +70,13 @@ impl Error {
     }
 }
 
+/// Drops a plugin's value, whose destructor must not take the kernel's own work down with it.
+pub(crate) fn discard<T>(value: T) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| drop(value))) {
+        tracing::error!("a plugin's destructor {}", Cause::from_panic(&*panic));
+    }
+}
+
 fn list(items: &[impl Display]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
 }
@@ -94,7 +107,7 @@ pub enum Cause {
     /// It was still running after this long.
     #[error("did not finish within {0:?}")]
     Timeout(Duration),
-    /// It was still running when its plugin's drain deadline passed.
+    /// Its plugin stopped waiting for it, and went on to clean up.
     #[error("cancelled, because its plugin is unloading")]
     Cancelled,
 }
@@ -113,7 +126,9 @@ impl Cause {
         limit: Duration,
         code: impl Future<Output = Result<T, BoxError>>,
     ) -> Result<T, Self> {
-        tokio::time::timeout(limit, Self::catch(code)).await.unwrap_or(Err(Self::Timeout(limit)))
+        // The deadline is inside the catch, because dropping the code can panic too.
+        let timed = async { tokio::time::timeout(limit, code).await.ok().transpose() };
+        Self::catch(timed).await?.ok_or(Self::Timeout(limit))
     }
 
     pub(crate) fn from_panic(panic: &(dyn Any + Send)) -> Self {

@@ -6,9 +6,10 @@ use futures::future::BoxFuture;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::{
+    dispatch_leases::DispatchLeases,
     error::{BoxError, Cause, Error, Fault},
     layer::{Layer, Registration},
-    lease::Owner,
+    lease::{Owner, Rank},
 };
 
 macro_rules! event_key {
@@ -78,7 +79,7 @@ pub(crate) type Responder<P, R> = dyn Fn(Arc<P>) -> Reply<R> + Send + Sync;
 pub(crate) type Wrapper<P, R> = dyn Fn(P, Next<P, R>) -> Reply<R> + Send + Sync;
 
 /// The owner's rank, then the order of registration.
-type Position = (u64, u64);
+type Position = (Rank, u64);
 pub(crate) type Listeners<F> = BTreeMap<Position, Arc<Listener<F>>>;
 
 pub(crate) struct Listener<F: ?Sized> {
@@ -91,7 +92,7 @@ pub(crate) struct Listener<F: ?Sized> {
 impl<F: ?Sized> Listener<F> {
     pub(crate) fn new(id: u64, callback: Callback<F>) -> Self {
         let owner = &callback.owner;
-        Self { position: (owner.rank, id), _call: owner.calls.token(), callback }
+        Self { position: (Arc::clone(&owner.rank), id), _call: owner.calls.token(), callback }
     }
 }
 
@@ -106,7 +107,7 @@ impl<F: ?Sized + Send + Sync + 'static> Registration for Arc<Listener<F>> {
 
     fn publish(&self, layer: &mut Layer) {
         layer.listeners.edit(self.callback.event, |listeners: &mut Listeners<F>| {
-            listeners.insert(self.position, Arc::clone(self));
+            listeners.insert(self.position.clone(), Arc::clone(self));
         });
     }
 
@@ -124,16 +125,6 @@ pub(crate) struct Callback<F: ?Sized> {
 }
 
 impl<F: ?Sized> Callback<F> {
-    /// Runs the function until it ends, panics or passes its plugin's drain deadline.
-    pub(crate) async fn run<T>(&self, call: impl FnOnce(&F) -> Reply<T>) -> Result<T, Fault> {
-        let outcome = tokio::select! {
-            biased;
-            outcome = Cause::catch(async { call(&self.function).await }) => outcome,
-            () = self.owner.overdue.cancelled() => Err(Cause::Cancelled),
-        };
-        outcome.map_err(|cause| self.fault(cause))
-    }
-
     pub(crate) fn fault(&self, cause: Cause) -> Fault {
         Fault { fiber: self.owner.name.to_string(), label: self.event.to_owned(), cause }
     }
@@ -146,9 +137,33 @@ impl<F: ?Sized> Clone for Callback<F> {
     }
 }
 
+/// One listener's part in one asynchronous dispatch.
+pub(crate) struct Call<F: ?Sized> {
+    pub(crate) callback: Callback<F>,
+    pub(crate) leases: Arc<DispatchLeases>,
+    pub(crate) index: usize,
+}
+
+impl<F: ?Sized> Call<F> {
+    /// Runs the listener until it ends, panics or passes its plugin's drain deadline.
+    pub(crate) async fn run<T>(&self, call: impl FnOnce(&F) -> Reply<T>) -> Result<T, Fault> {
+        let Self { callback, leases, index } = self;
+        // A failure rather than a skip: the listener might have refused what is being asked.
+        if !leases.admits(*index) {
+            return Err(callback.fault(Cause::Cancelled));
+        }
+        let outcome = tokio::select! {
+            biased;
+            outcome = Cause::catch(async { call(&callback.function).await }) => outcome,
+            () = callback.owner.overdue.cancelled() => Err(Cause::Cancelled),
+        };
+        outcome.map_err(|cause| callback.fault(cause))
+    }
+}
+
 /// The rest of a [`Waterfall`]. A listener that drops it unused replaces all that follows.
 pub struct Next<P, R> {
-    pub(crate) listeners: vec::IntoIter<Callback<Wrapper<P, R>>>,
+    pub(crate) listeners: vec::IntoIter<Call<Wrapper<P, R>>>,
     pub(crate) last: Box<dyn FnOnce(P) -> BoxFuture<'static, R> + Send>,
 }
 

@@ -2,10 +2,11 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     context::Context,
+    dispatch_leases::DispatchLeases,
     effect::Undoing,
     error::Error,
-    graph::{Ending, FiberState, Graph, Intent, Phase, Slot},
-    lease::{DispatchLeases, NodeId},
+    graph::{Ending, FiberState, Graph, Intent, Phase, Slot, until_idle},
+    lease::NodeId,
     plugin::Mount,
     runtime::{Loader, Runtime},
 };
@@ -54,13 +55,14 @@ impl Fiber {
     ///
     /// Called from another plugin's `load`, the last case lasts until that load's deadline.
     pub async fn ready(&self) -> Result<(), Error> {
-        DispatchLeases::give_up();
         let busy = self.runtime.read().busy.clone();
+        let mut suspension = None;
         loop {
             let (changed, idle) = (self.slot.changed.notified(), busy.wait());
             if let Some(readiness) = self.readiness(&self.runtime.read()) {
                 return readiness;
             }
+            suspension.get_or_insert_with(DispatchLeases::suspend);
             tokio::select! {
                 () = changed => {}
                 () = idle => tokio::task::yield_now().await,
@@ -96,7 +98,7 @@ impl Fiber {
     pub fn dispose(&self) -> Undoing {
         let ending = self.runtime.update(|graph| graph.dispose(graph.current(&self.slot)?.0));
         let nodes = self.slot.nodes.clone();
-        Undoing::new(async move {
+        Undoing::after_drain(async move {
             nodes.wait().await;
             ending.and_then(|ending| ending.get().cloned()).unwrap_or_default()
         })
@@ -105,8 +107,11 @@ impl Fiber {
     /// Swaps in other code with no gap.
     ///
     /// The candidate and its children load out of sight. If any of them fails, or the candidate
-    /// lacks a service while the old plugin is active, they are undone and the old plugin never
-    /// notices. Otherwise one commit switches every service, listener and registry entry.
+    /// lacks a service while the old plugin is loading or active, they are undone and the old
+    /// plugin never notices. A service that would go with the old plugin counts as lacking.
+    /// Otherwise one commit switches every service, listener and registry entry.
+    ///
+    /// Replacements and restarts of one fiber take effect in the order of the calls.
     ///
     /// The future completes at that commit. Calls in flight finish on the old code, which the
     /// returned [`Undoing`] waits for. Plugins that require a replaced service restart.
@@ -125,7 +130,7 @@ impl Fiber {
     ) -> impl Future<Output = Result<(), Error>> + Send + use<P> {
         let restart = self.begin(candidate.into(), Order::BreakBeforeMake);
         async {
-            DispatchLeases::give_up();
+            let _suspension = DispatchLeases::suspend();
             restart.await.map(drop)
         }
     }
@@ -135,26 +140,39 @@ impl Fiber {
         candidate: Mount,
         order: Order,
     ) -> impl Future<Output = Result<Undoing, Error>> + Send + use<> {
-        let task = self.runtime.spawn(self.clone().swap(candidate, order));
+        // Both are taken here, because tasks do not start in the order in which they are spawned.
+        let (previous, turn) = self.slot.queue_swap();
+        let busy = self.runtime.read().busy.token();
+        let swap = self.clone().swap(candidate, order);
+        let task = self.runtime.spawn(async move {
+            let _held = (turn, busy);
+            if let Some(previous) = previous {
+                previous.await.ok();
+            }
+            swap.await
+        });
         let name = Arc::clone(&self.name);
         async move {
             let old = task.await.map_err(|_| Error::gone(&name))??;
-            Ok(Undoing::new(async move { old.wait().await.clone() }))
+            Ok(Undoing::after_drain(async move { old.wait().await.clone() }))
         }
     }
 
     async fn swap(self, candidate: Mount, order: Order) -> Result<Ending, Error> {
-        let _one_at_a_time = self.slot.replacing.lock().await;
-        let (old, was_active) = {
+        if order == Order::BreakBeforeMake {
+            // An earlier version that is still draining may hold the exclusive thing too.
+            until_idle(&self.slot.draining).await;
+        }
+        let (old, was_running) = {
             let graph = self.runtime.read();
             let old = graph.replaceable(&self.slot, &self.name)?;
-            (old, graph.nodes[&old].phase.state() == FiberState::Active)
+            (old, graph.nodes[&old].phase.life().is_some())
         };
         if order == Order::MakeBeforeBreak {
-            return self.switch(old, &candidate, was_active).await;
+            return self.switch(old, &candidate, false).await;
         }
         self.bring_to_rest(old, Intent::Pause).await;
-        let outcome = self.switch(old, &candidate, was_active).await;
+        let outcome = self.switch(old, &candidate, was_running).await;
         if outcome.is_err() {
             self.bring_to_rest(old, Intent::Run).await;
         }

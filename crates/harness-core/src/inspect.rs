@@ -1,16 +1,17 @@
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fmt,
 };
 
 use serde::Serialize;
 
 use crate::{
+    error::Error,
     graph::{FiberState, Graph, Phase, ROOT, Undo},
     identity::PluginIdentity,
     key::Address,
     lease::NodeId,
-    runtime::Loader,
+    runtime::{Loader, Runtime},
 };
 
 /// The fiber tree at one instant. It displays as an indented list, and serialises as JSON.
@@ -49,9 +50,12 @@ pub struct FiberInfo {
 }
 
 impl Inspection {
-    pub(crate) fn of(graph: &Graph<Loader>) -> Option<Self> {
-        let root = graph.nodes.contains_key(&ROOT).then(|| describe(graph, ROOT))?;
-        Some(Self { root, cycles: cycles(graph) })
+    pub(crate) fn of(runtime: &Runtime) -> Option<Self> {
+        let graph = runtime.read();
+        let root = graph.nodes.contains_key(&ROOT).then(|| describe(&graph, ROOT))?;
+        let cycles = cycles(&graph);
+        drop(graph);
+        Some(Self { root: root.finish(), cycles })
     }
 
     pub(crate) fn after_shutdown(name: &str) -> Self {
@@ -104,23 +108,40 @@ impl fmt::Display for Inspection {
     }
 }
 
-fn describe(graph: &Graph<Loader>, id: NodeId) -> FiberInfo {
+/// A [`FiberInfo`] whose errors are not text yet. Displaying one runs plugin code, which has to
+/// wait until the lock is released.
+struct Draft {
+    info: FiberInfo,
+    error: Option<Error>,
+    children: Vec<Draft>,
+}
+
+impl Draft {
+    fn finish(self) -> FiberInfo {
+        let error = self.error.map(|error| error.to_string());
+        let children = self.children.into_iter().map(Self::finish).collect();
+        FiberInfo { error, children, ..self.info }
+    }
+}
+
+fn describe(graph: &Graph<Loader>, id: NodeId) -> Draft {
     let node = &graph.nodes[&id];
     let mut info = FiberInfo {
         identity: node.blueprint.identity.clone(),
         staged: node.stage.is_some(),
         waiting_for: graph.missing(id),
-        children: node.children.iter().map(|child| describe(graph, *child)).collect(),
         ..FiberInfo::empty(&node.blueprint.name, node.phase.state())
     };
     if let Some(life) = node.phase.life() {
         info.provides = life.provisions().map(|each| each.address.name.to_string()).collect();
         info.effects = life.effects.values().map(Undo::label).collect();
     }
-    if let Phase::Failed(failure) = &node.phase {
-        info.error = Some(failure.error.to_string());
-    }
-    info
+    let error = match &node.phase {
+        Phase::Failed(failure) => Some(failure.error.clone()),
+        _ => None,
+    };
+    let children = node.children.iter().map(|child| describe(graph, *child)).collect();
+    Draft { info, error, children }
 }
 
 /// A depth-first walk from each pending fiber to the pending fibers that offer what it lacks.
@@ -128,13 +149,17 @@ fn cycles(graph: &Graph<Loader>) -> Vec<Vec<String>> {
     let is_pending = |id: &NodeId| matches!(graph.nodes[id].phase, Phase::Pending);
     let mut pending: Vec<NodeId> = graph.nodes.keys().copied().filter(is_pending).collect();
     pending.sort_unstable();
-    let offered_by: HashMap<&Address, NodeId> = pending
-        .iter()
-        .flat_map(|id| graph.nodes[id].offers.iter().map(|address| (address, *id)))
-        .collect();
+    let mut offered_by: HashMap<&Address, BTreeSet<NodeId>> = HashMap::new();
+    for id in &pending {
+        let node = &graph.nodes[id];
+        for address in node.declared.iter().chain(&node.last_provided) {
+            offered_by.entry(address).or_default().insert(*id);
+        }
+    }
     let awaited = |id: NodeId| -> Vec<NodeId> {
         let lacking = graph.nodes[&id].requires.iter().filter(|a| graph.resolve(id, a).is_none());
-        lacking.filter_map(|address| offered_by.get(address).copied()).collect()
+        let offering = lacking.filter_map(|address| offered_by.get(address)).flatten();
+        Vec::from_iter(offering.copied().collect::<BTreeSet<_>>())
     };
 
     let (mut cycles, mut seen) = (Vec::new(), HashSet::new());

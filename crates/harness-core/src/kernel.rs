@@ -2,11 +2,11 @@ use std::{ops::Deref, sync::Arc};
 
 use crate::{
     context::Context,
+    dispatch_leases::DispatchLeases,
     effect::Undoing,
-    graph::{Graph, ROOT, Timeouts},
+    graph::{Graph, ROOT, Timeouts, until_idle},
     inspect::Inspection,
     key::Realms,
-    lease::DispatchLeases,
     plugin::{Mount, plugin},
     runtime::{Runtime, Scope},
 };
@@ -40,16 +40,16 @@ impl Kernel {
         Self { root: Context(scope) }
     }
 
-    /// Waits until no plugin is loading or unloading.
+    /// Waits until no plugin is loading, unloading or being replaced.
     pub async fn settled(&self) {
-        DispatchLeases::give_up();
+        let _suspension = DispatchLeases::suspend();
         let busy = self.root.0.runtime.read().busy.clone();
-        busy.wait().await;
+        until_idle(&busy).await;
     }
 
     /// The whole tree, with each fiber's state, effects and missing services.
     pub fn inspect(&self) -> Inspection {
-        Inspection::of(&self.root.0.runtime.read())
+        Inspection::of(&self.root.0.runtime)
             .unwrap_or_else(|| Inspection::after_shutdown(ROOT_NAME))
     }
 
@@ -60,12 +60,12 @@ impl Kernel {
         let ending = runtime.update(|graph| graph.dispose(ROOT));
         let tasks = runtime.tasks.clone();
         tasks.close();
-        Undoing::new(async move {
+        Undoing::after_drain(async move {
             let faults = match ending {
                 Some(ending) => ending.wait().await.clone(),
                 None => Vec::new(),
             };
-            tasks.wait().await;
+            until_idle(&tasks).await;
             faults
         })
     }

@@ -1,6 +1,5 @@
 use std::{fmt, ops::Deref, sync::Arc};
 
-use parking_lot::Mutex;
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
@@ -10,12 +9,15 @@ use crate::identity::PluginIdentity;
 
 pub(crate) type NodeId = u64;
 
+/// A fiber's path from the root, which orders listeners. A replacement keeps it, so an update moves
+/// neither a plugin's hooks nor those of its children.
+pub(crate) type Rank = Arc<[NodeId]>;
+
 /// One load of one fiber, as what it registered sees it. A fiber that loads again gets a new one,
 /// which is how a context left over from the previous load is known to be stale.
 pub(crate) struct Owner {
     pub(crate) node: NodeId,
-    /// Orders listeners. A replacement keeps it, so an update does not reorder hooks.
-    pub(crate) rank: u64,
+    pub(crate) rank: Rank,
     pub(crate) name: Arc<str>,
     pub(crate) identity: Option<PluginIdentity>,
     /// Children, dependents and its own load: all end before it unloads, however long they take.
@@ -23,6 +25,15 @@ pub(crate) struct Owner {
     /// Calls in flight, which get until the drain deadline.
     pub(crate) calls: TaskTracker,
     pub(crate) overdue: CancellationToken,
+}
+
+impl Owner {
+    /// Counts a call, unless the unload has begun.
+    pub(crate) fn begin_call(&self) -> Option<TaskTrackerToken> {
+        // Counted before the check: a drain that starts in between then waits for this call.
+        let call = self.calls.token();
+        (!self.calls.is_closed()).then_some(call)
+    }
 }
 
 /// A value in use. While a lease is held, the plugin that registered the value does not run its
@@ -39,13 +50,8 @@ pub struct Lease<T: ?Sized> {
 impl<T: ?Sized> Lease<T> {
     /// `None` if the owner has begun to unload.
     pub(crate) fn acquire(value: &Arc<T>, owner: &Arc<Owner>) -> Option<Self> {
-        // Counted before the check: a drain that starts in between then waits for this lease.
-        let call = owner.calls.token();
-        (!owner.calls.is_closed()).then(|| Self {
-            value: Arc::clone(value),
-            owner: Arc::clone(owner),
-            _call: call,
-        })
+        let call = owner.begin_call()?;
+        Some(Self { value: Arc::clone(value), owner: Arc::clone(owner), _call: call })
     }
 
     /// Completes when the holder must stop using the value.
@@ -70,33 +76,5 @@ impl<T: ?Sized> Deref for Lease<T> {
 impl<T: ?Sized> fmt::Debug for Lease<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Lease").field("plugin", &self.owner.name).finish_non_exhaustive()
-    }
-}
-
-tokio::task_local! {
-    static DISPATCH: Arc<DispatchLeases>;
-}
-
-/// The leases that an asynchronous dispatch holds on its listeners' plugins.
-///
-/// A listener may await the disposal of one of those plugins, its own included. That would wait
-/// for this very dispatch, so every lifecycle wait first gives these leases up.
-pub(crate) struct DispatchLeases {
-    calls: Mutex<Vec<TaskTrackerToken>>,
-    outer: Option<Arc<Self>>,
-}
-
-impl DispatchLeases {
-    pub(crate) async fn hold<F: Future>(calls: Vec<TaskTrackerToken>, dispatch: F) -> F::Output {
-        let outer = DISPATCH.try_with(Arc::clone).ok();
-        DISPATCH.scope(Arc::new(Self { calls: Mutex::new(calls), outer }), dispatch).await
-    }
-
-    pub(crate) fn give_up() {
-        let mut dispatch = DISPATCH.try_with(Arc::clone).ok();
-        while let Some(leases) = dispatch {
-            leases.calls.lock().clear();
-            dispatch = leases.outer.clone();
-        }
     }
 }

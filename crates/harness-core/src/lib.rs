@@ -30,6 +30,7 @@
 mod actor;
 mod context;
 mod dispatch;
+mod dispatch_leases;
 mod effect;
 mod error;
 mod event;
@@ -59,3 +60,7 @@ pub use key::{ServiceKey, ServiceName};
 pub use lease::Lease;
 pub use plugin::{FnPlugin, Mount, Plugin, plugin};
 pub use registry::{Entry, Registry, Snapshot};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kernel.md")]
+struct ManualPage;

@@ -11,7 +11,7 @@ use tokio::{runtime::Handle, task::JoinHandle};
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    error::{BoxError, Cause},
+    error::{BoxError, Cause, discard},
     graph::{Graph, Job, LoadJob, Timeouts, UnloadJob},
     key::Realms,
     layer::Provision,
@@ -68,7 +68,8 @@ impl Runtime {
             match job {
                 Job::Load(job) => drop(self.spawn(Arc::clone(self).load(job))),
                 Job::Unload(job) => drop(self.spawn(Arc::clone(self).unload(job))),
-                Job::Drop(node) => drop(node),
+                Job::Remove(node) => node.end(),
+                Job::Discard(value) => discard(value),
             }
         }
         result
@@ -87,10 +88,11 @@ impl Runtime {
         let scope =
             Scope { runtime: Arc::clone(&self), owner: Arc::clone(&owner), realms, required };
         let limit = timeout.unwrap_or(self.timeouts.load);
+        let load = Cause::catch_within(limit, async move { loader(scope).await });
         let outcome = tokio::select! {
             biased;
             _ = aborted => None,
-            outcome = Cause::catch_within(limit, async move { loader(scope).await }) => Some(outcome),
+            outcome = load => Some(outcome),
         };
         if let Some(outcome) = outcome {
             if let Err(cause) = &outcome {
@@ -102,8 +104,8 @@ impl Runtime {
     }
 
     async fn unload(self: Arc<Self>, job: UnloadJob) {
-        let UnloadJob { node, life, busy } = job;
-        let faults = life.unwind(self.timeouts).await;
+        let UnloadJob { node, life, late, busy } = job;
+        let faults = life.unwind(late, self.timeouts).await;
         self.update(|graph| graph.finish_unload(node, faults));
         drop(busy);
     }

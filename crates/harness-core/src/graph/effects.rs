@@ -14,24 +14,37 @@ use crate::{
 };
 
 impl<L: Clone> Graph<L> {
-    /// A refused effect is handed back, for the caller to drop or run outside the lock.
+    /// A refused effect is handed back, for the caller to drop or run outside the lock, unless an
+    /// unload takes it.
     pub(crate) fn add_effect(
         &mut self,
         owner: &Arc<Owner>,
         id: u64,
         undo: Undo,
-    ) -> Result<(), (Error, Undo)> {
+    ) -> Result<(), (Error, Option<Undo>)> {
         let accepted = self.life(owner).map(drop).and_then(|()| match undo.registration() {
             Some(registration) => self.register(owner.node, registration),
             None => Ok(()),
         });
         if let Err(error) = accepted {
-            return Err((error, undo));
+            return Err((error, self.leave_to_unload(owner, undo)));
         }
         if let Some(life) = self.node_mut(owner.node).phase.life_mut() {
             life.effects.insert(id, undo);
         }
         Ok(())
+    }
+
+    /// A load can be stopped between acquiring something and registering its cleanup. That cleanup
+    /// has to follow the children and dependents, and to end before a successor starts.
+    fn leave_to_unload(&self, owner: &Arc<Owner>, undo: Undo) -> Option<Undo> {
+        let unloading = self.nodes.get(&owner.node).and_then(|node| node.late_cleanups.as_ref());
+        match (undo, unloading) {
+            (Undo::Run(cleanup), Some((unloading, late))) if Arc::ptr_eq(unloading, owner) => {
+                late.send(cleanup).err().map(|refused| Undo::Run(refused.0))
+            }
+            (undo, _) => Some(undo),
+        }
     }
 
     /// An active node publishes at once. A loading one is only told of a conflict that is already

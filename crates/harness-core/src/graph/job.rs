@@ -1,15 +1,21 @@
 //! The work that the graph hands out, to be done with no lock held.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::node::{Life, Node, Undo};
+use super::{
+    node::{Life, Node, Undo},
+    until_idle,
+};
 use crate::{
-    error::{BoxError, Cause, Fault},
+    error::{BoxError, Cause, Fault, discard},
     key::Realms,
     layer::Provision,
     lease::{NodeId, Owner},
@@ -38,7 +44,9 @@ impl Default for Timeouts {
 pub(crate) enum Job<L> {
     Load(LoadJob<L>),
     Unload(UnloadJob),
-    Drop(Box<Node<L>>),
+    Remove(Box<Node<L>>),
+    /// Something that holds a plugin's value, such as the error that it returned.
+    Discard(Box<dyn Send + Sync>),
 }
 
 /// Keeps the kernel, and the stage if there is one, from looking idle.
@@ -59,21 +67,27 @@ pub(crate) struct LoadJob<L> {
 pub(crate) struct UnloadJob {
     pub(crate) node: NodeId,
     pub(crate) life: Life,
+    /// Cleanups that were registered after the unload began.
+    pub(crate) late: mpsc::UnboundedReceiver<Cleanup>,
     pub(crate) busy: Busy,
 }
 
 impl Life {
     /// Waits for all that uses this load, then runs its cleanups, newest first.
-    pub(crate) async fn unwind(self, timeouts: Timeouts) -> Vec<Fault> {
+    pub(crate) async fn unwind(
+        self,
+        mut late: mpsc::UnboundedReceiver<Cleanup>,
+        timeouts: Timeouts,
+    ) -> Vec<Fault> {
         let Self { owner, bindings, effects } = self;
         // Listeners count as calls, so the withdrawn registrations must go before the drain.
-        let cleanups: Vec<Cleanup> = effects
-            .into_values()
-            .filter_map(|undo| match undo {
-                Undo::Run(cleanup) => Some(cleanup),
-                Undo::Withdraw(_) => None,
-            })
-            .collect();
+        let mut cleanups = VecDeque::new();
+        for undo in effects.into_values().rev() {
+            match undo {
+                Undo::Run(cleanup) => cleanups.push_back(cleanup),
+                Undo::Withdraw(registration) => discard(registration),
+            }
+        }
 
         let drain = async {
             if timeout(timeouts.drain, owner.calls.wait()).await.is_err() {
@@ -83,13 +97,17 @@ impl Life {
                 }
             }
         };
-        tokio::join!(owner.users.wait(), drain);
+        tokio::join!(until_idle(&owner.users), drain);
 
+        late.close();
+        while let Some(cleanup) = late.recv().await {
+            cleanups.push_front(cleanup);
+        }
         let mut faults = Vec::new();
-        for cleanup in cleanups.into_iter().rev() {
+        for cleanup in cleanups {
             faults.extend(cleanup.run(&owner, timeouts.cleanup).await.err());
         }
-        drop(bindings);
+        bindings.into_iter().for_each(discard);
         faults
     }
 }

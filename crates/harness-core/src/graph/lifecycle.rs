@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use super::{
     Graph,
@@ -47,7 +47,8 @@ impl<L: Clone> Graph<L> {
         if let Some(node) = self.nodes.get_mut(&id)
             && matches!(node.phase, Phase::Failed(_))
         {
-            node.enter(Phase::Pending);
+            let failed = node.enter(Phase::Pending);
+            self.jobs.push(Job::Discard(Box::new(failed)));
             self.stale.push_back(id);
         }
     }
@@ -125,16 +126,14 @@ impl<L: Clone> Graph<L> {
         let Some(life) = node.enter(Phase::Unloading(None)).into_life() else { return };
         let failure = error.map(|error| Failure { error, providers: life.providers().collect() });
         node.phase = Phase::Unloading(failure);
-        for provision in life.provisions() {
-            if !node.offers.contains(&provision.address) {
-                node.offers.push(provision.address.clone());
-            }
-        }
+        node.last_provided = life.provisions().map(|each| each.address.clone()).collect();
         life.owner.calls.close();
+        let (sender, late) = mpsc::unbounded_channel();
+        node.late_cleanups = Some((Arc::clone(&life.owner), sender));
         for child in node.children.clone() {
             self.intend(child, Intent::Dispose);
         }
-        self.jobs.push(Job::Unload(UnloadJob { node: id, life, busy }));
+        self.jobs.push(Job::Unload(UnloadJob { node: id, life, late, busy }));
     }
 
     pub(crate) fn finish_unload(&mut self, id: NodeId, faults: Vec<Fault>) {
@@ -142,17 +141,18 @@ impl<L: Clone> Graph<L> {
         if let Phase::Unloading(Some(failure)) = node.enter(Phase::Pending) {
             node.phase = Phase::Failed(failure);
         }
+        node.late_cleanups = None;
         // The log has them all; only a disposal has a caller to report them to.
-        if node.intent == Intent::Dispose {
-            node.faults.extend(faults);
-        } else {
-            node.faults.clear();
+        node.faults.extend(faults);
+        if node.intent != Intent::Dispose && !node.faults.is_empty() {
+            let unreported = std::mem::take(&mut node.faults);
+            self.jobs.push(Job::Discard(Box::new(unreported)));
         }
         self.stale.push_back(id);
     }
 
     fn remove(&mut self, id: NodeId) {
-        let Some(mut node) = self.nodes.remove(&id) else { return };
+        let Some(node) = self.nodes.remove(&id) else { return };
         for address in &node.requires {
             if let Some(requirers) = self.requirers.get_mut(address) {
                 requirers.remove(&id);
@@ -168,9 +168,8 @@ impl<L: Clone> Graph<L> {
             }
         }
         self.stages.remove(&id);
-        node.ending.set(std::mem::take(&mut node.faults)).ok();
         node.slot.changed.notify_waiters();
-        self.jobs.push(Job::Drop(Box::new(node)));
+        self.jobs.push(Job::Remove(Box::new(node)));
     }
 
     fn busy_with(&self, id: NodeId) -> Busy {

@@ -42,7 +42,7 @@ pub(crate) struct Graph<L> {
     /// Nodes whose phase may no longer fit their providers or their intent.
     stale: VecDeque<NodeId>,
     jobs: Vec<Job<L>>,
-    /// Counts loads and unloads in progress. It is closed, so waiting on it means "until idle".
+    /// Counts loads, unloads and swaps in progress.
     pub(crate) busy: TaskTracker,
     last_node: NodeId,
 }
@@ -50,7 +50,8 @@ pub(crate) struct Graph<L> {
 impl<L: Clone> Graph<L> {
     /// A graph of one active root, and that root's owner.
     pub(crate) fn new(root: Blueprint<L>) -> (Self, Arc<Owner>) {
-        let mut node = Node::new(root, Arc::new(Slot::new(ROOT)), Realms::default());
+        let mut node =
+            Node::new(root, Arc::new(Slot::new(ROOT, Arc::default())), Realms::default());
         let owner = node.new_owner(ROOT);
         node.phase = Phase::Active(Life::new(Arc::clone(&owner), Vec::new()));
         let graph = Self {
@@ -80,7 +81,8 @@ impl<L: Clone> Graph<L> {
         realms: Realms,
         blueprint: &Blueprint<L>,
     ) -> Result<Arc<Slot>, Error> {
-        let slot = Arc::new(Slot::new(self.last_node + 1));
+        let id = self.last_node + 1;
+        let slot = Arc::new(Slot::new(id, parent.rank.iter().copied().chain([id]).collect()));
         self.insert(parent, Arc::clone(&slot), realms, blueprint)?;
         Ok(slot)
     }
@@ -182,6 +184,16 @@ impl<L: Clone> Graph<L> {
     }
 }
 
+/// One wait is not enough for a tracker that fills again: the wake-up for an earlier idle moment
+/// can arrive late, from another thread.
+pub(crate) async fn until_idle(tracker: &TaskTracker) {
+    tracker.wait().await;
+    while !tracker.is_empty() {
+        tracker.wait().await;
+    }
+}
+
+/// It is closed, so waiting on it means "until idle".
 fn idle_tracker() -> TaskTracker {
     let tracker = TaskTracker::new();
     tracker.close();

@@ -4,8 +4,9 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::{Mutex, Notify, SetOnce, oneshot};
+use tokio::sync::{Notify, SetOnce, mpsc, oneshot};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
@@ -13,11 +14,11 @@ use tokio_util::{
 
 use super::job::Cleanup;
 use crate::{
-    error::{Error, Fault},
+    error::{Error, Fault, discard},
     identity::PluginIdentity,
     key::{Address, Realms, ServiceName},
     layer::{Provision, Registration},
-    lease::{NodeId, Owner},
+    lease::{NodeId, Owner, Rank},
 };
 
 /// Where a fiber is in its life.
@@ -59,22 +60,32 @@ pub(crate) struct Blueprint<L> {
 pub(crate) struct Slot {
     /// Read and written only under the graph's lock.
     pub(crate) current: AtomicU64,
-    pub(crate) rank: u64,
+    pub(crate) rank: Rank,
     pub(crate) changed: Notify,
     /// Its current node, its candidate, and predecessors that are still draining.
     pub(crate) nodes: TaskTracker,
-    pub(crate) replacing: Mutex<()>,
+    /// Only the predecessors, which a restart waits for.
+    pub(crate) draining: TaskTracker,
+    /// Closes when the swap that was asked for last is over.
+    last_swap: Mutex<Option<oneshot::Receiver<()>>>,
 }
 
 impl Slot {
-    pub(super) fn new(first: NodeId) -> Self {
+    pub(super) fn new(first: NodeId, rank: Rank) -> Self {
         Self {
             current: AtomicU64::new(first),
-            rank: first,
+            rank,
             changed: Notify::new(),
             nodes: super::idle_tracker(),
-            replacing: Mutex::new(()),
+            draining: super::idle_tracker(),
+            last_swap: Mutex::new(None),
         }
+    }
+
+    /// The end of the swap to wait for, and a sender to drop at the end of this one.
+    pub(crate) fn queue_swap(&self) -> (Option<oneshot::Receiver<()>>, oneshot::Sender<()>) {
+        let (turn, over) = oneshot::channel();
+        (self.last_swap.lock().replace(over), turn)
     }
 }
 
@@ -94,8 +105,9 @@ pub(crate) struct Node<L> {
     pub(crate) slot: Arc<Slot>,
     pub(crate) realms: Realms,
     pub(crate) requires: Vec<Address>,
-    /// What it declares or last provided. Only cycle reports use it.
-    pub(crate) offers: Vec<Address>,
+    /// Only cycle reports use these two.
+    pub(crate) declared: Vec<Address>,
+    pub(crate) last_provided: Vec<Address>,
     pub(crate) phase: Phase,
     pub(crate) intent: Intent,
     pub(crate) parent: Option<NodeId>,
@@ -104,11 +116,13 @@ pub(crate) struct Node<L> {
     pub(crate) stage: Option<NodeId>,
     /// The node that is staged to replace this one.
     pub(crate) candidate: Option<NodeId>,
+    /// The load that is being undone, and the way to add to its cleanups.
+    pub(super) late_cleanups: Option<(Arc<Owner>, mpsc::UnboundedSender<Cleanup>)>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) ending: Ending,
-    // Last, so that the plugin is dropped before anyone hears that the node is gone.
     _in_slot: TaskTrackerToken,
     _in_parent: Option<TaskTrackerToken>,
+    _replaced: Option<TaskTrackerToken>,
 }
 
 impl<L> Node<L> {
@@ -118,9 +132,11 @@ impl<L> Node<L> {
         };
         Self {
             requires: addresses(&blueprint.requires),
-            offers: addresses(&blueprint.provides),
+            declared: addresses(&blueprint.provides),
+            last_provided: Vec::new(),
             _in_slot: slot.nodes.token(),
             _in_parent: None,
+            _replaced: None,
             blueprint,
             slot,
             realms,
@@ -130,6 +146,7 @@ impl<L> Node<L> {
             children: BTreeSet::new(),
             stage: None,
             candidate: None,
+            late_cleanups: None,
             faults: Vec::new(),
             ending: Ending::default(),
         }
@@ -141,16 +158,28 @@ impl<L> Node<L> {
         self.blueprint.identity = parent.identity.clone().or(self.blueprint.identity.take());
     }
 
+    pub(super) fn retire(&mut self) {
+        self.candidate = None;
+        self._replaced = Some(self.slot.draining.token());
+    }
+
     pub(super) fn new_owner(&self, id: NodeId) -> Arc<Owner> {
         Arc::new(Owner {
             node: id,
-            rank: self.slot.rank,
+            rank: Arc::clone(&self.slot.rank),
             name: Arc::clone(&self.blueprint.name),
             identity: self.blueprint.identity.clone(),
             users: super::idle_tracker(),
             calls: TaskTracker::new(),
             overdue: CancellationToken::new(),
         })
+    }
+
+    /// Drops the plugin before anyone who waits for the node hears that it is gone.
+    pub(crate) fn end(self) {
+        discard(self.blueprint);
+        discard(self.phase);
+        self.ending.set(self.faults).ok();
     }
 
     pub(super) fn enter(&mut self, phase: Phase) -> Phase {
@@ -236,7 +265,7 @@ impl Life {
 
 /// A dependent's hold on a service, which makes the provider wait for it to unload first.
 pub(crate) struct Binding {
-    provision: Arc<Provision>,
+    pub(super) provision: Arc<Provision>,
     _holds: [TaskTrackerToken; 2],
 }
 

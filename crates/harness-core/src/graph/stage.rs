@@ -1,6 +1,9 @@
 //! Replacement: a candidate loads into a layer of its own, and one commit switches it in.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    collections::HashSet,
+    sync::{Arc, atomic::Ordering},
+};
 
 use tokio_util::task::TaskTracker;
 
@@ -10,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Error,
-    layer::{Layer, Registration},
+    layer::{Layer, Provision, Registration},
     lease::NodeId,
 };
 
@@ -54,7 +57,8 @@ impl<L: Clone> Graph<L> {
     }
 
     /// Switches a settled stage in, and gives the old node's ending. `None` if it is not settled.
-    /// With `must_load`, a candidate that lacks a service is refused rather than left pending.
+    /// A candidate that lacks a service is left pending, unless the old node is running or
+    /// `must_load` is set.
     pub(crate) fn commit(
         &mut self,
         candidate: NodeId,
@@ -66,10 +70,15 @@ impl<L: Clone> Graph<L> {
         if !stage.busy.is_empty() {
             return Ok(None);
         }
+        let old = stage.old;
+        let must_load = must_load || self.nodes[&old].phase.life().is_some();
         if must_load && matches!(node.phase, Phase::Pending) {
             return Err(self.unsatisfied(candidate));
         }
-        let old = stage.old;
+        let services = self.lost_with(old, candidate);
+        if !services.is_empty() {
+            return Err(Error::Unsatisfied { fiber: node.blueprint.name.to_string(), services });
+        }
         let (incoming, outgoing) = (self.subtree(candidate), self.subtree(old));
         for id in &incoming {
             if let Phase::Failed(failure) = &self.nodes[id].phase {
@@ -95,7 +104,7 @@ impl<L: Clone> Graph<L> {
         slot.current.store(candidate, Ordering::Relaxed);
         slot.changed.notify_waiters();
 
-        self.node_mut(old).candidate = None;
+        self.node_mut(old).retire();
         for id in serving {
             self.begin_unwind(id, None);
         }
@@ -108,6 +117,30 @@ impl<L: Clone> Graph<L> {
             node.candidate = None;
         }
         self.dispose(candidate)
+    }
+
+    /// The candidate's services whose providers need `old`. The commit would unload those, and the
+    /// candidate with them, for good.
+    fn lost_with(&self, old: NodeId, candidate: NodeId) -> Vec<String> {
+        let lost = self.bound_to(candidate).filter(|each| self.rests_on(each.owner.node, old));
+        lost.map(|provision| provision.address.name.to_string()).collect()
+    }
+
+    /// Whether `base` is among the node's parents and providers, or theirs.
+    fn rests_on(&self, id: NodeId, base: NodeId) -> bool {
+        let (mut unvisited, mut seen) = (vec![id], HashSet::new());
+        while let Some(id) = unvisited.pop() {
+            if seen.insert(id) {
+                unvisited.extend(self.nodes[&id].parent);
+                unvisited.extend(self.bound_to(id).map(|provision| provision.owner.node));
+            }
+        }
+        seen.contains(&base)
+    }
+
+    fn bound_to(&self, id: NodeId) -> impl Iterator<Item = &Arc<Provision>> {
+        let bindings = self.nodes[&id].phase.life().into_iter().flat_map(|life| &life.bindings);
+        bindings.map(|binding| &binding.provision)
     }
 
     fn is_serving(&self, id: NodeId) -> bool {
