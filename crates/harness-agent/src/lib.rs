@@ -1,1 +1,64 @@
-//! x
+//! A durable, streamed, tool-using agent, as plugins on the [`harness_core`] kernel.
+//!
+//! Read [`Agent`] first, then [`Capability`]. The crate owns no port, runtime or configuration
+//! file; `harness-host` assembles it and serves it over HTTP.
+//!
+//! ```
+//! use harness_agent::{AGENT, AgentPlugin, Offline, Store, TurnRequest};
+//! use harness_core::{Actor, Kernel};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), harness_core::BoxError> {
+//! let kernel = Kernel::new();
+//! kernel.mount(AgentPlugin::default())?;
+//! kernel.mount(Store::memory())?;
+//! kernel.mount(Offline::route())?;
+//! kernel.settled().await;
+//!
+//! let agent = kernel.lookup(&AGENT)?.ok_or("no agent")?;
+//! let reply = agent.ask(TurnRequest::new(Actor::user("ada"), "Hello?")).await?;
+//! assert!(reply.message.content.contains("offline"));
+//! # Ok(()) }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `openai` (default) | the Chat Completions adapter |
+//! | `sqlite` (default) | the SQLite store |
+//! | `testing` | the test kit |
+
+mod agent;
+mod capability;
+mod error;
+#[cfg(feature = "openai")]
+#[doc(hidden)]
+pub mod internal;
+mod json;
+pub mod model;
+mod offline;
+#[cfg(feature = "openai")]
+pub mod openai;
+mod record;
+mod retry;
+mod scope;
+mod session;
+mod settings;
+mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod turn;
+
+pub use agent::{AGENT, Agent, AgentPlugin, Page, Session, SessionInfo};
+pub use capability::{
+    Call, CallRequest, Capability, CapabilityInfo, HandlerError, NoInput, RegisterError,
+};
+pub use error::Error;
+pub use offline::Offline;
+pub use record::{
+    CallError, Envelope, ErrorCode, Risk, SideEffect, Surface, TurnError, TurnStatus,
+};
+pub use retry::Retry;
+pub use scope::Scope;
+pub use session::{Event, EventId, EventKind, Said, TranscriptItem};
+pub use settings::Settings;
+pub use store::{Store, StoreError};
+pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};

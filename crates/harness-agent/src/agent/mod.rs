@@ -1,0 +1,146 @@
+//! The handle that applications use, and the plugin that provides it.
+
+mod sessions;
+
+use std::{fmt, sync::Arc};
+
+use harness_core::{Actor, BoxError, Context, Plugin, ServiceKey, ServiceName};
+use parking_lot::Mutex;
+
+pub use self::sessions::{Page, Session, SessionInfo};
+use crate::{
+    capability::{self, CallRequest, CapabilityInfo},
+    error::Error,
+    model::{ROUTES, RouteId},
+    record::{Envelope, Surface},
+    scope::Scope,
+    settings::Settings,
+    store::STORE,
+    turn::{Engine, Reply, Turn, TurnRequest},
+};
+
+/// The service that [`AgentPlugin`] provides.
+pub const AGENT: ServiceKey<Agent> = ServiceKey::new("harness/agent");
+
+/// Runs turns and calls, and reads sessions. It is cheap to clone.
+#[derive(Clone)]
+pub struct Agent {
+    engine: Arc<Engine>,
+    /// Present until the takeover task is started.
+    takeover: Arc<Mutex<Option<Context>>>,
+}
+
+impl Agent {
+    /// Stores the input and returns; the turn runs in the background, after the session's earlier
+    /// ones. Nothing is stored if this fails.
+    pub async fn start(&self, request: TurnRequest) -> Result<Turn, Error> {
+        let starting = self.engine.spawn(Turn::start(Arc::clone(&self.engine), request));
+        starting.await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// [`start`](Self::start)s a turn and waits for its answer.
+    pub async fn ask(&self, request: TurnRequest) -> Result<Reply, Error> {
+        self.start(request).await?.finish().await
+    }
+
+    /// Removes a queued turn, or stops a running one on whichever host it runs. It does nothing
+    /// to a turn that has ended.
+    pub async fn cancel(&self, actor: &Actor, invocation_id: &str) -> Result<(), Error> {
+        self.engine.cancel(actor, invocation_id).await
+    }
+
+    /// Calls a capability through the pipeline. A refused or failed call is an [`Envelope`] too.
+    /// Once started, the call runs to its end even if this future is dropped.
+    pub async fn call(&self, request: CallRequest) -> Result<Envelope, Error> {
+        if self.engine.closing.is_cancelled() {
+            return Err(Error::ShuttingDown);
+        }
+        let engine = Arc::clone(&self.engine);
+        let call = self.engine.spawn(async move {
+            engine.pipeline.call(&engine.store, request, engine.halt.clone()).await
+        });
+        call.await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// The global capabilities that can be called on `surface`, in order of tool name.
+    pub fn capabilities(&self, surface: Surface) -> Vec<Arc<CapabilityInfo>> {
+        let (snapshot, scope) = (self.engine.pipeline.ctx.snapshot(), Scope::default());
+        capability::visible(&snapshot, &scope, surface).map(|c| Arc::clone(&c.info)).collect()
+    }
+
+    /// The registered model routes, the default first.
+    pub fn routes(&self) -> Vec<RouteId> {
+        let snapshot = self.engine.pipeline.ctx.snapshot();
+        let mut routes: Vec<_> = snapshot.iter(&ROUTES).map(|(id, _)| id.clone()).collect();
+        routes.sort_by_key(|route| Some(route) != self.engine.settings.default_route.as_ref());
+        routes
+    }
+
+    /// From now on, also continues the turns of hosts that have died. Call it once start-up has
+    /// settled, so that those turns find their routes and tools.
+    pub fn take_over_turns(&self) {
+        if let Some(ctx) = self.takeover.lock().take() {
+            // This fails only if the agent has unloaded, and then there is nothing to do.
+            ctx.spawn("takeover", Arc::clone(&self.engine).take_over()).ok();
+        }
+    }
+
+    /// Refuses new work, gives running work its [grace period](Settings::shutdown_grace), then
+    /// suspends what is left for the next host and frees the leases.
+    ///
+    /// Call it before the kernel's shutdown, which withdraws tools and routes at once.
+    pub async fn shutdown(&self) {
+        self.engine.shutdown().await;
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent").finish_non_exhaustive()
+    }
+}
+
+/// The plugin that provides [`AGENT`]. It requires a [`Store`](crate::Store) to be mounted.
+#[derive(Clone, Debug, Default)]
+pub struct AgentPlugin {
+    settings: Settings,
+}
+
+impl AgentPlugin {
+    /// An agent with these settings.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings }
+    }
+}
+
+impl Plugin for AgentPlugin {
+    async fn load(&self, ctx: Context) -> Result<(), BoxError> {
+        self.settings.check()?;
+        let store = Arc::unwrap_or_clone(ctx.require(&STORE)?);
+        let engine = Arc::new(Engine::new(ctx.clone(), store, self.settings.clone()));
+        ctx.spawn("upkeep", Arc::clone(&engine).keep_up())?;
+
+        let stopping = Arc::clone(&engine);
+        ctx.on_unload("turns", || async move {
+            // Tools and routes may be gone already, so a grace period would only fail turns.
+            stopping.halt.cancel();
+            stopping.shutdown().await;
+            Ok(())
+        })?;
+        let takeover = Arc::new(Mutex::new(Some(ctx.clone())));
+        ctx.provide(&AGENT, Arc::new(Agent { engine, takeover }))?;
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        "agent"
+    }
+
+    fn requires(&self) -> Vec<ServiceName> {
+        vec![STORE.name()]
+    }
+
+    fn provides(&self) -> Vec<ServiceName> {
+        vec![AGENT.name()]
+    }
+}

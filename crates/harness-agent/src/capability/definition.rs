@@ -1,0 +1,173 @@
+use std::{fmt, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    handler::{self, Call, Handler, HandlerError},
+    schema,
+};
+use crate::{
+    record::{Risk, SideEffect, Surface},
+    scope::Scope,
+};
+
+/// A tool, with what is needed to govern it. There is no other kind.
+///
+/// The constructor states the side effect. [`risk`](Self::risk) and [`expose`](Self::expose) are
+/// required too. Mount the result as a plugin, or [`register`](Self::register) it inside one.
+///
+/// ```
+/// use harness_agent::{Capability, HandlerError, Risk, Surface};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Lookup {
+///     /// The number on the receipt.
+///     order: u32,
+/// }
+///
+/// let status = Capability::read("orders.status", "Say where an order is.", |input: Lookup, call| {
+///     async move {
+///         match input.order {
+///             1 => Ok(format!("On its way to {}.", call.actor().id())),
+///             _ => Err(HandlerError::public("There is no such order.")),
+///         }
+///     }
+/// })
+/// .risk(Risk::Low)
+/// .expose([Surface::Agent, Surface::Direct]);
+/// ```
+#[derive(Clone)]
+#[must_use = "a capability does nothing until it is mounted or registered"]
+pub struct Capability {
+    pub(super) id: String,
+    pub(super) tool_name: Option<String>,
+    pub(super) description: String,
+    pub(super) input_schema: Value,
+    pub(super) output_schema: Option<Value>,
+    pub(super) expose: Option<Vec<Surface>>,
+    pub(super) side_effect: SideEffect,
+    pub(super) risk: Option<Risk>,
+    pub(super) tags: Vec<String>,
+    pub(super) timeout: Duration,
+    pub(super) idempotent: bool,
+    pub(super) scope: Scope,
+    pub(super) handler: Handler,
+}
+
+macro_rules! constructors {
+    ($($name:ident => $side_effect:ident,)+) => {$(
+        #[doc = concat!("[`new`](Self::new) with [`SideEffect::", stringify!($side_effect), "`].")]
+        pub fn $name<I, O, F, Fut>(
+            id: impl Into<String>,
+            description: impl Into<String>,
+            handler: F,
+        ) -> Self
+        where
+            I: DeserializeOwned + JsonSchema + Send + Sync + 'static,
+            O: Serialize,
+            F: Fn(I, Call) -> Fut + Send + Sync + 'static,
+            Fut: Future<Output = Result<O, HandlerError>> + Send + 'static,
+        {
+            Self::new(SideEffect::$side_effect, id, description, handler)
+        }
+    )+};
+}
+
+impl Capability {
+    /// `id` is a dot path such as `orders.refund`. The input's schema is derived from `I`.
+    pub fn new<I, O, F, Fut>(
+        side_effect: SideEffect,
+        id: impl Into<String>,
+        description: impl Into<String>,
+        handler: F,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + Sync + 'static,
+        O: Serialize,
+        F: Fn(I, Call) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<O, HandlerError>> + Send + 'static,
+    {
+        Self {
+            id: id.into(),
+            tool_name: None,
+            description: description.into(),
+            input_schema: schema::for_input::<I>(),
+            output_schema: None,
+            expose: None,
+            side_effect,
+            risk: None,
+            tags: Vec::new(),
+            timeout: Duration::from_secs(30),
+            idempotent: false,
+            scope: Scope::default(),
+            handler: handler::erase(handler),
+        }
+    }
+
+    constructors! {
+        pure => None,
+        read => Read,
+        write => Write,
+        destructive => Destructive,
+        external => External,
+    }
+
+    /// The only surfaces that can call it.
+    pub fn expose(self, surfaces: impl IntoIterator<Item = Surface>) -> Self {
+        Self { expose: Some(surfaces.into_iter().collect()), ..self }
+    }
+
+    /// How much harm a wrong call could do.
+    pub fn risk(self, risk: Risk) -> Self {
+        Self { risk: Some(risk), ..self }
+    }
+
+    /// The name that models see. The default is the id with `_` for each `.`.
+    pub fn tool_name(self, name: impl Into<String>) -> Self {
+        Self { tool_name: Some(name.into()), ..self }
+    }
+
+    /// Replaces the derived input schema, as a handler that takes a `serde_json::Value` must.
+    pub fn input_schema(self, schema: Value) -> Self {
+        Self { input_schema: schema, ..self }
+    }
+
+    /// Checks each output against this schema.
+    pub fn output_schema(self, schema: Value) -> Self {
+        Self { output_schema: Some(schema), ..self }
+    }
+
+    /// Checks each output against the schema of `T`.
+    pub fn output<T: JsonSchema>(self) -> Self {
+        self.output_schema(schema::for_output::<T>())
+    }
+
+    /// Labels for selecting capabilities.
+    pub fn tags(self, tags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tags: tags.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// How long the handler may run. 30 s by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Promises that running it twice with one [idempotency key](Call::idempotency_key) has the
+    /// effect of running it once. After a crash it is then run again, not reported as unknown.
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
+
+    /// Offers it only within `scope`, where it shadows a farther one of the same name.
+    pub fn scope(self, scope: impl Into<Scope>) -> Self {
+        Self { scope: scope.into(), ..self }
+    }
+}
+
+impl fmt::Debug for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capability").field("id", &self.id).finish_non_exhaustive()
+    }
+}

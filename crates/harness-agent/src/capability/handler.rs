@@ -1,0 +1,125 @@
+use std::{fmt, sync::Arc};
+
+use futures::future::BoxFuture;
+use harness_core::{Actor, BoxError};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::record::{ErrorCode, Surface};
+
+/// What a handler knows of the call that it serves. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(crate) actor: Arc<Actor>,
+    pub(crate) surface: Surface,
+    pub(crate) session_id: Option<Arc<str>>,
+    pub(crate) execution_id: Arc<str>,
+    pub(crate) cancel: CancellationToken,
+}
+
+impl Call {
+    /// Who is acting. It comes from authentication, never from the model.
+    pub fn actor(&self) -> &Actor {
+        &self.actor
+    }
+
+    /// How the call arrived.
+    pub fn surface(&self) -> Surface {
+        self.surface
+    }
+
+    /// The session in which it was made, if any.
+    pub fn session_id(&self) -> Option<&str> {
+        self.session_id.as_deref()
+    }
+
+    /// Names this execution. It stays the same when the handler is run again after a crash.
+    pub fn execution_id(&self) -> &str {
+        &self.execution_id
+    }
+
+    /// The key to hand to a service that deduplicates requests. It is the execution id.
+    pub fn idempotency_key(&self) -> &str {
+        &self.execution_id
+    }
+
+    /// Completes when the call is cancelled or times out. The handler then has 250 ms to wind
+    /// down before its future is dropped.
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    /// Whether [`cancelled`](Self::cancelled) would complete now.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+}
+
+/// The input of a capability that takes none: `{}`.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[schemars(description = "")]
+#[non_exhaustive]
+pub struct NoInput {}
+
+/// A handler's failure. Any error converts into one with `?`, and is then private: it goes to the
+/// log, and the caller hears only that the capability failed.
+pub struct HandlerError(pub(super) Failure);
+
+pub(super) enum Failure {
+    Public(ErrorCode, String),
+    Private(BoxError),
+}
+
+impl HandlerError {
+    /// A failure whose message the caller, and so a model, may read.
+    pub fn public(message: impl Into<String>) -> Self {
+        Self(Failure::Public(ErrorCode::ExecutionFailed, message.into()))
+    }
+
+    /// A public refusal to act for this actor, with the code `FORBIDDEN`.
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self(Failure::Public(ErrorCode::Forbidden, message.into()))
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for HandlerError {
+    fn from(error: E) -> Self {
+        Self(Failure::Private(error.into()))
+    }
+}
+
+impl fmt::Debug for HandlerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Failure::Public(code, message) => write!(f, "{code}: {message}"),
+            Failure::Private(error) => error.fmt(f),
+        }
+    }
+}
+
+pub(super) type Running = BoxFuture<'static, Result<Value, HandlerError>>;
+
+/// A handler bound to its typed input, and not yet started.
+pub(super) type Bound = Box<dyn FnOnce(Call) -> Running + Send + Sync>;
+
+/// Binding is apart from running so that input which its Rust type refuses is refused as input,
+/// before the call counts as started.
+pub(super) type Handler = Arc<dyn Fn(&Value) -> serde_json::Result<Bound> + Send + Sync>;
+
+pub(super) fn erase<I, O, F, Fut>(handler: F) -> Handler
+where
+    I: DeserializeOwned + Send + Sync + 'static,
+    O: Serialize,
+    F: Fn(I, Call) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<O, HandlerError>> + Send + 'static,
+{
+    let handler = Arc::new(handler);
+    Arc::new(move |input| {
+        let (handler, input) = (Arc::clone(&handler), I::deserialize(input)?);
+        Ok(Box::new(move |call| {
+            Box::pin(async move { Ok(serde_json::to_value(handler(input, call).await?)?) })
+        }))
+    })
+}

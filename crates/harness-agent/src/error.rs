@@ -1,0 +1,77 @@
+use crate::{record::TurnError, store::StoreError};
+
+/// Why the agent refused a request, or could not finish it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its fields")]
+pub enum Error {
+    /// An argument breaks a rule, which the message states.
+    #[error("{0}")]
+    Invalid(String),
+    /// This actor has no such session, invocation or turn.
+    #[error("there is no {what} `{id}`")]
+    NotFound { what: &'static str, id: String },
+    /// The session was deleted while it was in use.
+    #[error("the session has been deleted")]
+    Deleted,
+    /// The model route is not registered, or none was named and there is no default.
+    #[error("there is no model route {wanted}; the routes are [{}]", .available.join(", "))]
+    NoRoute { wanted: String, available: Vec<String> },
+    /// An invocation id or idempotency key was used before, for something else.
+    #[error("`{id}` was used before with another input; use a new id for a new request")]
+    Conflict { id: String },
+    /// Too many turns wait in this session.
+    #[error("the session has {limit} turns waiting (`queued_turns`); wait for one to finish")]
+    QueueFull { limit: usize },
+    /// Too many turns are running on this host.
+    #[error("the host is running {limit} turns (`running_turns`); try again shortly")]
+    Busy { limit: usize },
+    /// The agent is shutting down. A turn that it had accepted is kept for the next host.
+    #[error("the host is shutting down; send the same request again once it is back")]
+    ShuttingDown,
+    /// The turn ended without an answer.
+    #[error(transparent)]
+    Turn(#[from] TurnError),
+    /// The store failed. A turn that was accepted goes on from its log once the store is back.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Error {
+    /// A stable name for the kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Invalid(_) => "INVALID_REQUEST",
+            Self::NotFound { .. } | Self::Deleted => "NOT_FOUND",
+            Self::NoRoute { .. } => "NO_ROUTE",
+            Self::Conflict { .. } => "CONFLICT",
+            Self::QueueFull { .. } => "QUEUE_FULL",
+            Self::Busy { .. } => "BUSY",
+            Self::ShuttingDown => "SHUTTING_DOWN",
+            Self::Turn(error) => error.code(),
+            Self::Store(error) => error.code(),
+        }
+    }
+
+    pub(crate) fn not_found(what: &'static str, id: &str) -> Self {
+        Self::NotFound { what, id: id.to_owned() }
+    }
+}
+
+const MAX_ID_BYTES: usize = 200;
+
+/// Ids travel in paths, headers and tables, so they are kept short and printable.
+pub(crate) fn check_id(what: &str, id: &str) -> Result<(), Error> {
+    let is_dot_segment = id == "." || id == "..";
+    if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) && !is_dot_segment {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "{what} must be 1 to {MAX_ID_BYTES} bytes with no control characters, and not `.` or `..`"
+    )))
+}
+
+/// Unique across hosts, and roughly in order of creation.
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}

@@ -1,0 +1,29 @@
+//! Shared with the other Harness crates. It is not part of the API, and may change in any release.
+
+use std::sync::Arc;
+
+use harness_core::BoxError;
+use reqwest::{Client, Url, redirect::Policy};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+/// A client for the origin of `url`. It brings its own cryptography, because installing a default
+/// would change the whole process.
+pub fn http_client(url: &Url) -> Result<Client, BoxError> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
+    // Plain HTTP must work on a machine that has no certificates.
+    let tls = match url.scheme() {
+        "https" => tls.with_platform_verifier()?,
+        _ => tls.with_root_certificates(RootCertStore::empty()),
+    };
+    let mut tls = tls.with_no_client_auth();
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let client = Client::builder()
+        .tls_backend_preconfigured(tls)
+        .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
+        // A redirect would carry the body, and any custom header, to another host.
+        .redirect(Policy::none());
+    Ok(client.build()?)
+}

@@ -1,0 +1,99 @@
+//! JSON helpers that behave the same whichever `serde_json` features the application switches on.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// The deepest nesting that `serde_json` reads by default.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// For this crate's own types, whose keys are all strings and which therefore always serialise.
+pub(crate) fn encode(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a type with only string keys serialises")
+}
+
+/// Like [`encode`], as a value.
+pub(crate) fn to_value(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("a type with only string keys serialises")
+}
+
+/// Reads what [`encode`] wrote. A record wraps values that may each be [`MAX_DEPTH`] deep, so the
+/// usual limit would refuse what was once accepted.
+pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    deserializer.disable_recursion_limit();
+    T::deserialize(&mut deserializer)
+}
+
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// The SHA-256 of a value written with sorted keys and exact integers.
+pub(crate) fn digest(value: &Value) -> String {
+    sha256(encode(&Sorted(value)))
+}
+
+struct Sorted<'a>(&'a Value);
+
+impl Serialize for Sorted<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
+            Value::Object(fields) => {
+                let mut fields: Vec<_> = fields.iter().map(|(k, v)| (k, Sorted(v))).collect();
+                fields.sort_unstable_by_key(|(key, _)| *key);
+                serializer.collect_map(fields)
+            }
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}
+
+/// Whether `value` nests at most `depth` arrays and objects.
+pub(crate) fn nests_within(value: &Value, depth: usize) -> bool {
+    match value {
+        Value::Array(items) => depth > 0 && items.iter().all(|v| nests_within(v, depth - 1)),
+        Value::Object(fields) => depth > 0 && fields.values().all(|v| nests_within(v, depth - 1)),
+        _ => true,
+    }
+}
+
+/// Whether `value` serialises to at most `limit` bytes. It stops counting at the limit.
+pub(crate) fn fits_within(value: &Value, limit: usize) -> bool {
+    struct Budget(usize);
+    impl std::io::Write for Budget {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 = self.0.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    serde_json::to_writer(Budget(limit), value).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest_of(text: &str) -> String {
+        digest(&serde_json::from_str(text).unwrap())
+    }
+
+    #[test]
+    fn digest_ignores_key_order_and_spacing() {
+        assert_eq!(
+            digest_of(r#"{"b": [{"y":1, "x":2}], "a":0}"#),
+            sha256(r#"{"a":0,"b":[{"x":2,"y":1}]}"#)
+        );
+    }
+
+    #[test]
+    fn digest_tells_large_integers_apart() {
+        assert_ne!(digest_of("9007199254740992"), digest_of("9007199254740993"));
+        assert_ne!(digest_of("18446744073709551614"), digest_of("18446744073709551615"));
+    }
+}

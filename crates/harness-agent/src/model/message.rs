@@ -1,0 +1,207 @@
+use std::{collections::HashSet, ops::AddAssign, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One message of a model's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Message {
+    /// What the user said.
+    #[non_exhaustive]
+    User {
+        /// The text.
+        content: String,
+    },
+    /// What the model said.
+    Assistant(AssistantMessage),
+    /// The result of one call.
+    #[non_exhaustive]
+    Tool {
+        /// The [`ToolCall::id`] that this answers.
+        call_id: String,
+        /// For a capability, its envelope as JSON text.
+        content: String,
+    },
+}
+
+impl Message {
+    /// A user's message.
+    pub fn user(content: impl Into<String>) -> Self {
+        Self::User { content: content.into() }
+    }
+
+    /// A model's message of text alone.
+    pub fn assistant(content: impl Into<String>) -> Self {
+        Self::Assistant(AssistantMessage { content: content.into(), ..Default::default() })
+    }
+
+    /// The result of a call.
+    pub fn tool(call_id: impl Into<String>, content: impl Into<String>) -> Self {
+        Self::Tool { call_id: call_id.into(), content: content.into() }
+    }
+
+    /// The text, whoever it is from.
+    pub fn content(&self) -> &str {
+        match self {
+            Self::User { content } | Self::Tool { content, .. } => content,
+            Self::Assistant(message) => &message.content,
+        }
+    }
+
+    /// The calls that it makes.
+    pub fn calls(&self) -> &[ToolCall] {
+        match self {
+            Self::Assistant(message) => &message.calls,
+            _ => &[],
+        }
+    }
+
+    /// The rule that every provider holds a history to: each call has exactly one result, and the
+    /// results come straight after the message that made the calls.
+    pub(crate) fn check_history(messages: &[Arc<Self>]) -> Result<(), String> {
+        let mut unanswered = HashSet::new();
+        for message in messages {
+            match &**message {
+                Self::Tool { call_id, .. } if unanswered.remove(call_id) => {}
+                Self::Tool { call_id, .. } => {
+                    return Err(format!("the tool message for `{call_id}` answers no open call"));
+                }
+                _ if !unanswered.is_empty() => break,
+                _ => unanswered.extend(message.calls().iter().map(|call| &call.id)),
+            }
+        }
+        let missing = unanswered.into_iter().min();
+        missing.map_or(Ok(()), |id| Err(format!("the call `{id}` has no tool message after it")))
+    }
+}
+
+/// What a model said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AssistantMessage {
+    /// The text.
+    pub content: String,
+    /// The reasoning that came with it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    /// The calls, in the model's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// Opaque reasoning records that the provider wants back unchanged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasoning_details: Vec<Value>,
+}
+
+impl AssistantMessage {
+    /// Invents an id for each call whose own is empty, `taken`, or held by an earlier call.
+    pub(crate) fn make_call_ids_distinct(&mut self, taken: &HashSet<String>) {
+        let mut seen = HashSet::new();
+        for call in &mut self.calls {
+            while call.id.is_empty() || taken.contains(&call.id) || !seen.insert(call.id.clone()) {
+                // Nine letters or digits is the one form that every provider accepts.
+                call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+            }
+        }
+    }
+}
+
+/// A model's request to run a tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Pairs the call with its result. The turn replaces one that is empty or used before.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments exactly as written, which need not be JSON.
+    pub arguments: String,
+    /// Opaque data that the provider wants back unchanged, such as a thought signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra: Option<Value>,
+}
+
+impl ToolCall {
+    /// A call with no opaque data.
+    pub fn new(
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), extra: None }
+    }
+}
+
+/// The whole of one model response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Answer {
+    /// What the model said.
+    pub message: AssistantMessage,
+    /// Why it stopped.
+    pub finish_reason: FinishReason,
+    /// Zero if the provider did not say.
+    pub usage: Usage,
+}
+
+impl Answer {
+    /// [`Stop`](FinishReason::Stop) and [`ToolCalls`](FinishReason::ToolCalls) are corrected to
+    /// fit whether the message has calls.
+    pub fn new(message: AssistantMessage, finish_reason: FinishReason, usage: Usage) -> Self {
+        let finish_reason = match finish_reason {
+            reason if reason.is_cut() => reason,
+            _ if message.calls.is_empty() => FinishReason::Stop,
+            _ => FinishReason::ToolCalls,
+        };
+        Self { message, finish_reason, usage }
+    }
+}
+
+/// Why a model stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// It had finished.
+    Stop,
+    /// It wants tools run.
+    ToolCalls,
+    /// It reached its output limit.
+    Length,
+    /// The provider's filter stopped it.
+    ContentFilter,
+}
+
+impl FinishReason {
+    /// Whether the model was stopped before it had finished.
+    pub fn is_cut(self) -> bool {
+        matches!(self, Self::Length | Self::ContentFilter)
+    }
+}
+
+/// Token counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens read.
+    pub input: u64,
+    /// Tokens written.
+    pub output: u64,
+}
+
+impl Usage {
+    /// Tokens read and written.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+    }
+}

@@ -1,0 +1,141 @@
+//! What a model is sent and what it sends back. Implement [`Model`] to add a provider.
+
+mod error;
+mod message;
+mod route;
+
+use std::sync::{Arc, OnceLock};
+
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub(crate) use self::route::ROUTES;
+pub use self::{
+    error::{ModelError, ModelErrorKind},
+    message::{Answer, AssistantMessage, FinishReason, Message, ToolCall, Usage},
+    route::{ModelRoute, RouteId},
+};
+use crate::json;
+
+/// An adapter for one provider.
+pub trait Model: Send + Sync + 'static {
+    /// Makes one attempt, with no retries. The stream yields any number of chunks, then exactly
+    /// one answer or error, and ends. Dropping it must abort the request.
+    fn stream(&self, request: &ModelRequest) -> ModelStream;
+}
+
+impl<M: Model + ?Sized> Model for Arc<M> {
+    fn stream(&self, request: &ModelRequest) -> ModelStream {
+        M::stream(self, request)
+    }
+}
+
+/// What [`Model::stream`] returns.
+pub type ModelStream = BoxStream<'static, Result<ModelEvent, ModelError>>;
+
+/// One item of a [`ModelStream`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ModelEvent {
+    /// A piece of the answer, as it arrives.
+    Chunk(Chunk),
+    /// The whole answer.
+    Answer(Answer),
+}
+
+/// A piece of an answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Chunk {
+    /// More text.
+    Text(String),
+    /// More reasoning.
+    Reasoning(String),
+    /// More of a call's arguments.
+    Call {
+        /// The call's position in the answer.
+        index: usize,
+        /// The text to append.
+        arguments: String,
+    },
+}
+
+/// One request to a model.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ModelRequest {
+    /// The model's name at its provider.
+    pub model: String,
+    /// The system text; empty for none.
+    pub prompt: String,
+    /// The history, oldest first.
+    pub messages: Vec<Arc<Message>>,
+    /// What the model may call.
+    pub tools: Vec<Arc<ToolDefinition>>,
+    /// Sampling settings under their Chat Completions names, such as `temperature`.
+    pub sampling: Map<String, Value>,
+}
+
+/// A tool as a model sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolDefinition {
+    name: String,
+    description: String,
+    parameters: Value,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    strict: bool,
+    #[serde(skip)]
+    digest: OnceLock<String>,
+}
+
+impl ToolDefinition {
+    /// `parameters` is the JSON Schema of the arguments.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        let (name, description) = (name.into(), description.into());
+        Self { name, description, parameters, strict: false, digest: OnceLock::new() }
+    }
+
+    /// Asks the provider to hold the model to the schema.
+    #[must_use]
+    pub fn with_strict(self, strict: bool) -> Self {
+        Self { strict, digest: OnceLock::new(), ..self }
+    }
+
+    /// The name that the model calls.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the tool is for.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The JSON Schema of the arguments.
+    pub fn parameters(&self) -> &Value {
+        &self.parameters
+    }
+
+    /// Whether the provider is asked to hold the model to the schema.
+    pub fn is_strict(&self) -> bool {
+        self.strict
+    }
+
+    /// Whether providers accept `name`: 1 to 64 letters, digits, `_` and `-`.
+    pub fn is_valid_name(name: &str) -> bool {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        (1..=64).contains(&name.len()) && name.bytes().all(allowed)
+    }
+
+    pub(crate) fn digest(&self) -> &str {
+        self.digest.get_or_init(|| json::sha256(json::encode(self)))
+    }
+}
+
+impl PartialEq for ToolDefinition {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest() == other.digest()
+    }
+}

@@ -1,0 +1,92 @@
+use std::{fmt, sync::Arc};
+
+use harness_core::{BoxError, Context, Effect, Plugin, Registry};
+use serde::{Deserialize, Serialize};
+
+use super::Model;
+
+pub(crate) const ROUTES: Registry<RouteId, ModelRoute> = Registry::new("model route");
+
+/// A provider and one of its models. It displays as `provider/model`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RouteId {
+    provider: String,
+    model: String,
+}
+
+impl RouteId {
+    /// The route to `model` at `provider`.
+    pub fn new(provider: impl Into<String>, model: impl Into<String>) -> Self {
+        Self { provider: provider.into(), model: model.into() }
+    }
+
+    /// The name that the application gave the provider.
+    pub fn provider(&self) -> &str {
+        &self.provider
+    }
+
+    /// The model's name at the provider.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+}
+
+impl fmt::Display for RouteId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.model)
+    }
+}
+
+/// A model that turns can choose. Mount it as a plugin, or [`register`](Self::register) it in one.
+#[derive(Clone)]
+pub struct ModelRoute {
+    id: RouteId,
+    context_window: Option<u64>,
+    pub(crate) adapter: Arc<dyn Model>,
+}
+
+impl ModelRoute {
+    /// Serves `provider/model` through `adapter`.
+    pub fn new(provider: impl Into<String>, model: impl Into<String>, adapter: impl Model) -> Self {
+        Self { id: RouteId::new(provider, model), context_window: None, adapter: Arc::new(adapter) }
+    }
+
+    /// States how many tokens the model can read.
+    #[must_use]
+    pub fn with_context_window(self, tokens: u64) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+
+    /// Its name.
+    pub fn id(&self) -> &RouteId {
+        &self.id
+    }
+
+    /// How many tokens the model can read, if that was stated.
+    pub fn context_window(&self) -> Option<u64> {
+        self.context_window
+    }
+
+    /// Adds the route until the context's plugin unloads.
+    pub fn register(self, ctx: &Context) -> Result<Effect, harness_core::Error> {
+        ctx.register(&ROUTES, self.id.clone(), self)
+    }
+}
+
+impl Plugin for ModelRoute {
+    async fn load(&self, ctx: Context) -> Result<(), BoxError> {
+        self.clone().register(&ctx)?;
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        self.id.model()
+    }
+}
+
+impl fmt::Debug for ModelRoute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelRoute").field("id", &self.id).finish_non_exhaustive()
+    }
+}

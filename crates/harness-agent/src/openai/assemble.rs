@@ -1,0 +1,220 @@
+//! Builds one answer from the chunks of a stream. It does no I/O.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{
+    failure::{self, Report},
+    wire::{Choice, Completion, Delta, Fragment},
+};
+use crate::{
+    json,
+    model::{
+        Answer, AssistantMessage, Chunk, FinishReason, ModelError, ModelErrorKind, ToolCall, Usage,
+    },
+};
+
+pub(super) struct Assembler<'a> {
+    overflow_marks: &'a [String],
+    message: AssistantMessage,
+    /// The position of the latest call at each `index`, and of the latest with each id.
+    by_index: HashMap<i64, usize>,
+    by_id: HashMap<String, usize>,
+    finish_reason: Option<FinishReason>,
+    usage: Usage,
+    /// What has been added and not yet passed on.
+    pub(super) chunks: Vec<Chunk>,
+    /// Roughly, the memory that the answer takes.
+    pub(super) bytes: usize,
+}
+
+impl<'a> Assembler<'a> {
+    pub(super) fn new(overflow_marks: &'a [String]) -> Self {
+        Self {
+            overflow_marks,
+            message: AssistantMessage::default(),
+            by_index: HashMap::new(),
+            by_id: HashMap::new(),
+            finish_reason: None,
+            usage: Usage::default(),
+            chunks: Vec::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Adds one event's data, or a whole completion.
+    pub(super) fn add(&mut self, data: &str) -> Result<(), ModelError> {
+        // An array would pass for a struct's fields in order. Gemini wraps an error in one.
+        if data.starts_with('[') && Report::is_error(data) {
+            return Err(self.failure(data));
+        }
+        let completion: Completion<'_> = serde_json::from_str(data).map_err(malformed)?;
+        let is_flat_error = completion.object.is_some_and(|object| object.get() == r#""error""#);
+        if completion.error.is_some() || is_flat_error {
+            return Err(self.failure(data));
+        }
+        if let Some(usage) = completion.usage {
+            self.usage.input = usage.prompt_tokens.unwrap_or(self.usage.input);
+            self.usage.output = usage.completion_tokens.unwrap_or(self.usage.output);
+        }
+        let choices = completion.choices.into_iter().flatten().flatten();
+        choices.filter(|choice| choice.index.unwrap_or(0) == 0).try_for_each(|c| self.add_choice(c))
+    }
+
+    pub(super) fn failure(&self, data: &str) -> ModelError {
+        failure::classify(None, None, data, self.overflow_marks)
+    }
+
+    fn add_choice(&mut self, choice: Choice<'_>) -> Result<(), ModelError> {
+        if let Some(error) = choice.error {
+            return Err(self.failure(error.get()));
+        }
+        match (choice.delta, choice.message) {
+            (Some(delta), _) => self.add_delta(delta)?,
+            (None, Some(mut whole)) if !self.has_output() => {
+                // Each call of a whole message is complete, whatever its index and id say.
+                let calls = whole.tool_calls.iter_mut().flatten().flatten();
+                calls.zip(0..).for_each(|(call, index)| call.index = Some(index));
+                self.add_delta(whole)?;
+            }
+            _ => {}
+        }
+        let reason = match choice.finish_reason.as_deref() {
+            None | Some("") => return Ok(()),
+            Some(reason @ ("error" | "insufficient_system_resource")) => {
+                let message = format!("the provider gave up on the answer ({reason})");
+                return Err(ModelError::new(ModelErrorKind::Unavailable, message));
+            }
+            Some("length" | "max_tokens" | "model_length") => FinishReason::Length,
+            Some("content_filter") => FinishReason::ContentFilter,
+            Some(_) => FinishReason::Stop,
+        };
+        self.finish_reason = self.finish_reason.filter(|earlier| earlier.is_cut()).or(Some(reason));
+        Ok(())
+    }
+
+    fn add_delta(&mut self, delta: Delta<'_>) -> Result<(), ModelError> {
+        let mut reasoning =
+            [delta.reasoning_content, delta.reasoning].into_iter().flatten().map(text_of);
+        self.add_reasoning(reasoning.find(|text| !text.is_empty()).unwrap_or_default());
+        match delta.content {
+            Some(Value::Array(parts)) => parts.into_iter().for_each(|part| self.add_part(part)),
+            content => self.add_text(content.map(text_of).unwrap_or_default()),
+        }
+        self.add_text(delta.refusal.unwrap_or_default());
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.bytes += json::encode(&detail).len();
+            self.message.reasoning_details.push(detail);
+        }
+        delta.tool_calls.into_iter().flatten().flatten().try_for_each(|f| self.add_fragment(f))
+    }
+
+    fn add_part(&mut self, mut part: Value) {
+        match part["type"].as_str() {
+            Some("text") => self.add_text(text_of(part)),
+            Some("thinking") => self.add_reasoning(text_of(part["thinking"].take())),
+            _ => {}
+        }
+    }
+
+    fn add_text(&mut self, text: String) {
+        if !text.is_empty() {
+            self.bytes += text.len();
+            self.message.content.push_str(&text);
+            self.chunks.push(Chunk::Text(text));
+        }
+    }
+
+    fn add_reasoning(&mut self, text: String) {
+        if !text.is_empty() {
+            self.bytes += text.len();
+            self.message.reasoning.push_str(&text);
+            self.chunks.push(Chunk::Reasoning(text));
+        }
+    }
+
+    fn add_fragment(&mut self, fragment: Fragment<'_>) -> Result<(), ModelError> {
+        let function = fragment.function.unwrap_or_default();
+        let (id, name) = (fragment.id.unwrap_or_default(), function.name.unwrap_or_default());
+        let arguments = match function.arguments.map(|raw| raw.get()) {
+            Some(text) if text.starts_with('"') => serde_json::from_str(text).map_err(malformed)?,
+            value => value.unwrap_or_default().to_owned(),
+        };
+        let extra = fragment.extra_content;
+        if id.is_empty() && name.is_empty() && arguments.is_empty() && extra.is_none() {
+            return Ok(());
+        }
+        self.bytes += id.len() + name.len() + arguments.len();
+
+        let position = self.continued_call(fragment.index, &id, &name).unwrap_or_else(|| {
+            self.bytes += size_of::<ToolCall>();
+            self.message.calls.push(ToolCall::default());
+            self.message.calls.len() - 1
+        });
+        self.by_index.extend(fragment.index.map(|index| (index, position)));
+        let call = &mut self.message.calls[position];
+        if call.id.is_empty() && !id.is_empty() {
+            self.by_id.insert(id.clone(), position);
+            call.id = id;
+        }
+        if call.name.is_empty() {
+            call.name = name;
+        }
+        if let Some(extra) = extra {
+            self.bytes += json::encode(&extra).len();
+            call.extra = Some(extra);
+        }
+        if !arguments.is_empty() {
+            call.arguments.push_str(&arguments);
+            self.chunks.push(Chunk::Call { index: position, arguments });
+        }
+        Ok(())
+    }
+
+    /// The call that a fragment continues, or `None` if it opens one.
+    fn continued_call(&self, index: Option<i64>, id: &str, name: &str) -> Option<usize> {
+        let calls = &self.message.calls;
+        let agrees = |at: &usize| id.is_empty() || calls[*at].id.is_empty() || calls[*at].id == id;
+        match index {
+            Some(index) => self.by_index.get(&index).copied().filter(agrees),
+            None => self.by_id.get(id).copied().or_else(|| {
+                calls.len().checked_sub(1).filter(|latest| name.is_empty() && agrees(latest))
+            }),
+        }
+    }
+
+    pub(super) fn has_output(&self) -> bool {
+        self.bytes > 0
+    }
+
+    pub(super) fn has_finish_reason(&self) -> bool {
+        self.finish_reason.is_some()
+    }
+
+    pub(super) fn into_answer(mut self) -> Answer {
+        let reason = self.finish_reason.unwrap_or(FinishReason::Stop);
+        // In a cut answer, no arguments may mean that they were cut before they began.
+        if !reason.is_cut() {
+            let bare = self.message.calls.iter_mut().filter(|c| c.arguments.trim().is_empty());
+            bare.for_each(|call| call.arguments = "{}".to_owned());
+        }
+        self.message.make_call_ids_distinct(&HashSet::new());
+        Answer::new(self.message, reason, self.usage)
+    }
+}
+
+/// The text of a string, of a `text` part, or of an array of those.
+fn text_of(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Array(parts) => parts.into_iter().map(text_of).collect(),
+        Value::Object(mut part) => part.remove("text").map(text_of).unwrap_or_default(),
+        _ => String::new(),
+    }
+}
+
+pub(super) fn malformed(why: impl std::fmt::Display) -> ModelError {
+    let message = format!("the provider did not send a chat completion: {why}");
+    ModelError::new(ModelErrorKind::Malformed, message)
+}

@@ -1,0 +1,68 @@
+use serde::Deserialize;
+
+/// The ways in which servers that speak Chat Completions differ. Start from a preset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dialect {
+    /// Send `reasoning_content` back on every assistant message, even when empty. DeepSeek
+    /// demands that; Groq and Mistral refuse it.
+    pub send_reasoning: bool,
+    /// Send a call's `extra_content` and a message's `reasoning_details` back. Gemini and
+    /// OpenRouter demand their own; strict servers refuse another's.
+    pub send_opaque_fields: bool,
+    /// The name of the output limit.
+    pub token_limit_field: TokenLimitField,
+    /// Ask for usage with `stream_options`.
+    pub request_usage: bool,
+    /// Send call ids as exactly nine letters or digits, as Mistral demands.
+    pub nine_character_ids: bool,
+}
+
+/// The two names of a request's output limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TokenLimitField {
+    /// `max_tokens`
+    MaxTokens,
+    /// `max_completion_tokens`
+    MaxCompletionTokens,
+}
+
+impl Dialect {
+    /// For llama.cpp, vLLM, Ollama, Gemini, OpenRouter and most others.
+    pub const GENERIC: Self = Self {
+        send_reasoning: false,
+        send_opaque_fields: true,
+        token_limit_field: TokenLimitField::MaxTokens,
+        request_usage: true,
+        nine_character_ids: false,
+    };
+    /// For DeepSeek.
+    pub const DEEPSEEK: Self =
+        Self { send_reasoning: true, send_opaque_fields: false, ..Self::GENERIC };
+    /// For OpenAI and Groq.
+    pub const OPENAI: Self = Self {
+        send_opaque_fields: false,
+        token_limit_field: TokenLimitField::MaxCompletionTokens,
+        ..Self::GENERIC
+    };
+    /// For Mistral.
+    pub const MISTRAL: Self = Self {
+        send_opaque_fields: false,
+        request_usage: false,
+        nine_character_ids: true,
+        ..Self::GENERIC
+    };
+
+    /// The preset for a provider's own host name, or [`GENERIC`](Self::GENERIC).
+    pub fn for_host(host: &str) -> Self {
+        match host {
+            "api.deepseek.com" => Self::DEEPSEEK,
+            "api.openai.com" | "api.groq.com" => Self::OPENAI,
+            "api.mistral.ai" => Self::MISTRAL,
+            _ if host.ends_with(".openai.azure.com") => Self::OPENAI,
+            _ => Self::GENERIC,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Tells what kind of failure a provider is reporting.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use crate::model::{ModelError, ModelErrorKind};
+
+/// In lower case. Each is looked for in an error's code, type and message.
+pub(super) const OVERFLOW_MARKS: [&str; 5] = [
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "maximum context length",
+    "exceeds the maximum number of tokens",
+    "context window",
+];
+
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// An error body, whichever of its usual shapes it has.
+pub(super) struct Report {
+    message: String,
+    /// Its code and type, in lower case.
+    labels: String,
+    status: Option<u16>,
+}
+
+impl Report {
+    pub(super) fn is_error(body: &str) -> bool {
+        serde_json::from_str::<Value>(body).is_ok_and(|body| !body[0]["error"].is_null())
+    }
+
+    fn read(body: &str) -> Self {
+        let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
+        let json = json.get(0).unwrap_or(&json);
+        let error = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let field =
+            |name: &str| error.get(name).or(json.get(name)).filter(|v| !v.is_null()).map(text);
+
+        let (code, kind) = (field("code").unwrap_or_default(), field("type").unwrap_or_default());
+        Self {
+            message: field("message").unwrap_or_else(|| text(error)),
+            labels: format!("{code} {kind}").to_lowercase(),
+            status: code.parse().ok().filter(|status| (400..600).contains(status)),
+        }
+    }
+}
+
+/// `status` is absent for an error inside a 200 response, whose own numeric code then stands in.
+pub(super) fn classify(
+    status: Option<u16>,
+    retry_after: Option<Duration>,
+    body: &str,
+    overflow_marks: &[String],
+) -> ModelError {
+    use ModelErrorKind::*;
+
+    let report = Report::read(body);
+    let all_text = format!("{} {}", report.labels, report.message.to_lowercase());
+    let no_credit = report.labels.contains("insufficient_quota");
+    let status = status.or(report.status);
+    let (kind, what) = match status {
+        Some(401 | 403) => (Auth, "the provider refused the API key"),
+        Some(402 | 429) => (RateLimit, "the provider is limiting this account"),
+        None if no_credit || report.labels.contains("rate_limit") => {
+            (RateLimit, "the provider is limiting this account")
+        }
+        _ if overflow_marks.iter().any(|mark| all_text.contains(mark)) => {
+            (ContextOverflow, "the request does not fit the model's context")
+        }
+        Some(408) => (Timeout, "the provider timed out"),
+        Some(300..400) => (BadRequest, "the provider redirects; correct the base URL"),
+        Some(400..500) => (BadRequest, "the provider refused the request"),
+        _ => (Unavailable, "the provider failed"),
+    };
+
+    let mut message = what.to_owned();
+    message.extend(status.map(|status| format!(" (HTTP {status})")));
+    // A proxy's HTML page says nothing that the status does not.
+    if !report.message.is_empty() && !report.message.starts_with('<') {
+        message = format!("{message}: {}", report.message);
+    }
+    let mut error = ModelError::new(kind, message);
+    if no_credit || (status == Some(402) && retry_after.is_none()) {
+        error = error.with_retryable(false);
+    }
+    match retry_after {
+        Some(wait) if error.is_retryable() => error.with_retry_after(wait),
+        _ => error,
+    }
+}
+
+/// A `Retry-After` value: seconds, or a date.
+pub(super) fn parse_retry_after(value: &str) -> Option<Duration> {
+    let seconds = value.trim().parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
+    seconds.or_else(|| {
+        let date = httpdate::parse_http_date(value).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}
+
+pub(super) fn shorten(mut message: String) -> String {
+    if message.len() > MAX_MESSAGE_BYTES {
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        message.push('…');
+    }
+    message
+}

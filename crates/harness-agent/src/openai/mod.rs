@@ -1,0 +1,204 @@
+//! The adapter for Chat Completions, as DeepSeek, OpenAI and compatible servers speak it.
+
+mod assemble;
+mod dialect;
+mod failure;
+mod request;
+mod response;
+mod wire;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Map, Value};
+
+pub use self::dialect::{Dialect, TokenLimitField};
+use crate::{
+    internal::http_client,
+    model::{Model, ModelRequest, ModelStream},
+};
+
+/// A provider that speaks Chat Completions. Clones share their connections.
+///
+/// ```
+/// use harness_agent::{model::ModelRoute, openai::ChatCompletions};
+///
+/// # let key = "sk-example";
+/// let deepseek = ChatCompletions::builder("https://api.deepseek.com").api_key(key).build()?;
+/// let route = ModelRoute::new("deepseek", "deepseek-flash", deepseek);
+/// # Ok::<(), harness_agent::openai::ProviderError>(())
+/// ```
+#[derive(Clone)]
+pub struct ChatCompletions(Arc<Provider>);
+
+struct Provider {
+    client: reqwest::Client,
+    url: Url,
+    headers: HeaderMap,
+    dialect: Dialect,
+    secrets: Vec<SecretString>,
+    options: Options,
+}
+
+#[derive(Clone)]
+struct Options {
+    body: Map<String, Value>,
+    overflow_marks: Vec<String>,
+    idle_timeout: Duration,
+    max_event_bytes: usize,
+}
+
+/// Why a provider's settings were refused. The message never holds a key.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ProviderError(String);
+
+/// The settings of a [`ChatCompletions`].
+#[derive(Clone)]
+#[must_use]
+pub struct ChatCompletionsBuilder {
+    base_url: String,
+    api_key: Option<SecretString>,
+    headers: Vec<(String, SecretString)>,
+    dialect: Option<Dialect>,
+    options: Options,
+}
+
+impl ChatCompletions {
+    /// Requests go to `base_url` followed by `/chat/completions`. The usual proxy variables apply.
+    pub fn builder(base_url: impl Into<String>) -> ChatCompletionsBuilder {
+        let options = Options {
+            body: Map::new(),
+            overflow_marks: failure::OVERFLOW_MARKS.map(str::to_owned).into(),
+            idle_timeout: Duration::from_secs(120),
+            max_event_bytes: 4 << 20,
+        };
+        let (base_url, headers) = (base_url.into(), Vec::new());
+        ChatCompletionsBuilder { base_url, api_key: None, headers, dialect: None, options }
+    }
+}
+
+impl ChatCompletionsBuilder {
+    /// Sent as a bearer token, and removed from whatever the provider says back.
+    pub fn api_key(self, key: impl AsRef<str>) -> Self {
+        Self { api_key: Some(key.as_ref().trim().into()), ..self }
+    }
+
+    /// Overrides the dialect, which is otherwise [chosen by host](Dialect::for_host).
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        Self { dialect: Some(dialect), ..self }
+    }
+
+    /// Adds a header to each request. Its value is guarded as the key is.
+    pub fn header(mut self, name: impl Into<String>, value: impl AsRef<str>) -> Self {
+        self.headers.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Adds a field to each request's body. A turn's sampling setting of that name overrides it.
+    pub fn body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.options.body.insert(name.into(), value.into());
+        self
+    }
+
+    /// Also takes an error that contains `mark`, in any case, for a context overflow.
+    pub fn overflow_mark(mut self, mark: impl AsRef<str>) -> Self {
+        self.options.overflow_marks.push(mark.as_ref().to_lowercase());
+        self
+    }
+
+    /// How long the provider may send nothing at all. 120 s by default. There is no total limit.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.options.idle_timeout = timeout;
+        self
+    }
+
+    /// The largest event, or unstreamed answer. 4 MiB by default; a whole answer may be 8 times it.
+    pub fn max_event_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_event_bytes = bytes;
+        self
+    }
+
+    /// Checks the settings. It makes no request.
+    pub fn build(self) -> Result<ChatCompletions, ProviderError> {
+        let url = endpoint(&self.base_url)?;
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if let Some(key) = &self.api_key {
+            let bearer = format!("Bearer {}", key.expose_secret());
+            headers.insert(AUTHORIZATION, secret_header("the API key", &bearer)?);
+        }
+        for (name, value) in &self.headers {
+            let what = format!("the header `{name}`");
+            let name =
+                HeaderName::try_from(name).map_err(|e| ProviderError(format!("{what}: {e}")))?;
+            headers.insert(name, secret_header(&what, value.expose_secret())?);
+        }
+        if let Some(name) = self.options.body.keys().find(|name| request::is_reserved(name)) {
+            return Err(ProviderError(format!("the body field `{name}` is set by Harness itself")));
+        }
+        Ok(ChatCompletions(Arc::new(Provider {
+            client: http_client(&url)
+                .map_err(|e| ProviderError(format!("TLS cannot be set up: {e}")))?,
+            dialect: self.dialect.unwrap_or(Dialect::for_host(url.host_str().unwrap_or_default())),
+            secrets: self.headers.into_iter().map(|(_, value)| value).chain(self.api_key).collect(),
+            options: self.options,
+            url,
+            headers,
+        })))
+    }
+}
+
+fn endpoint(base_url: &str) -> Result<Url, ProviderError> {
+    let invalid = || ProviderError("the base URL must be an http:// or https:// URL".to_owned());
+    let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or_else(invalid)?;
+    url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(["chat", "completions"]);
+    Ok(url)
+}
+
+fn secret_header(what: &str, value: &str) -> Result<HeaderValue, ProviderError> {
+    let mut value = HeaderValue::try_from(value)
+        .map_err(|_| ProviderError(format!("{what} has a character that no header can carry")))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+impl Provider {
+    /// Where requests go, without the parts of a URL that can hold a secret.
+    fn address(&self) -> String {
+        self.url.origin().ascii_serialization() + self.url.path()
+    }
+
+    fn redact(&self, message: String) -> String {
+        // A value this short is no secret, and replacing it would garble ordinary words.
+        let secrets = self.secrets.iter().map(ExposeSecret::expose_secret).filter(|s| s.len() >= 8);
+        secrets.fold(message, |message, secret| message.replace(secret, "[redacted]"))
+    }
+}
+
+impl Model for ChatCompletions {
+    fn stream(&self, request: &ModelRequest) -> ModelStream {
+        let provider = Arc::clone(&self.0);
+        let body = request::encode(request, &provider.dialect, &provider.options.body);
+        let events = response::stream(Arc::clone(&provider), body);
+        // Shortened only after redaction, or the cut could leave half of a key.
+        let clean = move |message| failure::shorten(provider.redact(message));
+        events.map_err(move |error| error.map_message(&clean)).boxed()
+    }
+}
+
+impl fmt::Debug for ChatCompletions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChatCompletions").field("url", &self.0.address()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ChatCompletionsBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChatCompletionsBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,63 @@
+//! A chunk or a whole completion as servers really send it: any field may be missing or null.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+#[derive(Deserialize)]
+pub(super) struct Completion<'a> {
+    #[serde(borrow)]
+    pub(super) choices: Option<Vec<Option<Choice<'a>>>>,
+    pub(super) usage: Option<Usage>,
+    #[serde(borrow)]
+    pub(super) error: Option<&'a RawValue>,
+    /// vLLM sends an error as a flat object that says `"object": "error"`.
+    #[serde(borrow)]
+    pub(super) object: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Choice<'a> {
+    pub(super) index: Option<i64>,
+    #[serde(borrow)]
+    pub(super) delta: Option<Delta<'a>>,
+    #[serde(borrow)]
+    pub(super) message: Option<Delta<'a>>,
+    pub(super) finish_reason: Option<String>,
+    #[serde(borrow)]
+    pub(super) error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Delta<'a> {
+    /// A string, or an array of parts.
+    pub(super) content: Option<Value>,
+    pub(super) refusal: Option<String>,
+    pub(super) reasoning_content: Option<Value>,
+    pub(super) reasoning: Option<Value>,
+    pub(super) reasoning_details: Option<Vec<Value>>,
+    #[serde(borrow)]
+    pub(super) tool_calls: Option<Vec<Option<Fragment<'a>>>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Fragment<'a> {
+    pub(super) index: Option<i64>,
+    pub(super) id: Option<String>,
+    #[serde(borrow)]
+    pub(super) function: Option<Function<'a>>,
+    pub(super) extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Function<'a> {
+    pub(super) name: Option<String>,
+    /// A string, or the arguments themselves. Raw, so that their numbers stay as written.
+    #[serde(borrow)]
+    pub(super) arguments: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Usage {
+    pub(super) prompt_tokens: Option<u64>,
+    pub(super) completion_tokens: Option<u64>,
+}

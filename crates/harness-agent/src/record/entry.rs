@@ -1,0 +1,180 @@
+//! The session log's encoding, which `schemas/session-log.schema.json` describes.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Envelope, SideEffect, TurnError};
+use crate::{
+    json,
+    model::{Answer, Chunk, Message, ModelError, RouteId, ToolCall, ToolDefinition},
+};
+
+const VERSION: u32 = 1;
+
+/// One line of a session's log.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Entry {
+    v: u32,
+    pub(crate) seq: u64,
+    pub(crate) at: Timestamp,
+    pub(crate) turn_id: Arc<str>,
+    #[serde(flatten)]
+    pub(crate) event: LogEvent,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub(crate) enum LogEvent {
+    #[serde(rename = "turn.started")]
+    TurnStarted { invocation_id: String },
+    #[serde(rename = "input")]
+    Input { messages: Vec<Arc<Message>> },
+    /// Its host shut down cleanly, so resuming it is no sign of a turn that kills its hosts.
+    #[serde(rename = "turn.suspended")]
+    TurnSuspended,
+    #[serde(rename = "turn.resumed")]
+    TurnResumed,
+    #[serde(rename = "prompt.defined")]
+    PromptDefined { hash: String, text: String },
+    #[serde(rename = "tools.defined")]
+    ToolsDefined { hash: String, tools: Vec<Arc<ToolDefinition>> },
+    #[serde(rename = "model.request")]
+    ModelRequest(RequestRecord),
+    #[serde(rename = "model.chunks")]
+    Chunks { chunks: Vec<Chunk> },
+    #[serde(rename = "model.answer")]
+    Answer(Answer),
+    /// With no error, the attempt was interrupted by its host going away.
+    #[serde(rename = "step.failed")]
+    StepFailed {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<ModelError>,
+        retrying: bool,
+    },
+    /// With no execution, the call was refused and its result follows at once.
+    #[serde(rename = "call.started")]
+    CallStarted {
+        call_id: String,
+        name: String,
+        arguments: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        execution: Option<Execution>,
+    },
+    #[serde(rename = "call.result")]
+    CallResult { call_id: String, result: Envelope },
+    #[serde(rename = "turn.ended")]
+    TurnEnded {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<TurnError>,
+    },
+    /// From a later version, and marked as safe to pass over.
+    #[serde(other, skip_serializing)]
+    Ignorable,
+}
+
+impl LogEvent {
+    pub(crate) fn call_started(call: &ToolCall, execution: Option<Execution>) -> Self {
+        let ToolCall { id: call_id, name, arguments, .. } = call.clone();
+        Self::CallStarted { call_id, name, arguments, execution }
+    }
+}
+
+/// What it takes to rebuild a request, given the log before it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RequestRecord {
+    pub(crate) route: RouteId,
+    pub(crate) model: String,
+    /// The history is the projection of the log up to here.
+    pub(crate) through: u64,
+    pub(crate) tool_result_limit: usize,
+    pub(crate) prompt: String,
+    pub(crate) tools: String,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(crate) sampling: Map<String, Value>,
+    /// The messages that were sent instead, if a hook changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rewritten: Option<Vec<Span>>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Span {
+    /// The history's messages from the first index up to the second.
+    Keep(usize, usize),
+    Insert(Arc<Message>),
+}
+
+/// A handler's start, as recovery needs to know it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Execution {
+    pub(crate) id: String,
+    pub(crate) capability_id: String,
+    pub(crate) side_effect: SideEffect,
+    pub(crate) repeatable: bool,
+    pub(crate) input_hash: String,
+}
+
+impl Entry {
+    pub(crate) fn new(seq: u64, turn_id: Arc<str>, event: LogEvent) -> Self {
+        Self { v: VERSION, seq, at: Timestamp::now(), turn_id, event }
+    }
+
+    /// The error is a sentence for the operator.
+    pub(crate) fn decode(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Head {
+            v: u32,
+            seq: u64,
+            r#type: String,
+            #[serde(default)]
+            ignorable: bool,
+        }
+
+        let entry = json::decode::<Self>(text);
+        if let Ok(Self { v: VERSION, event, .. }) = &entry
+            && !matches!(event, LogEvent::Ignorable)
+        {
+            return entry.map_err(|error| error.to_string());
+        }
+        let damaged = |error| format!("the session's log has a damaged event: {error}");
+        let Head { v, seq, r#type, ignorable } = json::decode(text).map_err(damaged)?;
+        match entry {
+            _ if ignorable => Ok(Self::new(seq, Arc::default(), LogEvent::Ignorable)),
+            Err(error) if v == VERSION => Err(damaged(error)),
+            _ => Err(format!(
+                "event {seq} of the session's log is `{type}` in format {v}, which this version \
+                 of Harness does not know; upgrade it"
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(fields: &str) -> Result<Entry, String> {
+        Entry::decode(&format!(r#"{{"seq":7,"at":"2026-01-01T00:00:00Z","turnId":"t",{fields}}}"#))
+    }
+
+    #[test]
+    fn an_unknown_type_fails_by_name_unless_it_is_ignorable() {
+        let error = decode(r#""v":1,"type":"dream""#).unwrap_err();
+        assert!(error.contains("event 7") && error.contains("`dream`"), "{error}");
+
+        let entry = decode(r#""v":1,"type":"dream","ignorable":true"#).unwrap();
+        assert!(matches!(entry, Entry { seq: 7, event: LogEvent::Ignorable, .. }));
+    }
+
+    #[test]
+    fn a_newer_format_and_a_damaged_event_are_told_apart() {
+        assert!(decode(r#""v":2,"type":"turn.resumed""#).unwrap_err().contains("format 2"));
+        assert!(decode(r#""v":1,"type":"input""#).unwrap_err().contains("damaged"));
+    }
+}

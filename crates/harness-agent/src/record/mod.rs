@@ -1,0 +1,19 @@
+//! The plain values that are stored. Changing how one serialises changes the stored format.
+
+mod call;
+mod entry;
+mod outcome;
+
+pub use self::{
+    call::{CallError, Envelope, ErrorCode, Risk, SideEffect, Surface},
+    outcome::{TurnError, TurnStatus},
+};
+pub(crate) use self::{
+    entry::{Entry, Execution, LogEvent, RequestRecord, Span},
+    outcome::Outcome,
+};
+
+/// Keeps `jiff` out of the public API.
+pub(crate) fn system_time(time: jiff::Timestamp) -> std::time::SystemTime {
+    time.try_into().unwrap_or(std::time::UNIX_EPOCH)
+}

@@ -1,0 +1,100 @@
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Answer, ModelError, ModelErrorKind, RouteId};
+
+/// How a turn ended, as its invocation keeps it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub(crate) enum Outcome {
+    /// The answer's usage is the sum over all steps.
+    Completed {
+        steps: u32,
+        answer: Answer,
+    },
+    Unanswered {
+        error: TurnError,
+    },
+}
+
+impl Outcome {
+    pub(crate) fn error(&self) -> Option<&TurnError> {
+        match self {
+            Self::Completed { .. } => None,
+            Self::Unanswered { error } => Some(error),
+        }
+    }
+}
+
+impl From<TurnError> for Outcome {
+    fn from(error: TurnError) -> Self {
+        Self::Unanswered { error }
+    }
+}
+
+/// How a turn ended, in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TurnStatus {
+    /// The model answered.
+    Completed,
+    /// It was cancelled.
+    Cancelled,
+    /// It ended with another [`TurnError`].
+    Failed,
+}
+
+impl TurnStatus {
+    pub(crate) fn of(error: Option<&TurnError>) -> Self {
+        match error {
+            None => Self::Completed,
+            Some(TurnError::Cancelled) => Self::Cancelled,
+            Some(_) => Self::Failed,
+        }
+    }
+}
+
+/// Why a turn ended without an answer. It is final: the same invocation gives it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(tag = "cause", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its fields")]
+pub enum TurnError {
+    /// Someone cancelled it, or its caller went away.
+    #[error("the turn was cancelled")]
+    Cancelled,
+    /// The last attempt at a model request failed.
+    #[error(transparent)]
+    Model(ModelError),
+    /// The model kept calling tools.
+    #[error("the turn reached its limit of {limit} steps without an answer; raise `max_steps`")]
+    StepLimit { limit: u32 },
+    /// Its route was withdrawn after it was accepted.
+    #[error("the model route `{route}` is no longer registered")]
+    RouteGone { route: RouteId },
+    /// A hook or a prompt section failed. The cause is in the host's log.
+    #[error("the hook `{hook}` failed; the host's log has the cause")]
+    Hook { hook: String },
+    /// Its host died too many times.
+    #[error("the turn was given up after {takeovers} takeovers; send it again with a new id")]
+    Abandoned { takeovers: u32 },
+    /// Its session's log has an event that this version cannot read.
+    #[error("{message}")]
+    Unreadable { message: String },
+}
+
+impl TurnError {
+    /// A stable name for the kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Cancelled => "CANCELLED",
+            Self::Model(error) if error.kind() == ModelErrorKind::Timeout => "PROVIDER_TIMEOUT",
+            Self::Model(_) => "PROVIDER_ERROR",
+            Self::StepLimit { .. } => "STEP_LIMIT",
+            Self::RouteGone { .. } => "NO_ROUTE",
+            Self::Hook { .. } => "HOOK_FAILED",
+            Self::Abandoned { .. } => "TURN_ABANDONED",
+            Self::Unreadable { .. } => "STORE_UNREADABLE",
+        }
+    }
+}

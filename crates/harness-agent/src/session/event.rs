@@ -1,0 +1,190 @@
+//! The projection that clients follow.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Serialize, Serializer, ser::SerializeMap};
+
+use crate::{
+    error::Error,
+    model::{Chunk, Message},
+    record::{Entry, Envelope, LogEvent, SideEffect, TurnError, TurnStatus},
+};
+
+/// Something that happened in a session. Prompts and what hooks add are never among them.
+///
+/// It serialises as the HTTP API sends it, without its id.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Event {
+    /// Follow the session from this id to get exactly the events after this one.
+    #[serde(skip)]
+    pub id: EventId,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The turn in which it happened.
+    pub turn_id: Arc<str>,
+}
+
+/// The kinds of [`Event`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A turn left the inbox.
+    #[serde(rename = "turn.started")]
+    #[non_exhaustive]
+    TurnStarted {
+        /// The user's message.
+        input: String,
+    },
+    /// More of the answer.
+    #[serde(rename = "text")]
+    #[non_exhaustive]
+    Text {
+        /// The text to append.
+        delta: String,
+    },
+    /// More of the model's reasoning.
+    #[serde(rename = "reasoning")]
+    #[non_exhaustive]
+    Reasoning {
+        /// The text to append.
+        delta: String,
+    },
+    /// Drop the text and reasoning of this step: it is being tried again.
+    #[serde(rename = "discard")]
+    Discard,
+    /// A call is being dealt with. Exactly one [`CallFinished`](Self::CallFinished) follows.
+    #[serde(rename = "call.started")]
+    #[non_exhaustive]
+    CallStarted {
+        /// Unique in the session.
+        call_id: String,
+        /// The tool's name.
+        name: String,
+        /// The arguments as the model wrote them.
+        arguments: String,
+        /// The capability's side effect, if its handler is about to run.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        side_effect: Option<SideEffect>,
+    },
+    /// A call has its result.
+    #[serde(rename = "call.finished")]
+    #[non_exhaustive]
+    CallFinished {
+        /// The call that this answers.
+        call_id: String,
+        /// The whole result, even if the model sees it cut.
+        result: Envelope,
+    },
+    /// The turn is over, and all of it is stored.
+    #[serde(rename = "turn.finished")]
+    #[non_exhaustive]
+    TurnFinished {
+        /// How it ended.
+        status: TurnStatus,
+        /// Why it has no answer.
+        #[serde(skip_serializing_if = "Option::is_none", serialize_with = "code_and_message")]
+        error: Option<TurnError>,
+    },
+}
+
+fn code_and_message<S: Serializer>(error: &Option<TurnError>, to: S) -> Result<S::Ok, S::Error> {
+    let mut map = to.serialize_map(None)?;
+    if let Some(error) = error {
+        map.serialize_entry("code", error.code())?;
+        map.serialize_entry("message", &error.to_string())?;
+    }
+    map.end()
+}
+
+/// A place in a session's events. Its text form is opaque. The default is the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EventId {
+    /// The log is seen up to and including this entry,
+    pub(crate) seq: u64,
+    /// and so are this many chunks of the next.
+    ///
+    /// Chunks are sent before they are stored. If a crash loses them, the next entry turns out to
+    /// be of another kind, and the count then skips nothing.
+    pub(crate) chunks: usize,
+}
+
+impl EventId {
+    pub(crate) fn after(seq: u64) -> Self {
+        Self { seq, chunks: 0 }
+    }
+
+    /// Moves past `entry`, which must be the next one, adding what is new in it to `events`.
+    pub(super) fn advance(&mut self, entry: &Entry, events: &mut impl Extend<Event>) {
+        if let LogEvent::Chunks { chunks } = &entry.event {
+            self.advance_within(&entry.turn_id, chunks, events);
+        }
+        *self = Self::after(entry.seq);
+        events.extend(public(&entry.event).map(|kind| self.event(&entry.turn_id, kind)));
+    }
+
+    /// Moves past `chunks`, which are the next entry or the start of it.
+    pub(super) fn advance_within(
+        &mut self,
+        turn_id: &Arc<str>,
+        chunks: &[Chunk],
+        events: &mut impl Extend<Event>,
+    ) {
+        for chunk in chunks.iter().skip(self.chunks) {
+            self.chunks += 1;
+            let kind = match chunk {
+                Chunk::Text(delta) => EventKind::Text { delta: delta.clone() },
+                Chunk::Reasoning(delta) => EventKind::Reasoning { delta: delta.clone() },
+                Chunk::Call { .. } => continue,
+            };
+            events.extend([self.event(turn_id, kind)]);
+        }
+    }
+
+    fn event(self, turn_id: &Arc<str>, kind: EventKind) -> Event {
+        Event { id: self, kind, turn_id: Arc::clone(turn_id) }
+    }
+}
+
+fn public(event: &LogEvent) -> Option<EventKind> {
+    Some(match event {
+        LogEvent::Input { messages } => {
+            let said = messages.iter().rfind(|message| matches!(***message, Message::User { .. }));
+            EventKind::TurnStarted { input: said.map_or("", |m| m.content()).to_owned() }
+        }
+        LogEvent::StepFailed { retrying: true, .. } => EventKind::Discard,
+        LogEvent::CallStarted { call_id, name, arguments, execution } => EventKind::CallStarted {
+            call_id: call_id.clone(),
+            name: name.clone(),
+            arguments: arguments.clone(),
+            side_effect: execution.as_ref().map(|execution| execution.side_effect),
+        },
+        LogEvent::CallResult { call_id, result } => {
+            EventKind::CallFinished { call_id: call_id.clone(), result: result.clone() }
+        }
+        LogEvent::TurnEnded { error } => {
+            EventKind::TurnFinished { status: TurnStatus::of(error.as_ref()), error: error.clone() }
+        }
+        _ => return None,
+    })
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.seq, self.chunks)
+    }
+}
+
+impl FromStr for EventId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parts = text.split_once('.');
+        parts
+            .and_then(|(seq, n)| Some(Self { seq: seq.parse().ok()?, chunks: n.parse().ok()? }))
+            .ok_or_else(|| Error::Invalid("that is not the id of an event".to_owned()))
+    }
+}

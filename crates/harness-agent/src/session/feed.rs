@@ -1,0 +1,157 @@
+//! The newest part of a log, shared in memory between its writer and its readers on one host.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::event::{Event, EventId};
+use crate::{
+    model::Chunk,
+    record::Entry,
+    store::{SessionLease, SessionNo, StoreError},
+};
+
+/// A reader that falls further behind than this catches up from the store.
+const RECENT_ENTRIES: usize = 32;
+
+/// One feed for each session that is being written or followed.
+#[derive(Clone, Default)]
+pub(crate) struct Feeds(Arc<Mutex<HashMap<SessionNo, Weak<Feed>>>>);
+
+impl Feeds {
+    pub(crate) fn open(&self, session: SessionNo) -> Arc<Feed> {
+        let mut feeds = self.0.lock();
+        feeds.get(&session).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let feed = Arc::new(Feed {
+                session,
+                feeds: self.clone(),
+                tail: Mutex::default(),
+                changed: Notify::new(),
+                turn_settled: Notify::new(),
+            });
+            feeds.insert(session, Arc::downgrade(&feed));
+            feed
+        })
+    }
+}
+
+pub(crate) struct Feed {
+    session: SessionNo,
+    feeds: Feeds,
+    tail: Mutex<Tail>,
+    pub(crate) changed: Notify,
+    /// Fires when a turn may have ended, sparing those who want only that a wake-up per chunk.
+    pub(crate) turn_settled: Notify,
+}
+
+#[derive(Default)]
+struct Tail {
+    /// Only this lease may write, so a worker that has lost its own cannot disturb its successor.
+    writer: Option<SessionLease>,
+    last_seq: u64,
+    recent: VecDeque<Entry>,
+    /// The chunks that will be entry `last_seq + 1`.
+    live: Vec<Chunk>,
+    turn_id: Arc<str>,
+    failures: u64,
+    failure: Option<StoreError>,
+}
+
+impl Feed {
+    pub(super) fn begin(&self, lease: SessionLease, turn_id: &Arc<str>, last_seq: u64) {
+        let mut tail = self.tail.lock();
+        if tail.last_seq != last_seq {
+            tail.recent.clear();
+        }
+        tail.live.clear();
+        let turn_id = Arc::clone(turn_id);
+        let superseded = tail.writer.replace(lease).is_some();
+        (tail.last_seq, tail.turn_id) = (last_seq, turn_id);
+        drop(tail);
+        if superseded {
+            self.wake();
+        }
+    }
+
+    pub(super) fn push_chunk(&self, lease: SessionLease, chunk: Chunk) {
+        self.write(lease, |tail| tail.live.push(chunk));
+    }
+
+    pub(super) fn push_stored(&self, lease: SessionLease, entries: Vec<Entry>) {
+        self.write(lease, |tail| {
+            tail.live.clear();
+            tail.last_seq += entries.len() as u64;
+            tail.recent.extend(entries);
+            tail.recent.drain(..tail.recent.len().saturating_sub(RECENT_ENTRIES));
+        });
+    }
+
+    pub(super) fn end(&self, lease: SessionLease) {
+        self.write(lease, |tail| (tail.writer, tail.live) = (None, Vec::new()));
+        self.turn_settled.notify_waiters();
+    }
+
+    /// Tells those who are waiting for a turn that the store has failed it.
+    pub(crate) fn fail(&self, error: StoreError) {
+        let mut tail = self.tail.lock();
+        tail.failures += 1;
+        tail.failure = Some(error);
+        drop(tail);
+        self.wake();
+    }
+
+    pub(crate) fn failures(&self) -> u64 {
+        self.tail.lock().failures
+    }
+
+    /// The latest failure, if there have been more than `known`.
+    pub(crate) fn failure_after(&self, known: u64) -> Option<StoreError> {
+        let tail = self.tail.lock();
+        tail.failure.clone().filter(|_| tail.failures > known)
+    }
+
+    /// Makes everyone look at the store again.
+    pub(crate) fn wake(&self) {
+        self.changed.notify_waiters();
+        self.turn_settled.notify_waiters();
+    }
+
+    pub(crate) fn is_writing(&self, turn_id: &str) -> bool {
+        let tail = self.tail.lock();
+        tail.writer.is_some() && *tail.turn_id == *turn_id
+    }
+
+    /// Adds what memory has after `cursor`. False if the store may have more.
+    pub(super) fn read(&self, cursor: &mut EventId, events: &mut VecDeque<Event>) -> bool {
+        let tail = self.tail.lock();
+        let behind = tail.last_seq.saturating_sub(cursor.seq) as usize;
+        let Some(first) = tail.recent.len().checked_sub(behind) else { return false };
+        tail.recent.range(first..).for_each(|entry| cursor.advance(entry, events));
+        if cursor.seq == tail.last_seq {
+            cursor.advance_within(&tail.turn_id, &tail.live, events);
+        }
+        tail.writer.is_some()
+    }
+
+    fn write(&self, lease: SessionLease, change: impl FnOnce(&mut Tail)) {
+        let mut tail = self.tail.lock();
+        if tail.writer == Some(lease) {
+            change(&mut tail);
+        }
+        drop(tail);
+        self.changed.notify_waiters();
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        let mut feeds = self.feeds.0.lock();
+        if feeds.get(&self.session).is_some_and(|feed| feed.strong_count() == 0) {
+            feeds.remove(&self.session);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The projection that a turn works from: the model's messages, and where the open turn stands.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+};
+
+use crate::{
+    json,
+    model::{Answer, Message, ModelErrorKind, ToolCall, Usage},
+    record::{Entry, Execution, LogEvent, TurnError},
+};
+
+/// A pure fold over the log, so the same state comes of writing a log and of reading it back.
+#[derive(Default)]
+pub(crate) struct History {
+    pub(crate) last_seq: u64,
+    messages: Vec<Arc<Message>>,
+    pub(crate) call_ids: HashSet<String>,
+    /// The hashes of the prompts and tool lists that the log holds.
+    pub(super) defined: HashSet<String>,
+    /// Roughly, the memory that this takes.
+    pub(super) bytes: usize,
+    pub(crate) open_turn: Option<Arc<str>>,
+    pub(crate) turn: Progress,
+}
+
+/// How far the latest turn has come.
+#[derive(Default)]
+pub(crate) struct Progress {
+    first_message: usize,
+    pub(crate) steps: u32,
+    /// Attempts at the current step that the provider failed.
+    pub(crate) failures: u32,
+    pub(crate) takeovers: u32,
+    suspended: bool,
+    /// Whether a request is logged with no answer or failure after it.
+    pub(crate) streaming: bool,
+    pub(crate) usage: Usage,
+    pub(crate) answer: Option<Answer>,
+    /// The last answer's calls that have no result yet, in the model's order.
+    pub(crate) calls: VecDeque<PendingCall>,
+}
+
+#[derive(Clone)]
+pub(crate) struct PendingCall {
+    pub(crate) call: ToolCall,
+    pub(crate) execution: Option<Execution>,
+}
+
+impl History {
+    /// Knows only where a log ends.
+    pub(crate) fn skipping(last_seq: u64) -> Self {
+        Self { last_seq, ..Self::default() }
+    }
+
+    pub(crate) fn apply(&mut self, entry: &Entry) {
+        self.last_seq = entry.seq;
+        let turn = &mut self.turn;
+        match &entry.event {
+            LogEvent::TurnStarted { .. } => {
+                self.open_turn = Some(Arc::clone(&entry.turn_id));
+                *turn = Progress { first_message: self.messages.len(), ..Progress::default() };
+            }
+            LogEvent::Input { messages } => messages.iter().for_each(|m| self.push(Arc::clone(m))),
+            LogEvent::TurnSuspended => turn.suspended = true,
+            LogEvent::TurnResumed => {
+                turn.takeovers += u32::from(!std::mem::take(&mut turn.suspended));
+            }
+            LogEvent::PromptDefined { hash, .. } | LogEvent::ToolsDefined { hash, .. } => {
+                self.bytes += 2 * hash.len();
+                self.defined.insert(hash.clone());
+            }
+            LogEvent::ModelRequest(_) => turn.streaming = true,
+            LogEvent::StepFailed { error, .. } => {
+                turn.streaming = false;
+                turn.failures += u32::from(error.is_some());
+            }
+            LogEvent::Answer(answer) => self.answer(answer),
+            LogEvent::CallStarted { call_id, execution, .. } => {
+                if let Some(pending) = turn.calls.iter_mut().find(|p| p.call.id == *call_id) {
+                    pending.execution.clone_from(execution);
+                }
+            }
+            LogEvent::CallResult { call_id, result } => {
+                turn.calls.pop_front_if(|pending| pending.call.id == *call_id);
+                self.push(Arc::new(Message::tool(call_id, json::encode(result))));
+            }
+            LogEvent::TurnEnded { error } => self.end_turn(error.as_ref()),
+            LogEvent::Chunks { .. } | LogEvent::Ignorable => {}
+        }
+    }
+
+    /// The messages, with each tool result cut to `limit` bytes.
+    pub(crate) fn messages(&self, limit: usize) -> Vec<Arc<Message>> {
+        let for_model = |message: &Arc<Message>| match &**message {
+            Message::Tool { call_id, content } if content.len() > limit => {
+                let marker = format!("\n[cut: the whole result has {} bytes]", content.len());
+                let kept = content.floor_char_boundary(limit.saturating_sub(marker.len()));
+                Arc::new(Message::tool(call_id, [&content[..kept], &marker].concat()))
+            }
+            _ => Arc::clone(message),
+        };
+        self.messages.iter().map(for_model).collect()
+    }
+
+    fn answer(&mut self, answer: &Answer) {
+        let (turn, message) = (&mut self.turn, &answer.message);
+        (turn.streaming, turn.failures) = (false, 0);
+        turn.steps += 1;
+        turn.usage += answer.usage;
+        turn.answer = Some(answer.clone());
+        let pending = |call: &ToolCall| PendingCall { call: call.clone(), execution: None };
+        turn.calls = message.calls.iter().map(pending).collect();
+        // Strict providers refuse an assistant message with neither text nor calls.
+        if !message.content.is_empty() || !message.calls.is_empty() {
+            self.push(Arc::new(Message::Assistant(message.clone())));
+        }
+    }
+
+    fn end_turn(&mut self, error: Option<&TurnError>) {
+        let turn = std::mem::take(&mut self.turn);
+        self.open_turn = None;
+        let refused = matches!(error, Some(TurnError::Model(error))
+            if matches!(error.kind(), ModelErrorKind::ContextOverflow | ModelErrorKind::BadRequest));
+        if refused && turn.steps == 0 {
+            // Kept, an input that the provider refuses would fail every later turn too.
+            self.messages.truncate(turn.first_message);
+        } else if !matches!(self.messages.last().map(AsRef::as_ref), Some(Message::Assistant(_))) {
+            // Strict providers refuse a user's message straight after another, or after a result.
+            self.push(Arc::new(Message::assistant("[This turn ended without an answer.]")));
+        }
+    }
+
+    fn push(&mut self, message: Arc<Message>) {
+        self.bytes += size_of::<Message>() + message.content().len();
+        if let Message::Assistant(assistant) = &*message {
+            self.bytes += assistant.reasoning.len();
+            self.bytes += assistant.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
+            self.call_ids.extend(assistant.calls.iter().map(|call| call.id.clone()));
+        }
+        self.messages.push(message);
+    }
+}

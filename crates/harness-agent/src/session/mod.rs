@@ -1,0 +1,25 @@
+//! A session's log: writing it, and what is projected from it.
+
+mod cache;
+mod event;
+mod feed;
+mod history;
+mod journal;
+mod log;
+mod reader;
+mod request;
+mod transcript;
+
+pub(crate) use self::{
+    cache::HistoryCache,
+    feed::{Feed, Feeds},
+    history::{History, PendingCall},
+    journal::{Interrupted, Journal},
+    log::Log,
+    reader::{POLL_INTERVAL, Reader},
+    request::Replay,
+};
+pub use self::{
+    event::{Event, EventId, EventKind},
+    transcript::{Said, TranscriptItem},
+};

@@ -1,0 +1,45 @@
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use super::{
+    event::{Event, EventId},
+    feed::Feed,
+    log::Log,
+};
+use crate::error::Error;
+
+/// How often to ask the store about what another process may have written.
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Follows a session at its own pace. It holds a cursor and at most a page of events, so a slow
+/// one costs the turn nothing.
+pub(crate) struct Reader {
+    log: Log,
+    feed: Arc<Feed>,
+    cursor: EventId,
+    ready: VecDeque<Event>,
+}
+
+impl Reader {
+    pub(crate) fn new(log: Log, feed: Arc<Feed>, after: EventId) -> Self {
+        Self { log, feed, cursor: after, ready: VecDeque::new() }
+    }
+
+    pub(crate) fn cursor(&self) -> EventId {
+        self.cursor
+    }
+
+    /// The next event, or `None` if there is none yet. It is safe to cancel.
+    pub(crate) async fn try_next(&mut self) -> Result<Option<Event>, Error> {
+        while self.ready.is_empty() {
+            if self.feed.read(&mut self.cursor, &mut self.ready) || !self.ready.is_empty() {
+                break;
+            }
+            let page = self.log.page(self.cursor.seq).await?.ok_or(Error::Deleted)?;
+            if page.is_empty() {
+                break;
+            }
+            page.iter().for_each(|entry| self.cursor.advance(entry, &mut self.ready));
+        }
+        Ok(self.ready.pop_front())
+    }
+}

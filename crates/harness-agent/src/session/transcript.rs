@@ -1,0 +1,88 @@
+//! The projection that shows a person what was said.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    json,
+    model::{AssistantMessage, Message},
+    record::{Entry, LogEvent, system_time},
+};
+
+/// One message of a session's transcript.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TranscriptItem {
+    /// Who said what.
+    #[serde(flatten)]
+    pub said: Said,
+    /// The turn that it belongs to.
+    pub turn_id: Arc<str>,
+    #[serde(rename = "at")]
+    timestamp: Timestamp,
+}
+
+/// The content of a [`TranscriptItem`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Said {
+    /// The user's message.
+    #[non_exhaustive]
+    User {
+        /// The text.
+        content: String,
+    },
+    /// One answer of the model, without the provider's opaque data.
+    Assistant(AssistantMessage),
+    /// The whole result of a call.
+    #[non_exhaustive]
+    Tool {
+        /// The call that this answers.
+        call_id: String,
+        /// An envelope; or text, if the caller ran the tool itself.
+        result: Value,
+    },
+}
+
+impl TranscriptItem {
+    /// When it was logged.
+    pub fn at(&self) -> std::time::SystemTime {
+        system_time(self.timestamp)
+    }
+
+    pub(crate) fn from_entry(entry: Entry) -> Vec<Self> {
+        let said = match entry.event {
+            LogEvent::Input { messages } => {
+                messages.into_iter().map(Arc::unwrap_or_clone).map(Said::from_message).collect()
+            }
+            LogEvent::Answer(answer) => {
+                vec![Said::from_message(Message::Assistant(answer.message))]
+            }
+            LogEvent::CallResult { call_id, result } => {
+                vec![Said::Tool { call_id, result: json::to_value(&result) }]
+            }
+            _ => Vec::new(),
+        };
+        let item = |said| Self { said, turn_id: Arc::clone(&entry.turn_id), timestamp: entry.at };
+        said.into_iter().map(item).collect()
+    }
+}
+
+impl Said {
+    fn from_message(message: Message) -> Self {
+        match message {
+            Message::User { content } => Self::User { content },
+            Message::Tool { call_id, content } => Self::Tool { call_id, result: content.into() },
+            Message::Assistant(mut message) => {
+                message.reasoning_details.clear();
+                message.calls.iter_mut().for_each(|call| call.extra = None);
+                Self::Assistant(message)
+            }
+        }
+    }
+}

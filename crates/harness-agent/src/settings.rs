@@ -1,0 +1,58 @@
+use std::time::Duration;
+
+use crate::model::RouteId;
+
+/// The agent's limits and timings. Start from the default and change fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The route of a turn that names none. Without one, such a turn needs there to be only one.
+    pub default_route: Option<RouteId>,
+    /// Model requests in one turn, not counting retries. 32 by default.
+    pub max_steps: u32,
+    /// How long a session stays with a host that has stopped renewing it. 10 s by default.
+    pub lease: Duration,
+    /// How long one dispatch of a hook may take. 30 s by default.
+    pub hook_timeout: Duration,
+    /// How long running turns get to finish at shutdown. 10 s by default.
+    pub shutdown_grace: Duration,
+    /// Turns that may wait behind a session's running one. 32 by default.
+    pub queued_turns: usize,
+    /// Turns that may run on this host at once. 4096 by default.
+    pub running_turns: usize,
+    /// The largest output of a capability, as JSON. 4 MiB by default.
+    pub tool_result_bytes: usize,
+    /// How much of one tool result the model sees. The log keeps it whole. 64 KiB by default.
+    pub model_tool_result_bytes: usize,
+    /// Memory for the histories of sessions between turns. 64 MiB by default.
+    pub history_cache_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            default_route: None,
+            max_steps: 32,
+            lease: Duration::from_secs(10),
+            hook_timeout: Duration::from_secs(30),
+            shutdown_grace: Duration::from_secs(10),
+            queued_turns: 32,
+            running_turns: 4096,
+            tool_result_bytes: 4 << 20,
+            model_tool_result_bytes: 64 << 10,
+            history_cache_bytes: 64 << 20,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let (shortest, longest) = (Duration::from_millis(100), Duration::from_secs(86_400));
+        let rules = [
+            (self.max_steps > 0, "`max_steps` must be at least 1"),
+            (self.running_turns > 0, "`running_turns` must be at least 1"),
+            ((shortest..=longest).contains(&self.lease), "the lease must be from 0.1 s to a day"),
+        ];
+        rules.into_iter().try_for_each(|(holds, fault)| holds.then_some(()).ok_or(fault))
+    }
+}

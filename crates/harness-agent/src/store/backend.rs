@@ -1,0 +1,228 @@
+//! What every store does. Each method is one transaction.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use harness_core::Actor;
+use jiff::Timestamp;
+
+/// Why the store could not be read or written. A write that fails changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The disk, or a quota, is full.
+    #[error("the database cannot grow because the disk is full; free some space and try again")]
+    Full,
+    /// The data is damaged, or is not what this version writes.
+    #[error("{0}")]
+    Unreadable(String),
+    /// A later version of Harness has migrated the database.
+    #[error(
+        "the database has format {found}, and this version of Harness reads up to {supported}; \
+         upgrade Harness"
+    )]
+    Newer {
+        /// The database's format.
+        found: i64,
+        /// The newest that this version reads.
+        supported: i64,
+    },
+    /// Any other failure. It may pass.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+}
+
+impl StoreError {
+    /// A stable name for the kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Full => "STORE_FULL",
+            Self::Unreadable(_) => "STORE_UNREADABLE",
+            Self::Newer { .. } => "STORE_NEWER",
+            Self::Unavailable(_) => "STORE_UNAVAILABLE",
+        }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(format!("the database has a damaged record: {error}"))
+    }
+}
+
+pub(crate) type Stored<T> = Result<T, StoreError>;
+
+/// The store's own number for a session. It is never used again, even after a delete.
+pub(crate) type SessionNo = i64;
+
+/// Whose a session or an invocation is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+pub(crate) struct Owner {
+    pub(crate) tenant: Option<String>,
+    pub(crate) actor: String,
+}
+
+impl Owner {
+    pub(crate) fn of(actor: &Actor) -> Self {
+        Self { tenant: actor.tenant().map(str::to_owned), actor: actor.id().to_owned() }
+    }
+}
+
+/// One running agent, and how long its leases last by the store's clock.
+#[derive(Clone, Debug)]
+pub(crate) struct Host {
+    pub(crate) id: Arc<str>,
+    pub(crate) lease: Duration,
+}
+
+/// The right to write a session's log. Each change of holder raises the number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SessionLease {
+    pub(crate) session: SessionNo,
+    pub(crate) number: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SessionRow {
+    pub(crate) no: SessionNo,
+    pub(crate) id: String,
+    pub(crate) created_at: Timestamp,
+    pub(crate) updated_at: Timestamp,
+    pub(crate) last_seq: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct NewTurn {
+    pub(crate) owner: Owner,
+    pub(crate) session_id: String,
+    pub(crate) invocation_id: String,
+    pub(crate) turn_id: String,
+    pub(crate) fingerprint: String,
+    pub(crate) request: String,
+    /// Only the submitting host may run it, and it is cancelled if that host goes.
+    pub(crate) attached: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TurnRow {
+    pub(crate) session: SessionNo,
+    pub(crate) session_id: String,
+    pub(crate) turn_id: String,
+    pub(crate) fingerprint: String,
+    /// All of the turn's events come after this one.
+    pub(crate) after_seq: u64,
+    pub(crate) outcome: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Submitted {
+    /// With the session's lease, unless another host holds it.
+    Accepted(TurnRow, Option<SessionLease>),
+    Known(TurnRow),
+    QueueFull,
+}
+
+/// The turn at the head of an inbox.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Work {
+    pub(crate) turn_id: String,
+    pub(crate) invocation_id: String,
+    pub(crate) request: String,
+    pub(crate) cancelled: bool,
+    pub(crate) last_seq: u64,
+}
+
+pub(crate) struct Append {
+    pub(crate) lease: SessionLease,
+    pub(crate) turn_id: Arc<str>,
+    pub(crate) after_seq: u64,
+    pub(crate) entries: Vec<String>,
+    /// Ends the turn in the same commit.
+    pub(crate) outcome: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Appended {
+    /// `cancelled` is whether someone has asked to cancel the turn.
+    Stored { cancelled: bool },
+    /// The lease is no longer the caller's, or the session is deleted. Nothing was written.
+    Fenced,
+}
+
+/// A keyed value. Its version starts at 1 and rises with each write.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Versioned {
+    pub(crate) version: i64,
+    pub(crate) value: String,
+}
+
+#[async_trait]
+pub(crate) trait Backend: Send + Sync {
+    /// Queues a turn, creating its session, unless its invocation is known or `max_queued` turns
+    /// wait behind the running one. Then tries to [`acquire`](Self::acquire).
+    async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted>;
+
+    async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>>;
+
+    /// Ends a queued turn with `outcome`, or flags one that is running. Gives the turn afterwards.
+    async fn cancel(
+        &self,
+        owner: &Owner,
+        invocation_id: &str,
+        outcome: String,
+    ) -> Stored<Option<TurnRow>>;
+
+    /// The session and id of each running turn that is flagged.
+    async fn cancelled_turns(&self) -> Stored<Vec<(SessionNo, String)>>;
+
+    /// Takes a lease that is free or lapsed, or extends the host's own. Taking a lapsed one flags
+    /// the turns that were attached to its holder.
+    async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>>;
+
+    /// Extends the host's leases on these sessions, and gives those that it still holds.
+    async fn renew(&self, host: &Host, sessions: Vec<SessionNo>) -> Stored<Vec<SessionNo>>;
+
+    /// Frees the lease, and flags the session's turns that are attached to its holder.
+    async fn release(&self, lease: SessionLease) -> Stored<()>;
+
+    /// Sessions that have unfinished turns and no live lease.
+    async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>>;
+
+    /// Marks the oldest unfinished turn as running and gives it. With `None` the lease is gone:
+    /// lost, freed because the inbox is empty, or passed to the host that the turn is attached to.
+    async fn next(&self, host: &Host, lease: SessionLease) -> Stored<Option<Work>>;
+
+    /// Appends, and extends the lease.
+    async fn append(&self, host: &Host, append: Append) -> Stored<Appended>;
+
+    /// The entries after `after_seq`, or `None` if the session is gone.
+    async fn read(
+        &self,
+        session: SessionNo,
+        after_seq: u64,
+        limit: usize,
+    ) -> Stored<Option<Vec<String>>>;
+
+    async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>>;
+
+    /// The owner's sessions with numbers below `before`, newest first.
+    async fn sessions(
+        &self,
+        owner: &Owner,
+        before: SessionNo,
+        limit: usize,
+    ) -> Stored<Vec<SessionRow>>;
+
+    /// Copies a log up to `through_seq` into a new session of the same owner. False if it is gone.
+    async fn fork(&self, session: SessionNo, through_seq: u64, new_id: String) -> Stored<bool>;
+
+    /// Removes a session with its log and its turns.
+    async fn delete(&self, session: SessionNo) -> Stored<()>;
+
+    async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>>;
+
+    /// Writes if the key is at version `expected`, where 0 means absent.
+    async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool>;
+
+    async fn close(&self);
+}

@@ -1,0 +1,291 @@
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::backend::*;
+
+#[derive(Default)]
+pub(super) struct Memory(Mutex<Tables>);
+
+#[derive(Default)]
+struct Tables {
+    sessions: BTreeMap<SessionNo, Session>,
+    session_numbers: HashMap<(Owner, String), SessionNo>,
+    turns: HashMap<(Owner, String), TurnRow>,
+    values: HashMap<(String, String), Versioned>,
+    last_session: SessionNo,
+}
+
+struct Session {
+    owner: Owner,
+    row: SessionRow,
+    log: Vec<String>,
+    inbox: VecDeque<Queued>,
+    lease_number: i64,
+    /// On Tokio's clock, so that a test which pauses it can make a lease lapse.
+    holder: Option<(String, Instant)>,
+}
+
+struct Queued {
+    turn: NewTurn,
+    origin: Option<String>,
+    running: bool,
+    cancelled: bool,
+}
+
+impl Session {
+    fn acquire(&mut self, host: &Host) -> Option<SessionLease> {
+        if !self.is_held_by(host) {
+            if self.is_leased() {
+                return None;
+            }
+            self.release();
+            self.lease_number += 1;
+        }
+        self.extend(host);
+        Some(SessionLease { session: self.row.no, number: self.lease_number })
+    }
+
+    fn extend(&mut self, host: &Host) {
+        self.holder = Some((host.id.to_string(), Instant::now() + host.lease));
+    }
+
+    fn release(&mut self) {
+        let Some((holder, _)) = self.holder.take() else { return };
+        for queued in &mut self.inbox {
+            queued.cancelled |= queued.origin.as_ref() == Some(&holder);
+        }
+    }
+
+    fn is_held_by(&self, host: &Host) -> bool {
+        self.holder.as_ref().is_some_and(|(holder, _)| **holder == *host.id)
+    }
+
+    fn is_leased(&self) -> bool {
+        self.holder.as_ref().is_some_and(|(_, until)| *until > Instant::now())
+    }
+}
+
+impl Tables {
+    fn leased(&mut self, lease: SessionLease) -> Option<&mut Session> {
+        let session = self.sessions.get_mut(&lease.session)?;
+        (session.lease_number == lease.number && session.holder.is_some()).then_some(session)
+    }
+
+    fn open(&mut self, owner: &Owner, id: &str) -> &mut Session {
+        let no = *self.session_numbers.entry((owner.clone(), id.to_owned())).or_insert_with(|| {
+            self.last_session += 1;
+            self.last_session
+        });
+        let now = Timestamp::now();
+        self.sessions.entry(no).or_insert_with(|| Session {
+            owner: owner.clone(),
+            row: SessionRow {
+                no,
+                id: id.to_owned(),
+                created_at: now,
+                updated_at: now,
+                last_seq: 0,
+            },
+            log: Vec::new(),
+            inbox: VecDeque::new(),
+            lease_number: 0,
+            holder: None,
+        })
+    }
+
+    fn end_turn(&mut self, session: SessionNo, turn_id: &str, outcome: String) -> Option<()> {
+        let inbox = &mut self.sessions.get_mut(&session)?.inbox;
+        let turn = inbox.remove(inbox.iter().position(|q| q.turn.turn_id == turn_id)?)?.turn;
+        self.turns.get_mut(&(turn.owner, turn.invocation_id))?.outcome = Some(outcome);
+        Some(())
+    }
+}
+
+#[async_trait]
+impl Backend for Memory {
+    async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted> {
+        let mut tables = self.0.lock();
+        let key = (turn.owner.clone(), turn.invocation_id.clone());
+        if let Some(known) = tables.turns.get(&key) {
+            return Ok(Submitted::Known(known.clone()));
+        }
+        let session = tables.open(&turn.owner, &turn.session_id);
+        if session.inbox.len() > max_queued {
+            return Ok(Submitted::QueueFull);
+        }
+        let row = TurnRow {
+            session: session.row.no,
+            session_id: turn.session_id.clone(),
+            turn_id: turn.turn_id.clone(),
+            fingerprint: turn.fingerprint.clone(),
+            after_seq: session.row.last_seq,
+            outcome: None,
+        };
+        let lease = session.acquire(host);
+        let origin = turn.attached.then(|| host.id.to_string());
+        session.inbox.push_back(Queued { turn, origin, running: false, cancelled: false });
+        tables.turns.insert(key, row.clone());
+        Ok(Submitted::Accepted(row, lease))
+    }
+
+    async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>> {
+        Ok(self.0.lock().turns.get(&(owner.clone(), invocation_id.to_owned())).cloned())
+    }
+
+    async fn cancel(
+        &self,
+        owner: &Owner,
+        invocation_id: &str,
+        outcome: String,
+    ) -> Stored<Option<TurnRow>> {
+        let mut tables = self.0.lock();
+        let key = (owner.clone(), invocation_id.to_owned());
+        let Some(row) = tables.turns.get(&key).cloned() else { return Ok(None) };
+        let mut inbox =
+            tables.sessions.get_mut(&row.session).into_iter().flat_map(|s| &mut s.inbox);
+        match inbox.find(|queued| queued.turn.turn_id == row.turn_id) {
+            Some(queued) if queued.running => queued.cancelled = true,
+            _ => drop(tables.end_turn(row.session, &row.turn_id, outcome)),
+        }
+        Ok(tables.turns.get(&key).cloned())
+    }
+
+    async fn cancelled_turns(&self) -> Stored<Vec<(SessionNo, String)>> {
+        let tables = self.0.lock();
+        let heads = tables.sessions.iter().filter_map(|(no, s)| Some((*no, s.inbox.front()?)));
+        let flagged = heads.filter(|(_, head)| head.running && head.cancelled);
+        Ok(flagged.map(|(no, head)| (no, head.turn.turn_id.clone())).collect())
+    }
+
+    async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>> {
+        Ok(self.0.lock().sessions.get_mut(&session).and_then(|session| session.acquire(host)))
+    }
+
+    async fn renew(&self, host: &Host, mut sessions: Vec<SessionNo>) -> Stored<Vec<SessionNo>> {
+        let mut tables = self.0.lock();
+        sessions.retain(|no| {
+            let held = tables.sessions.get_mut(no).filter(|session| session.is_held_by(host));
+            held.map(|session| session.extend(host)).is_some()
+        });
+        Ok(sessions)
+    }
+
+    async fn release(&self, lease: SessionLease) -> Stored<()> {
+        if let Some(session) = self.0.lock().leased(lease) {
+            session.release();
+        }
+        Ok(())
+    }
+
+    async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>> {
+        let tables = self.0.lock();
+        let orphans = tables.sessions.values().filter(|s| !s.inbox.is_empty() && !s.is_leased());
+        Ok(orphans.map(|session| session.row.no).take(limit).collect())
+    }
+
+    async fn next(&self, host: &Host, lease: SessionLease) -> Stored<Option<Work>> {
+        let mut tables = self.0.lock();
+        let Some(session) = tables.leased(lease) else { return Ok(None) };
+        let Some(head) = session.inbox.front_mut() else {
+            session.holder = None;
+            return Ok(None);
+        };
+        if let Some(origin) = head.origin.clone().filter(|o| **o != *host.id && !head.cancelled) {
+            session.holder = Some((origin, Instant::now() + host.lease));
+            session.lease_number += 1;
+            return Ok(None);
+        }
+        head.running = true;
+        Ok(Some(Work {
+            turn_id: head.turn.turn_id.clone(),
+            invocation_id: head.turn.invocation_id.clone(),
+            request: head.turn.request.clone(),
+            cancelled: head.cancelled,
+            last_seq: session.row.last_seq,
+        }))
+    }
+
+    async fn append(&self, host: &Host, append: Append) -> Stored<Appended> {
+        let mut tables = self.0.lock();
+        let session = tables.leased(append.lease).filter(|s| s.row.last_seq == append.after_seq);
+        let Some(session) = session else { return Ok(Appended::Fenced) };
+        session.extend(host);
+        session.log.extend(append.entries);
+        session.row.last_seq = session.log.len() as u64;
+        session.row.updated_at = Timestamp::now();
+        let mut inbox = session.inbox.iter();
+        let cancelled = inbox.any(|q| q.cancelled && *q.turn.turn_id == *append.turn_id);
+        if let Some(outcome) = append.outcome {
+            tables.end_turn(append.lease.session, &append.turn_id, outcome);
+        }
+        Ok(Appended::Stored { cancelled })
+    }
+
+    async fn read(
+        &self,
+        session: SessionNo,
+        after_seq: u64,
+        limit: usize,
+    ) -> Stored<Option<Vec<String>>> {
+        let tables = self.0.lock();
+        let page =
+            |s: &Session| s.log.iter().skip(after_seq as usize).take(limit).cloned().collect();
+        Ok(tables.sessions.get(&session).map(page))
+    }
+
+    async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>> {
+        let tables = self.0.lock();
+        let no = tables.session_numbers.get(&(owner.clone(), id.to_owned()));
+        Ok(no.map(|no| tables.sessions[no].row.clone()))
+    }
+
+    async fn sessions(
+        &self,
+        owner: &Owner,
+        before: SessionNo,
+        limit: usize,
+    ) -> Stored<Vec<SessionRow>> {
+        let tables = self.0.lock();
+        let owned = tables.sessions.range(..before).rev().filter(|(_, s)| s.owner == *owner);
+        Ok(owned.map(|(_, session)| session.row.clone()).take(limit).collect())
+    }
+
+    async fn fork(&self, session: SessionNo, through_seq: u64, new_id: String) -> Stored<bool> {
+        let mut tables = self.0.lock();
+        let Some(source) = tables.sessions.get(&session) else { return Ok(false) };
+        let log = source.log.iter().take(through_seq as usize).cloned().collect();
+        let owner = source.owner.clone();
+        let fork = tables.open(&owner, &new_id);
+        (fork.log, fork.row.last_seq) = (log, through_seq);
+        Ok(true)
+    }
+
+    async fn delete(&self, session: SessionNo) -> Stored<()> {
+        let mut tables = self.0.lock();
+        if let Some(deleted) = tables.sessions.remove(&session) {
+            tables.session_numbers.remove(&(deleted.owner, deleted.row.id));
+            tables.turns.retain(|_, turn| turn.session != session);
+        }
+        Ok(())
+    }
+
+    async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>> {
+        Ok(self.0.lock().values.get(&(namespace.to_owned(), key.to_owned())).cloned())
+    }
+
+    async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool> {
+        let values = &mut self.0.lock().values;
+        let key = (namespace.to_owned(), key.to_owned());
+        let matches = values.get(&key).map_or(0, |current| current.version) == expected;
+        if matches {
+            values.insert(key, Versioned { version: expected + 1, value });
+        }
+        Ok(matches)
+    }
+
+    async fn close(&self) {}
+}

@@ -1,0 +1,55 @@
+-- Times are milliseconds since 1970. A tenant, an actor, a namespace and a key are JSON text, so
+-- that no tenant differs from every tenant and any character can be stored.
+
+CREATE TABLE harness_sessions (
+    no           INTEGER PRIMARY KEY AUTOINCREMENT,
+    tenant       TEXT NOT NULL,
+    actor        TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    created_at   INTEGER NOT NULL,
+    updated_at   INTEGER NOT NULL,
+    last_seq     INTEGER NOT NULL DEFAULT 0,
+    lease_number INTEGER NOT NULL DEFAULT 0,
+    lease_holder TEXT,
+    lease_until  INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (tenant, actor, id)
+) STRICT;
+CREATE INDEX harness_sessions_by_owner ON harness_sessions (tenant, actor, no);
+
+CREATE TABLE harness_events (
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, seq)
+) STRICT;
+
+-- A turn is in its session's inbox until it has an outcome.
+CREATE TABLE harness_turns (
+    position      INTEGER PRIMARY KEY AUTOINCREMENT,
+    session       INTEGER NOT NULL,
+    tenant        TEXT NOT NULL,
+    actor         TEXT NOT NULL,
+    invocation_id TEXT NOT NULL,
+    turn_id       TEXT NOT NULL,
+    fingerprint   TEXT NOT NULL,
+    after_seq     INTEGER NOT NULL,
+    origin        TEXT,
+    running       INTEGER NOT NULL DEFAULT 0,
+    cancelled     INTEGER NOT NULL DEFAULT 0,
+    request       TEXT,
+    outcome       TEXT,
+    UNIQUE (tenant, actor, invocation_id)
+) STRICT;
+CREATE UNIQUE INDEX harness_turns_by_session ON harness_turns (session, turn_id);
+CREATE INDEX harness_turns_inbox ON harness_turns (session, position) WHERE outcome IS NULL;
+CREATE INDEX harness_turns_flagged ON harness_turns (session)
+    WHERE cancelled = 1 AND outcome IS NULL;
+
+CREATE TABLE harness_values (
+    namespace  TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    version    INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    value      TEXT NOT NULL,
+    PRIMARY KEY (namespace, key)
+) STRICT;

@@ -1,0 +1,246 @@
+//! The transactions on a session's inbox, lease and log.
+
+use super::database::{Connection, Row, Statement, sql};
+use crate::{json, store::backend::*};
+
+/// Rows in one `INSERT`, which bounds both its parameters and the number of distinct statements.
+const ROWS_PER_INSERT: usize = 32;
+
+pub(super) fn tenant(owner: &Owner) -> String {
+    json::encode(&owner.tenant)
+}
+
+pub(super) fn actor(owner: &Owner) -> String {
+    json::encode(&owner.actor)
+}
+
+fn lease_millis(host: &Host) -> u64 {
+    host.lease.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+pub(super) fn find_turn(owner: &Owner, invocation_id: &str) -> Statement {
+    sql!(
+        "SELECT t.session, s.id, t.turn_id, t.fingerprint, t.after_seq, t.outcome \
+         FROM harness_turns t JOIN harness_sessions s ON s.no = t.session \
+         WHERE t.tenant = $1 AND t.actor = $2 AND t.invocation_id = $3",
+        tenant(owner),
+        actor(owner),
+        invocation_id,
+    )
+}
+
+pub(super) fn turn_row(mut row: Row) -> Stored<TurnRow> {
+    Ok(TurnRow {
+        session: row.integer()?,
+        session_id: row.text()?,
+        turn_id: row.text()?,
+        fingerprint: row.text()?,
+        after_seq: row.unsigned()?,
+        outcome: row.optional_text()?,
+    })
+}
+
+pub(super) async fn submit(
+    db: &mut dyn Connection,
+    host: Host,
+    turn: NewTurn,
+    max_queued: usize,
+) -> Stored<Submitted> {
+    let NewTurn { owner, session_id, invocation_id, turn_id, fingerprint, request, attached } =
+        turn;
+    if let Some(known) = db.first(find_turn(&owner, &invocation_id)).await? {
+        return turn_row(known).map(Submitted::Known);
+    }
+    let open = sql!(
+        "INSERT INTO harness_sessions (tenant, actor, id, created_at, updated_at) \
+         VALUES ($1, $2, $3, NOW, NOW) \
+         ON CONFLICT (tenant, actor, id) DO UPDATE SET updated_at = NOW \
+         RETURNING no, last_seq, (SELECT COUNT(*) FROM harness_turns \
+            WHERE session = harness_sessions.no AND outcome IS NULL)",
+        tenant(&owner),
+        actor(&owner),
+        &session_id,
+    );
+    let mut row = db.one(open).await?;
+    let (session, after_seq, unfinished) = (row.integer()?, row.unsigned()?, row.unsigned()?);
+    if unfinished > max_queued as u64 {
+        return Ok(Submitted::QueueFull);
+    }
+    db.all(sql!(
+        "INSERT INTO harness_turns (session, tenant, actor, invocation_id, turn_id, fingerprint, \
+         after_seq, origin, request) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        session,
+        tenant(&owner),
+        actor(&owner),
+        invocation_id,
+        &turn_id,
+        &fingerprint,
+        after_seq,
+        attached.then(|| host.id.to_string()),
+        request,
+    ))
+    .await?;
+    let row = TurnRow { session, session_id, turn_id, fingerprint, after_seq, outcome: None };
+    Ok(Submitted::Accepted(row, acquire(db, host, session).await?))
+}
+
+pub(super) async fn cancel(
+    db: &mut dyn Connection,
+    owner: Owner,
+    invocation_id: String,
+    outcome: String,
+) -> Stored<Option<TurnRow>> {
+    db.all(sql!(
+        "UPDATE harness_turns SET cancelled = 1, \
+            outcome = CASE WHEN running = 0 THEN $4 END, \
+            request = CASE WHEN running = 1 THEN request END \
+         WHERE tenant = $1 AND actor = $2 AND invocation_id = $3 AND outcome IS NULL",
+        tenant(&owner),
+        actor(&owner),
+        &invocation_id,
+        outcome,
+    ))
+    .await?;
+    db.first(find_turn(&owner, &invocation_id)).await?.map(turn_row).transpose()
+}
+
+pub(super) async fn acquire(
+    db: &mut dyn Connection,
+    host: Host,
+    session: SessionNo,
+) -> Stored<Option<SessionLease>> {
+    let available = sql!(
+        "SELECT lease_number, lease_holder FROM harness_sessions \
+         WHERE no = $1 AND (lease_holder = $2 OR lease_until <= NOW)",
+        session,
+        &host.id,
+    );
+    let Some(mut row) = db.first(available).await? else { return Ok(None) };
+    let (mut number, holder) = (row.integer()?, row.optional_text()?);
+    if holder.as_deref() != Some(&host.id) {
+        if holder.is_some() {
+            release(db, SessionLease { session, number }).await?;
+        }
+        number += 1;
+    }
+    let lease = SessionLease { session, number };
+    db.all(grant(lease, &host.id, lease_millis(&host))).await?;
+    Ok(Some(lease))
+}
+
+fn grant(lease: SessionLease, holder: &str, millis: u64) -> Statement {
+    sql!(
+        "UPDATE harness_sessions SET lease_number = $2, lease_holder = $3, lease_until = NOW + $4 \
+         WHERE no = $1",
+        lease.session,
+        lease.number,
+        holder,
+        millis,
+    )
+}
+
+fn free(lease: SessionLease) -> Statement {
+    sql!(
+        "UPDATE harness_sessions SET lease_holder = NULL, lease_until = 0 \
+         WHERE no = $1 AND lease_number = $2",
+        lease.session,
+        lease.number,
+    )
+}
+
+pub(super) async fn renew(
+    db: &mut dyn Connection,
+    host: Host,
+    sessions: Vec<SessionNo>,
+) -> Stored<Vec<SessionNo>> {
+    let renew = sql!(
+        "UPDATE harness_sessions SET lease_until = NOW + $2 \
+         WHERE lease_holder = $1 AND no IN (SELECT value FROM json_each($3)) RETURNING no",
+        &host.id,
+        lease_millis(&host),
+        json::encode(&sessions),
+    );
+    db.all(renew).await?.iter_mut().map(Row::integer).collect()
+}
+
+pub(super) async fn release(db: &mut dyn Connection, lease: SessionLease) -> Stored<()> {
+    db.all(sql!(
+        "UPDATE harness_turns SET cancelled = 1 WHERE session = $1 AND outcome IS NULL AND origin = \
+         (SELECT lease_holder FROM harness_sessions WHERE no = $1 AND lease_number = $2)",
+        lease.session,
+        lease.number,
+    ))
+    .await?;
+    db.all(free(lease)).await.map(drop)
+}
+
+pub(super) async fn next(
+    db: &mut dyn Connection,
+    host: Host,
+    lease: SessionLease,
+) -> Stored<Option<Work>> {
+    let head = sql!(
+        "SELECT t.turn_id, t.invocation_id, t.request, t.cancelled, s.last_seq, t.origin \
+         FROM harness_sessions s JOIN harness_turns t ON t.session = s.no AND t.outcome IS NULL \
+         WHERE s.no = $1 AND s.lease_number = $2 AND s.lease_holder IS NOT NULL \
+         ORDER BY t.position LIMIT 1",
+        lease.session,
+        lease.number,
+    );
+    let Some(mut row) = db.first(head).await? else {
+        return db.all(free(lease)).await.map(|_| None);
+    };
+    let work = Work {
+        turn_id: row.text()?,
+        invocation_id: row.text()?,
+        request: row.text()?,
+        cancelled: row.flag()?,
+        last_seq: row.unsigned()?,
+    };
+    if let Some(origin) = row.optional_text()?.filter(|o| **o != *host.id && !work.cancelled) {
+        let passed = SessionLease { number: lease.number + 1, ..lease };
+        return db.all(grant(passed, &origin, lease_millis(&host))).await.map(|_| None);
+    }
+    let run = "UPDATE harness_turns SET running = 1 WHERE session = $1 AND turn_id = $2";
+    db.all(sql!(run, lease.session, &work.turn_id)).await?;
+    Ok(Some(work))
+}
+
+pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> Stored<Appended> {
+    let Append { lease, turn_id, after_seq, entries, outcome } = new;
+    let advance = sql!(
+        "UPDATE harness_sessions SET last_seq = $4, updated_at = NOW, lease_until = NOW + $5 \
+         WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL AND last_seq = $3 \
+         RETURNING (SELECT COUNT(*) FROM harness_turns \
+            WHERE session = $1 AND turn_id = $6 AND cancelled = 1)",
+        lease.session,
+        lease.number,
+        after_seq,
+        after_seq + entries.len() as u64,
+        lease_millis(&host),
+        &turn_id,
+    );
+    let Some(mut row) = db.first(advance).await? else { return Ok(Appended::Fenced) };
+
+    let mut entries = (after_seq + 1..).zip(entries).peekable();
+    while entries.peek().is_some() {
+        let (mut rows, mut values) = (Vec::new(), vec![lease.session.into()]);
+        for (seq, body) in entries.by_ref().take(ROWS_PER_INSERT) {
+            values.extend([seq.into(), body.into()]);
+            rows.push(format!("($1, ${}, ${})", values.len() - 1, values.len()));
+        }
+        let text = format!("INSERT INTO harness_events VALUES {}", rows.join(", ")).into();
+        db.all(Statement { text, values }).await?;
+    }
+    if let Some(outcome) = outcome {
+        db.all(sql!(
+            "UPDATE harness_turns SET outcome = $3, request = NULL \
+             WHERE session = $1 AND turn_id = $2",
+            lease.session,
+            &turn_id,
+            outcome,
+        ))
+        .await?;
+    }
+    Ok(Appended::Stored { cancelled: row.flag()? })
+}

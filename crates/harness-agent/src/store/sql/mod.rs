@@ -1,0 +1,214 @@
+//! The store in SQL, apart from what is particular to one database.
+
+mod database;
+mod inbox;
+mod sqlite;
+
+use async_trait::async_trait;
+
+pub(super) use self::sqlite::Sqlite;
+use self::{
+    database::{Connection, Database, Row, Statement, sql},
+    inbox::{actor, tenant},
+};
+use super::backend::*;
+use crate::json;
+
+pub(super) struct Sql<D>(pub(super) D);
+
+impl<D: Database> Sql<D> {
+    async fn rows<T>(&self, query: Statement, decode: fn(Row) -> Stored<T>) -> Stored<Vec<T>> {
+        self.0.read(query).await?.into_iter().map(decode).collect()
+    }
+
+    async fn row<T>(&self, query: Statement, decode: fn(Row) -> Stored<T>) -> Stored<Option<T>> {
+        Ok(self.rows(query, decode).await?.pop())
+    }
+
+    /// Whether a write with a `RETURNING` clause touched a row.
+    async fn changes(&self, write: Statement) -> Stored<bool> {
+        Ok(self.0.write(|db| db.first(write)).await?.is_some())
+    }
+}
+
+#[async_trait]
+impl<D: Database> Backend for Sql<D> {
+    async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted> {
+        let host = host.clone();
+        self.0.write(move |db| Box::pin(inbox::submit(db, host, turn, max_queued))).await
+    }
+
+    async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>> {
+        self.row(inbox::find_turn(owner, invocation_id), inbox::turn_row).await
+    }
+
+    async fn cancel(
+        &self,
+        owner: &Owner,
+        invocation_id: &str,
+        outcome: String,
+    ) -> Stored<Option<TurnRow>> {
+        let (owner, id) = (owner.clone(), invocation_id.to_owned());
+        self.0.write(|db| Box::pin(inbox::cancel(db, owner, id, outcome))).await
+    }
+
+    async fn cancelled_turns(&self) -> Stored<Vec<(SessionNo, String)>> {
+        let flagged = sql!(
+            "SELECT session, turn_id FROM harness_turns \
+             WHERE cancelled = 1 AND outcome IS NULL AND running = 1"
+        );
+        self.rows(flagged, |mut row| Ok((row.integer()?, row.text()?))).await
+    }
+
+    async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>> {
+        let host = host.clone();
+        self.0.write(move |db| Box::pin(inbox::acquire(db, host, session))).await
+    }
+
+    async fn renew(&self, host: &Host, sessions: Vec<SessionNo>) -> Stored<Vec<SessionNo>> {
+        let host = host.clone();
+        self.0.write(|db| Box::pin(inbox::renew(db, host, sessions))).await
+    }
+
+    async fn release(&self, lease: SessionLease) -> Stored<()> {
+        self.0.write(move |db| Box::pin(inbox::release(db, lease))).await
+    }
+
+    async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>> {
+        let orphans = sql!(
+            "SELECT no FROM harness_sessions WHERE lease_until <= NOW \
+             AND no IN (SELECT session FROM harness_turns WHERE outcome IS NULL) LIMIT $1",
+            limit,
+        );
+        self.rows(orphans, |mut row| row.integer()).await
+    }
+
+    async fn next(&self, host: &Host, lease: SessionLease) -> Stored<Option<Work>> {
+        let host = host.clone();
+        self.0.write(move |db| Box::pin(inbox::next(db, host, lease))).await
+    }
+
+    async fn append(&self, host: &Host, append: Append) -> Stored<Appended> {
+        let host = host.clone();
+        self.0.write(|db| Box::pin(inbox::append(db, host, append))).await
+    }
+
+    async fn read(
+        &self,
+        session: SessionNo,
+        after_seq: u64,
+        limit: usize,
+    ) -> Stored<Option<Vec<String>>> {
+        let page = sql!(
+            "SELECT e.body FROM harness_sessions s \
+             LEFT JOIN harness_events e ON e.session = s.no AND e.seq > $2 AND e.seq <= $2 + $3 \
+             WHERE s.no = $1 ORDER BY e.seq",
+            session,
+            after_seq,
+            limit,
+        );
+        let bodies = self.rows(page, |mut row| row.optional_text()).await?;
+        Ok((!bodies.is_empty()).then(|| bodies.into_iter().flatten().collect()))
+    }
+
+    async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>> {
+        let find = sql!(
+            "SELECT no, id, created_at, updated_at, last_seq FROM harness_sessions \
+             WHERE tenant = $1 AND actor = $2 AND id = $3",
+            tenant(owner),
+            actor(owner),
+            id,
+        );
+        self.row(find, session_row).await
+    }
+
+    async fn sessions(
+        &self,
+        owner: &Owner,
+        before: SessionNo,
+        limit: usize,
+    ) -> Stored<Vec<SessionRow>> {
+        let page = sql!(
+            "SELECT no, id, created_at, updated_at, last_seq FROM harness_sessions \
+             WHERE tenant = $1 AND actor = $2 AND no < $3 ORDER BY no DESC LIMIT $4",
+            tenant(owner),
+            actor(owner),
+            before,
+            limit,
+        );
+        self.rows(page, session_row).await
+    }
+
+    async fn fork(&self, session: SessionNo, through_seq: u64, new_id: String) -> Stored<bool> {
+        self.0.write(move |db| Box::pin(fork(db, session, through_seq, new_id))).await
+    }
+
+    async fn delete(&self, session: SessionNo) -> Stored<()> {
+        self.0.write(move |db| Box::pin(delete(db, session))).await
+    }
+
+    async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>> {
+        let find = sql!(
+            "SELECT version, value FROM harness_values WHERE namespace = $1 AND key = $2",
+            json::encode(&namespace),
+            json::encode(&key),
+        );
+        self.row(find, |mut row| Ok(Versioned { version: row.integer()?, value: row.text()? }))
+            .await
+    }
+
+    async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool> {
+        let write = match expected {
+            0 => {
+                "INSERT INTO harness_values VALUES ($1, $2, $3 + 1, NOW, $4) \
+                 ON CONFLICT DO NOTHING RETURNING version"
+            }
+            _ => {
+                "UPDATE harness_values SET version = $3 + 1, updated_at = NOW, value = $4 \
+                 WHERE namespace = $1 AND key = $2 AND version = $3 RETURNING version"
+            }
+        };
+        self.changes(sql!(write, json::encode(&namespace), json::encode(&key), expected, value))
+            .await
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+}
+
+fn session_row(mut row: Row) -> Stored<SessionRow> {
+    Ok(SessionRow {
+        no: row.integer()?,
+        id: row.text()?,
+        created_at: row.time()?,
+        updated_at: row.time()?,
+        last_seq: row.unsigned()?,
+    })
+}
+
+async fn fork(db: &mut dyn Connection, from: SessionNo, through: u64, id: String) -> Stored<bool> {
+    let create = sql!(
+        "INSERT INTO harness_sessions (tenant, actor, id, created_at, updated_at, last_seq) \
+         SELECT tenant, actor, $2, NOW, NOW, $3 FROM harness_sessions WHERE no = $1 RETURNING no",
+        from,
+        id,
+        through,
+    );
+    let Some(mut created) = db.first(create).await? else { return Ok(false) };
+    db.all(sql!(
+        "INSERT INTO harness_events \
+         SELECT $2, seq, body FROM harness_events WHERE session = $1 AND seq <= $3",
+        from,
+        created.integer()?,
+        through,
+    ))
+    .await?;
+    Ok(true)
+}
+
+async fn delete(db: &mut dyn Connection, session: SessionNo) -> Stored<()> {
+    db.all(sql!("DELETE FROM harness_sessions WHERE no = $1", session)).await?;
+    db.all(sql!("DELETE FROM harness_events WHERE session = $1", session)).await?;
+    db.all(sql!("DELETE FROM harness_turns WHERE session = $1", session)).await.map(drop)
+}

@@ -1,0 +1,227 @@
+//! What one host's turns share, and how they are accepted and cancelled.
+
+use std::{collections::HashMap, sync::Arc};
+
+use harness_core::{Actor, Context};
+use parking_lot::Mutex;
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore, futures::Notified},
+    task::JoinHandle,
+    time::timeout,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    request::{Queued, TurnRequest},
+    worker::Worker,
+};
+use crate::{
+    capability::Pipeline,
+    error::{Error, check_id, new_id},
+    json,
+    model::{ROUTES, RouteId},
+    record::{Outcome, TurnError},
+    session::{Feeds, HistoryCache, Log, POLL_INTERVAL},
+    settings::Settings,
+    store::{Host, NewTurn, Owner, SessionLease, SessionNo, Store, Submitted, TurnRow},
+};
+
+pub(crate) struct Engine {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) store: Store,
+    pub(crate) settings: Settings,
+    pub(crate) feeds: Feeds,
+    pub(super) host: Host,
+    pub(super) histories: Mutex<HistoryCache>,
+    pub(super) workers: Mutex<HashMap<SessionNo, Arc<Worker>>>,
+    /// One permit for each worker.
+    pub(super) capacity: Arc<Semaphore>,
+    tokio: Handle,
+    /// Workers and direct calls: what shutdown gives a grace period.
+    pub(crate) work: TaskTracker,
+    /// The three stages of shutdown: no new work; running work is stopped; all has stopped.
+    pub(crate) closing: CancellationToken,
+    pub(crate) halt: CancellationToken,
+    pub(crate) closed: CancellationToken,
+}
+
+/// A turn that is in the inbox, or was once.
+pub(super) struct Accepted {
+    pub(super) owner: Owner,
+    pub(super) invocation_id: String,
+    pub(super) row: TurnRow,
+}
+
+impl Engine {
+    pub(crate) fn new(ctx: Context, store: Store, settings: Settings) -> Self {
+        Self {
+            pipeline: Pipeline { ctx, max_output_bytes: settings.tool_result_bytes },
+            store,
+            feeds: Feeds::default(),
+            host: Host { id: new_id().into(), lease: settings.lease },
+            histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
+            workers: Mutex::default(),
+            capacity: Arc::new(Semaphore::new(settings.running_turns.min(Semaphore::MAX_PERMITS))),
+            tokio: Handle::current(),
+            work: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            halt: CancellationToken::new(),
+            closed: CancellationToken::new(),
+            settings,
+        }
+    }
+
+    pub(crate) fn log(&self, session: SessionNo) -> Log {
+        Log { store: self.store.clone(), session }
+    }
+
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.work.spawn_on(work, &self.tokio)
+    }
+
+    /// Waits for news from this host, for shutdown, or until it is time to ask the store.
+    pub(crate) async fn await_news(&self, news: Notified<'_>) {
+        self.closed.run_until_cancelled(timeout(POLL_INTERVAL, news)).await;
+    }
+
+    /// Puts a turn in its inbox, and gives what starts it if this host got the lease.
+    pub(super) async fn submit(
+        self: &Arc<Self>,
+        request: TurnRequest,
+    ) -> Result<(Accepted, impl FnOnce() + use<>), Error> {
+        request.check()?;
+        let (owner, fingerprint) = (Owner::of(&request.actor), request.fingerprint());
+        let TurnRequest { actor, session_id, invocation_id, route, input } = request;
+        let invocation_id = invocation_id.unwrap_or_else(new_id);
+
+        let room = self.resolve_route(route).and_then(|route| Ok((route, self.reserve()?)));
+        let (submitted, permit) = match room {
+            Ok((route, permit)) => {
+                let session_id = session_id.unwrap_or_else(new_id);
+                let turn = NewTurn {
+                    owner: owner.clone(),
+                    session_id: session_id.clone(),
+                    invocation_id: invocation_id.clone(),
+                    turn_id: new_id(),
+                    fingerprint: fingerprint.clone(),
+                    attached: input.attached,
+                    request: json::encode(&Queued { actor, session_id, route, input }),
+                };
+                let max_queued = self.settings.queued_turns;
+                (self.store.backend.submit(&self.host, turn, max_queued).await?, Some(permit))
+            }
+            // What would refuse a new turn is no reason to withhold a known one.
+            Err(refusal) => {
+                let known = self.store.backend.turn(&owner, &invocation_id).await?;
+                (Submitted::Known(known.ok_or(refusal)?), None)
+            }
+        };
+
+        let (row, lease) = match submitted {
+            Submitted::Accepted(row, lease) => (row, lease),
+            Submitted::Known(row) if row.fingerprint == fingerprint => (row, None),
+            Submitted::Known(_) => return Err(Error::Conflict { id: invocation_id }),
+            Submitted::QueueFull => {
+                return Err(Error::QueueFull { limit: self.settings.queued_turns });
+            }
+        };
+        let engine = Arc::clone(self);
+        let start = move || {
+            if let Some((lease, permit)) = lease.zip(permit) {
+                engine.start_worker(lease, permit);
+            }
+        };
+        Ok((Accepted { owner, invocation_id, row }, start))
+    }
+
+    fn resolve_route(&self, wanted: Option<RouteId>) -> Result<RouteId, Error> {
+        let snapshot = self.pipeline.ctx.snapshot();
+        let routes = || snapshot.iter(&ROUTES).map(|(id, _)| id);
+        let wanted = wanted.or_else(|| self.settings.default_route.clone());
+        let found = match &wanted {
+            Some(wanted) => snapshot.get(&ROUTES, wanted).map(|route| route.id()),
+            None => routes().next().filter(|_| routes().nth(1).is_none()),
+        };
+        found.cloned().ok_or_else(|| Error::NoRoute {
+            wanted: wanted.map_or("by default".to_owned(), |route| format!("`{route}`")),
+            available: routes().map(ToString::to_string).collect(),
+        })
+    }
+
+    pub(super) fn reserve(&self) -> Result<OwnedSemaphorePermit, Error> {
+        if self.closing.is_cancelled() {
+            return Err(Error::ShuttingDown);
+        }
+        let permit = Arc::clone(&self.capacity).try_acquire_owned();
+        permit.map_err(|_| Error::Busy { limit: self.settings.running_turns })
+    }
+
+    /// Works on a session if nobody else does and there is room.
+    pub(super) async fn adopt(self: &Arc<Self>, session: SessionNo) -> Result<(), Error> {
+        if self.worker(session).is_none()
+            && let Ok(permit) = self.reserve()
+            && let Some(lease) = self.store.backend.acquire(&self.host, session).await?
+        {
+            self.start_worker(lease, permit);
+        }
+        Ok(())
+    }
+
+    fn start_worker(self: &Arc<Self>, lease: SessionLease, permit: OwnedSemaphorePermit) {
+        let mut workers = self.workers.lock();
+        match workers.get(&lease.session) {
+            // It takes the next turn or frees the lease in one transaction, so it will see this one.
+            Some(running) if running.lease.number >= lease.number => return,
+            Some(superseded) => superseded.halt(),
+            None => {}
+        }
+        let worker = Arc::new(Worker::new(lease, self.halt.child_token()));
+        workers.insert(lease.session, Arc::clone(&worker));
+        drop(workers);
+        self.spawn(worker.serve(Arc::clone(self), permit));
+    }
+
+    pub(super) fn worker(&self, session: SessionNo) -> Option<Arc<Worker>> {
+        self.workers.lock().get(&session).cloned()
+    }
+
+    pub(crate) async fn cancel(&self, actor: &Actor, invocation_id: &str) -> Result<(), Error> {
+        check_id("an invocation id", invocation_id)?;
+        self.cancel_owned(&Owner::of(actor), invocation_id).await
+    }
+
+    pub(super) async fn cancel_owned(&self, owner: &Owner, invocation: &str) -> Result<(), Error> {
+        let outcome = json::encode(&Outcome::from(TurnError::Cancelled));
+        let row = self.store.backend.cancel(owner, invocation, outcome).await?;
+        let row = row.ok_or_else(|| Error::not_found("invocation", invocation))?;
+        if let Some(worker) = self.worker(row.session) {
+            worker.cancel(&row.turn_id);
+        }
+        self.feeds.open(row.session).wake();
+        Ok(())
+    }
+
+    pub(crate) async fn delete(&self, session: SessionNo) -> Result<(), Error> {
+        self.store.backend.delete(session).await?;
+        if let Some(worker) = self.worker(session) {
+            worker.halt();
+        }
+        self.histories.lock().take(session);
+        self.feeds.open(session).wake();
+        Ok(())
+    }
+
+    pub(crate) async fn shutdown(&self) {
+        self.closing.cancel();
+        self.work.close();
+        if timeout(self.settings.shutdown_grace, self.work.wait()).await.is_err() {
+            self.halt.cancel();
+            self.work.wait().await;
+        }
+        self.closed.cancel();
+    }
+}

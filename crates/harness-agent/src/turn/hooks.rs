@@ -1,0 +1,122 @@
+//! The kernel events through which plugins take part in a turn.
+//!
+//! Each dispatch must end within [`Settings::hook_timeout`](crate::Settings::hook_timeout).
+//!
+//! ```
+//! use harness_agent::hooks::PRE_STEP;
+//!
+//! let cautious = harness_core::plugin("cautious", |ctx| async move {
+//!     ctx.on_waterfall(&PRE_STEP, |mut step, next| async move {
+//!         step.request.sampling.insert("temperature".into(), 0.into());
+//!         Ok(next.run(step).await?)
+//!     })?;
+//!     Ok(())
+//! });
+//! ```
+
+use std::{sync::Arc, time::Duration};
+
+use harness_core::{Parallel, Serial, Waterfall};
+
+use super::request::TurnInfo;
+use crate::{
+    model::{Answer, ModelError, ModelRequest, ToolCall},
+    record::Envelope,
+};
+
+/// Before each attempt at a model request, which it may rewrite. The log keeps what it changed,
+/// but later steps start from the history again. A failure fails the turn.
+pub const PRE_STEP: Waterfall<PreStep, ModelRequest> = Waterfall::new("agent/pre-step");
+
+/// After each answer, before its calls run. A failure is only logged.
+pub const POST_STEP: Parallel<PostStep> = Parallel::new("agent/post-step");
+
+/// After a failed attempt. The first listener to answer gets the step tried again; with no answer
+/// the turn fails.
+pub const STEP_FAILED: Serial<StepFailed, TryAgain> = Serial::new("agent/step-failed");
+
+/// Before each call, and before the pipeline, which checks whatever comes out. A failure refuses
+/// the call.
+pub const PRE_EXECUTE: Waterfall<PreExecute, Verdict> = Waterfall::new("tools/pre-execute");
+
+/// After each call has its result. A failure is only logged.
+pub const POST_EXECUTE: Parallel<PostExecute> = Parallel::new("tools/post-execute");
+
+/// The payload of [`PRE_STEP`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PreStep {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// The step's number in the turn, from 1.
+    pub step: u32,
+    /// What is about to be sent.
+    pub request: ModelRequest,
+}
+
+/// The payload of [`POST_STEP`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PostStep {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// The step's number in the turn, from 1.
+    pub step: u32,
+    /// What the model answered.
+    pub answer: Answer,
+}
+
+/// The payload of [`STEP_FAILED`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StepFailed {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// How many attempts at this step have failed, this one included.
+    pub failures: u32,
+    /// Why this one did.
+    pub error: ModelError,
+}
+
+/// The answer to [`STEP_FAILED`].
+#[derive(Clone, Copy, Debug)]
+pub struct TryAgain(pub(super) Duration);
+
+impl TryAgain {
+    /// Tries the step again after `wait`.
+    pub fn after(wait: Duration) -> Self {
+        Self(wait)
+    }
+}
+
+/// The payload of [`PRE_EXECUTE`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PreExecute {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// The call. Changes to its name and arguments are honoured.
+    pub call: ToolCall,
+}
+
+/// The result of [`PRE_EXECUTE`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Pass this call to the pipeline.
+    Proceed(ToolCall),
+    /// Give the model `POLICY_DENIED` with this message.
+    Refuse(String),
+}
+
+/// The payload of [`POST_EXECUTE`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PostExecute {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// The call, as the model made it.
+    pub call: ToolCall,
+    /// Its result.
+    pub result: Envelope,
+}

@@ -1,0 +1,19 @@
+//! Working an input to an answer: the inbox, the turn loop, and what a caller holds meanwhile.
+
+mod calls;
+mod engine;
+mod handle;
+pub mod hooks;
+mod prompt;
+mod request;
+mod run;
+mod step;
+mod upkeep;
+mod worker;
+
+pub(crate) use self::engine::Engine;
+pub use self::{
+    handle::{Reply, Turn},
+    prompt::PromptSection,
+    request::{TurnInfo, TurnRequest},
+};

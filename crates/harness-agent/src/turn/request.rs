@@ -1,0 +1,153 @@
+use std::sync::Arc;
+
+use harness_core::Actor;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    error::{Error, check_id},
+    json,
+    model::{Message, RouteId, ToolDefinition},
+    scope::Scope,
+};
+
+/// One input for the agent, and how to treat it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TurnRequest {
+    pub(super) actor: Actor,
+    pub(super) session_id: Option<String>,
+    pub(super) invocation_id: Option<String>,
+    pub(super) route: Option<RouteId>,
+    pub(super) input: Input,
+}
+
+/// The part of a request that is stored as it came.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Input {
+    pub(super) messages: Vec<Arc<Message>>,
+    #[serde(skip_serializing_if = "Scope::is_global")]
+    pub(super) scope: Scope,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) instructions: String,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub(super) sampling: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) caller_tools: Vec<Arc<ToolDefinition>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) attached: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) append_only: bool,
+}
+
+/// A request as it waits in the inbox, with what was left open decided.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Queued {
+    pub(super) actor: Actor,
+    pub(super) session_id: String,
+    pub(super) route: RouteId,
+    pub(super) input: Input,
+}
+
+impl TurnRequest {
+    /// What `actor` says, in a new session.
+    pub fn new(actor: Actor, input: impl Into<String>) -> Self {
+        Self::from_messages(actor, [Message::user(input)])
+    }
+
+    /// Several messages at once, for a caller that keeps the history itself.
+    pub fn from_messages(actor: Actor, messages: impl IntoIterator<Item = Message>) -> Self {
+        let messages = messages.into_iter().map(Arc::new).collect();
+        let input = Input { messages, ..Input::default() };
+        Self { actor, session_id: None, invocation_id: None, route: None, input }
+    }
+
+    /// Continues this session of the actor's, creating it if it is new.
+    pub fn session(self, id: impl Into<String>) -> Self {
+        Self { session_id: Some(id.into()), ..self }
+    }
+
+    /// Makes the request safe to repeat. The same id with the same input joins the running turn,
+    /// gives its stored result, or continues it after a crash; with another it is a conflict.
+    pub fn invocation(self, id: impl Into<String>) -> Self {
+        Self { invocation_id: Some(id.into()), ..self }
+    }
+
+    /// Uses this model instead of the default.
+    pub fn route(self, route: RouteId) -> Self {
+        Self { route: Some(route), ..self }
+    }
+
+    /// Also offers the prompt sections and capabilities of `scope` and its ancestors.
+    pub fn scope(mut self, scope: impl Into<Scope>) -> Self {
+        self.input.scope = scope.into();
+        self
+    }
+
+    /// System text for this turn. It follows the prompt sections and never replaces them.
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.input.instructions = text.into();
+        self
+    }
+
+    /// Passes a sampling setting to the provider under its Chat Completions name.
+    pub fn sampling(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.input.sampling.insert(name.into(), value.into());
+        self
+    }
+
+    /// Offers the model these tools instead of any capability. The turn ends at the first answer,
+    /// whose calls are the caller's to run.
+    pub fn caller_tools(mut self, tools: impl IntoIterator<Item = ToolDefinition>) -> Self {
+        self.input.caller_tools = tools.into_iter().map(Arc::new).collect();
+        self
+    }
+
+    /// Ties the turn to its caller: dropping the [`Turn`](crate::Turn), or the death of this
+    /// process, cancels it. By default a turn outlives both.
+    pub fn attached(mut self) -> Self {
+        self.input.attached = true;
+        self
+    }
+
+    /// For a caller that cannot take back text it has shown, and so could not honour a `discard`:
+    /// an attempt that fails after it has streamed any is not retried.
+    pub fn append_only(mut self) -> Self {
+        self.input.append_only = true;
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        self.session_id.as_deref().map_or(Ok(()), |id| check_id("a session id", id))?;
+        self.invocation_id.as_deref().map_or(Ok(()), |id| check_id("an invocation id", id))?;
+        let fault = match self.input.messages.last().map(AsRef::as_ref) {
+            None => "the input has no messages",
+            Some(Message::User { content }) if content.trim().is_empty() => "the input is empty",
+            _ => return Message::check_history(&self.input.messages).map_err(Error::Invalid),
+        };
+        Err(Error::Invalid(fault.to_owned()))
+    }
+
+    /// Equal for two requests exactly if one may stand for the other.
+    pub(super) fn fingerprint(&self) -> String {
+        json::digest(&json!([self.session_id, self.route, self.input]))
+    }
+}
+
+/// The turn that a hook or a prompt section is called for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TurnInfo {
+    /// Whose turn it is.
+    pub actor: Arc<Actor>,
+    /// The session.
+    pub session_id: Arc<str>,
+    /// The turn.
+    pub turn_id: Arc<str>,
+    /// The model that it uses.
+    pub route: RouteId,
+    /// Its scope.
+    pub scope: Scope,
+}

@@ -1,0 +1,177 @@
+//! One attempt at one model request.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use harness_core::Lease;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    hooks::{POST_STEP, PRE_STEP, PostStep, PreStep, STEP_FAILED, StepFailed, TryAgain},
+    prompt,
+    run::{Run, Stop},
+};
+use crate::{
+    capability,
+    model::{
+        Answer, Chunk, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelRoute,
+        ModelStream, ROUTES,
+    },
+    record::{LogEvent, Surface, TurnError},
+};
+
+/// Chunks reach this host's readers at once, and the log in batches of this age.
+const BATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What an attempt has streamed so far.
+#[derive(Default)]
+struct Streamed {
+    text: bool,
+    reasoning: bool,
+}
+
+impl Run<'_> {
+    /// Logs an answer, or a failure that is to be retried.
+    pub(super) async fn step(&mut self) -> Result<(), Stop> {
+        let request = self.prepare().await?;
+        self.commit().await?;
+        let route = self.pipeline.ctx.lease(&ROUTES, &self.info.route);
+        let route = route.ok_or_else(|| TurnError::RouteGone { route: self.info.route.clone() })?;
+
+        let mut streamed = Streamed::default();
+        let attempt = self.attempt(route, request, &mut streamed).await?;
+        match attempt {
+            Ok(answer) => self.accept(answer, &streamed).await,
+            Err(error) => self.recover(error, &streamed).await?,
+        }
+        Ok(())
+    }
+
+    /// Builds the request, lets the hooks rewrite it, and records it.
+    async fn prepare(&mut self) -> Result<ModelRequest, TurnError> {
+        let (ctx, info, input) = (&self.pipeline.ctx, &self.info, &self.input);
+        let snapshot = ctx.snapshot();
+        let render = async { Ok(prompt::render(&snapshot, info, &input.instructions)) };
+        let prompt = self.hook("prompt section", render).await?;
+        let tools = if input.caller_tools.is_empty() {
+            let capabilities = capability::visible(&snapshot, &info.scope, Surface::Agent);
+            capabilities.map(|capability| Arc::clone(&capability.definition)).collect()
+        } else {
+            input.caller_tools.clone()
+        };
+        drop(snapshot);
+
+        let (history, limit) = (&self.journal.history, self.settings.model_tool_result_bytes);
+        let projected = history.messages(limit);
+        let request = ModelRequest {
+            model: info.route.model().to_owned(),
+            prompt,
+            messages: projected.clone(),
+            tools,
+            sampling: input.sampling.clone(),
+        };
+        let step = PreStep { turn: Arc::clone(info), step: history.turn.steps + 1, request };
+        let rewrite = ctx.waterfall(&PRE_STEP, step, |step| async { step.request });
+        let request = self.hook("agent/pre-step", rewrite).await?;
+
+        for event in history.describe_request(&info.route, &request, &projected, limit) {
+            self.journal.record(event);
+        }
+        Ok(request)
+    }
+
+    /// The outer error ends the turn; the inner one ends only the attempt.
+    async fn attempt(
+        &mut self,
+        route: Lease<ModelRoute>,
+        request: ModelRequest,
+        streamed: &mut Streamed,
+    ) -> Result<Result<Answer, ModelError>, Stop> {
+        let cancel = self.cancel.clone();
+        let mut cancelled = std::pin::pin!(cancel.cancelled());
+        let mut withdrawn = std::pin::pin!(route.cancelled());
+        let mut batch_due = std::pin::pin!(sleep_until(Instant::now()));
+        let mut stream = guarded(&route, request);
+        let (mut batching, mut answer) = (false, None);
+        loop {
+            let item = tokio::select! {
+                biased;
+                () = &mut cancelled => return Err(TurnError::Cancelled.into()),
+                () = &mut withdrawn => {
+                    let message = "the model route was unloaded in mid answer";
+                    return Ok(Err(ModelError::new(ModelErrorKind::Unavailable, message)));
+                }
+                () = &mut batch_due, if batching => {
+                    batching = false;
+                    self.commit().await?;
+                    continue;
+                }
+                item = stream.next() => item,
+            };
+            match (item, answer.take()) {
+                (None, Some(answer)) => return Ok(Ok(answer)),
+                (None, None) => return Ok(Err(broken_adapter("ended with no answer"))),
+                (Some(_), Some(_)) => return Ok(Err(broken_adapter("went on after its answer"))),
+                (Some(Err(error)), None) => return Ok(Err(error)),
+                (Some(Ok(ModelEvent::Answer(whole))), None) => answer = Some(whole),
+                (Some(Ok(ModelEvent::Chunk(chunk))), None) => {
+                    streamed.text |= matches!(chunk, Chunk::Text(_));
+                    streamed.reasoning |= matches!(chunk, Chunk::Reasoning(_));
+                    self.journal.record_chunk(chunk);
+                    if !std::mem::replace(&mut batching, true) {
+                        batch_due.as_mut().reset(Instant::now() + BATCH_INTERVAL);
+                    }
+                }
+            }
+        }
+    }
+
+    async fn accept(&mut self, mut answer: Answer, streamed: &Streamed) {
+        // Clients follow chunks alone, so what an adapter did not stream becomes one now.
+        let message = &mut answer.message;
+        if !streamed.reasoning && !message.reasoning.is_empty() {
+            self.journal.record_chunk(Chunk::Reasoning(message.reasoning.clone()));
+        }
+        if !streamed.text && !message.content.is_empty() {
+            self.journal.record_chunk(Chunk::Text(message.content.clone()));
+        }
+        message.make_call_ids_distinct(&self.journal.history.call_ids);
+        self.journal.record(LogEvent::Answer(answer.clone()));
+
+        let (turn, step) = (Arc::clone(&self.info), self.journal.history.turn.steps);
+        let observers = self.pipeline.ctx.parallel(&POST_STEP, PostStep { turn, step, answer });
+        self.hook("agent/post-step", observers).await.ok();
+    }
+
+    async fn recover(&mut self, error: ModelError, streamed: &Streamed) -> Result<(), Stop> {
+        let failed = StepFailed {
+            turn: Arc::clone(&self.info),
+            failures: self.journal.history.turn.failures + 1,
+            error: error.clone(),
+        };
+        let retry = if self.input.append_only && (streamed.text || streamed.reasoning) {
+            None
+        } else {
+            let ask = self.pipeline.ctx.serial(&STEP_FAILED, failed);
+            self.hook("agent/step-failed", ask).await.ok().flatten()
+        };
+        let retrying = retry.is_some();
+        self.journal.record(LogEvent::StepFailed { error: Some(error.clone()), retrying });
+        let TryAgain(wait) = retry.ok_or(TurnError::Model(error))?;
+        self.commit().await?;
+        self.cancel.run_until_cancelled(sleep(wait)).await;
+        Ok(())
+    }
+}
+
+/// The adapter's stream, in which a panic costs one attempt.
+fn guarded(route: &ModelRoute, request: ModelRequest) -> ModelStream {
+    let adapter = Arc::clone(&route.adapter);
+    let stream = futures::stream::once(async move { adapter.stream(&request) }).flatten();
+    let stream = std::panic::AssertUnwindSafe(stream).catch_unwind();
+    stream.map(|item| item.unwrap_or_else(|_| Err(broken_adapter("panicked")))).boxed()
+}
+
+fn broken_adapter(how: &str) -> ModelError {
+    ModelError::new(ModelErrorKind::Malformed, format!("the model adapter {how}"))
+}

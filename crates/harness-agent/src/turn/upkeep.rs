@@ -1,0 +1,76 @@
+//! What a host does on a timer.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+
+use super::engine::Engine;
+use crate::{error::Error, session::POLL_INTERVAL};
+
+const TAKEOVERS_PER_SWEEP: usize = 256;
+
+impl Engine {
+    /// Keeps this host's leases, and hears of cancellations made through other hosts.
+    pub(crate) async fn keep_up(self: Arc<Self>) {
+        tokio::join!(
+            self.every(self.settings.lease / 3, "renewing leases", || self.renew()),
+            self.every(POLL_INTERVAL, "looking for cancellations", || self.poll()),
+        );
+    }
+
+    /// Takes over the turns of hosts that have gone.
+    pub(crate) async fn take_over(self: Arc<Self>) {
+        let period = (self.settings.lease / 4).min(Duration::from_secs(1));
+        self.every(period, "looking for interrupted turns", || self.sweep()).await;
+    }
+
+    /// Logs the first failure of each spell, so a store that is down does not flood the log.
+    async fn every<Chore>(&self, period: Duration, what: &str, chore: impl Fn() -> Chore)
+    where
+        Chore: Future<Output = Result<(), Error>>,
+    {
+        let mut failing = false;
+        let chores = async {
+            loop {
+                let outcome = chore().await;
+                if let (Err(error), false) = (&outcome, failing) {
+                    tracing::warn!("{what} failed: {error}");
+                }
+                failing = outcome.is_err();
+                sleep(period).await;
+            }
+        };
+        self.closed.run_until_cancelled(chores).await;
+    }
+
+    async fn renew(&self) -> Result<(), Error> {
+        let mut workers = self.workers.lock().clone();
+        if !workers.is_empty() {
+            let sessions = workers.keys().copied().collect();
+            for kept in self.store.backend.renew(&self.host, sessions).await? {
+                workers.remove(&kept);
+            }
+            workers.values().for_each(|lost| lost.halt());
+        }
+        Ok(())
+    }
+
+    async fn poll(&self) -> Result<(), Error> {
+        self.histories.lock().evict();
+        if !self.workers.lock().is_empty() {
+            for (session, turn_id) in self.store.backend.cancelled_turns().await? {
+                if let Some(worker) = self.worker(session) {
+                    worker.cancel(&turn_id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn sweep(self: &Arc<Self>) -> Result<(), Error> {
+        let orphans = self.store.backend.orphans(TAKEOVERS_PER_SWEEP).await?;
+        futures::future::try_join_all(orphans.into_iter().map(|session| self.adopt(session)))
+            .await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! The holder of a session's lease, which works through its inbox.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    engine::Engine,
+    request::{Queued, TurnInfo},
+    run::Run,
+};
+use crate::{
+    error::Error,
+    json,
+    record::TurnError,
+    session::{Feed, History, Interrupted, Journal},
+    store::{SessionLease, StoreError, Work},
+};
+
+pub(super) struct Worker {
+    pub(super) lease: SessionLease,
+    halt: CancellationToken,
+    running: Mutex<Option<(Arc<str>, CancellationToken)>>,
+}
+
+impl Worker {
+    pub(super) fn new(lease: SessionLease, halt: CancellationToken) -> Self {
+        Self { lease, halt, running: Mutex::default() }
+    }
+
+    /// Stops work on the session, leaving its turns to whoever holds it next.
+    pub(super) fn halt(&self) {
+        self.halt.cancel();
+    }
+
+    pub(super) fn cancel(&self, turn_id: &str) {
+        if let Some((_, cancel)) = self.running.lock().as_ref().filter(|(id, _)| **id == *turn_id) {
+            cancel.cancel();
+        }
+    }
+
+    pub(super) async fn serve(self: Arc<Self>, engine: Arc<Engine>, _room: OwnedSemaphorePermit) {
+        let session = self.lease.session;
+        let feed = engine.feeds.open(session);
+        let outcome = self.drain(&engine, &feed).await;
+
+        if let Err(Interrupted::Store(error)) = outcome {
+            tracing::warn!("a turn stopped, and will go on from its log: {error}");
+            feed.fail(error);
+        }
+        let mut workers = engine.workers.lock();
+        if workers.get(&session).is_some_and(|worker| Arc::ptr_eq(worker, &self)) {
+            workers.remove(&session);
+        }
+    }
+
+    async fn drain(&self, engine: &Engine, feed: &Arc<Feed>) -> Result<(), Interrupted> {
+        let backend = &engine.store.backend;
+        while !engine.closing.is_cancelled() && !self.halt.is_cancelled() {
+            match backend.next(&engine.host, self.lease).await? {
+                Some(work) => self.work(engine, feed, work).await?,
+                None => return Ok(()),
+            }
+        }
+        Ok(backend.release(self.lease).await?)
+    }
+
+    async fn work(&self, engine: &Engine, feed: &Arc<Feed>, work: Work) -> Result<(), Interrupted> {
+        let (turn_id, cancel): (Arc<str>, _) =
+            (work.turn_id.as_str().into(), self.halt.child_token());
+        *self.running.lock() = Some((Arc::clone(&turn_id), cancel.clone()));
+        if work.cancelled {
+            cancel.cancel();
+        }
+        let journal = |history| {
+            let (store, host) = (engine.store.clone(), engine.host.clone());
+            Journal::open(store, host, self.lease, Arc::clone(feed), Arc::clone(&turn_id), history)
+        };
+
+        let (Queued { actor, session_id, route, input }, history) = match self
+            .load(engine, &work)
+            .await
+        {
+            Ok(loaded) => loaded,
+            // Trying again cannot help, so the turn ends, in the inbox alone.
+            Err(Error::Store(StoreError::Unreadable(message))) => {
+                let outcome = TurnError::Unreadable { message }.into();
+                return journal(History::skipping(work.last_seq)).commit_outcome(&outcome).await;
+            }
+            Err(Error::Store(error)) => return Err(error.into()),
+            Err(_) => return Err(Interrupted::Fenced),
+        };
+        let info = TurnInfo {
+            actor: Arc::new(actor),
+            session_id: session_id.into(),
+            turn_id: Arc::clone(&turn_id),
+            route,
+            scope: input.scope.clone(),
+        };
+        let mut journal = journal(history);
+        let run = Run {
+            pipeline: &engine.pipeline,
+            settings: &engine.settings,
+            journal: &mut journal,
+            info: Arc::new(info),
+            input,
+            cancel,
+            halt: &self.halt,
+        };
+        run.run(work.invocation_id).await?;
+        engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));
+        Ok(())
+    }
+
+    /// The request, and the cached history advanced over what other hosts have logged since.
+    async fn load(&self, engine: &Engine, work: &Work) -> Result<(Queued, History), Error> {
+        let queued = json::decode(&work.request).map_err(StoreError::from)?;
+        let mut history = engine.histories.lock().take(self.lease.session);
+        if history.last_seq < work.last_seq {
+            let mut entries =
+                std::pin::pin!(engine.log(self.lease.session).entries(history.last_seq));
+            while let Some(entry) = entries.try_next().await? {
+                history.apply(&entry);
+            }
+        }
+        Ok((queued, history))
+    }
+}
