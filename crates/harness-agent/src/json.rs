@@ -59,6 +59,18 @@ pub(crate) fn nests_within(value: &Value, depth: usize) -> bool {
     }
 }
 
+/// Whether `value` has a key that `serde_json` takes for one of its own markers when it reads, so
+/// that what is written would come back changed, or not at all.
+pub(crate) fn has_reserved_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_reserved_key),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, v)| key.starts_with("$serde_json::private::") || has_reserved_key(v)),
+        _ => false,
+    }
+}
+
 /// Whether `value` serialises to at most `limit` bytes. It stops counting at the limit.
 pub(crate) fn fits_within(value: &Value, limit: usize) -> bool {
     struct Budget(usize);

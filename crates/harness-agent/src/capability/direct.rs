@@ -16,7 +16,7 @@ use super::{
 use crate::{
     error::{Error, check_id, new_id},
     json,
-    record::{CallError, Envelope, Execution, Surface},
+    record::{CallError, Envelope, ErrorCode, Execution, Surface},
     scope::Scope,
     store::{Owner, Store, StoreError},
 };
@@ -56,7 +56,8 @@ impl CallRequest {
     }
 
     /// Once a call with this key has started, the actor's later ones get its outcome instead of
-    /// running, on any host and after any crash. With another id or input they are a conflict.
+    /// running, on any host and after any crash. With another id, input, scope or surface they
+    /// are a conflict. A read or an idempotent call that lost its host is run again instead.
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         Self { idempotency_key: Some(key.into()), ..self }
     }
@@ -96,7 +97,8 @@ impl Pipeline {
         cancel: CancellationToken,
     ) -> Result<Envelope, Error> {
         let slot = json::encode(&(Owner::of(&request.actor), key));
-        let fingerprint = json::digest(&json!([request.id, request.scope, request.input]));
+        let fingerprint =
+            json::digest(&json!([request.id, request.surface, request.scope, request.input]));
         loop {
             let stored = store.backend.get(NAMESPACE, &slot).await?;
             let version = stored.as_ref().map_or(0, |stored| stored.version);
@@ -135,7 +137,14 @@ impl Pipeline {
             };
             if store.backend.set(NAMESPACE, &slot, version, json::encode(&claim)).await? {
                 let outcome = admitted.execute().await;
-                claim.outcome = Some(outcome.clone());
+                let was_halted =
+                    cancel.is_cancelled() && outcome.code() == Some(ErrorCode::Cancelled);
+                if was_halted && claim.execution.repeatable {
+                    // Left as a crash would leave it, but with nothing to wait for.
+                    claim.deadline = Timestamp::UNIX_EPOCH;
+                } else {
+                    claim.outcome = Some(outcome.clone());
+                }
                 let saved = store.backend.set(NAMESPACE, &slot, version + 1, json::encode(&claim));
                 // The call has happened, so its caller is told so even if a repeat cannot be.
                 if let Err(error) = saved.await {

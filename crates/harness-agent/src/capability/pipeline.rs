@@ -1,6 +1,10 @@
 //! The one way to a handler.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use harness_core::{Cause, Context, Lease};
 use serde_json::Value;
@@ -42,6 +46,8 @@ pub(crate) struct Admitted {
     handler: Bound,
     call: Call,
     max_output_bytes: usize,
+    /// Whether an earlier start of this execution may have had its effect.
+    in_doubt: bool,
 }
 
 impl Pipeline {
@@ -49,7 +55,14 @@ impl Pipeline {
         let capability = self.resolve(&request).ok_or_else(not_found)?;
         let (input, handler) = validate(&capability, request.input).map_err(invalid_input)?;
         let max_output_bytes = self.max_output_bytes;
-        Ok(Admitted { capability, input, handler, call: request.call, max_output_bytes })
+        Ok(Admitted {
+            capability,
+            input,
+            handler,
+            call: request.call,
+            max_output_bytes,
+            in_doubt: false,
+        })
     }
 
     fn resolve(&self, request: &Request<'_>) -> Option<Lease<Arc<Registered>>> {
@@ -70,8 +83,10 @@ fn validate(
 ) -> Result<(Value, Bound), Vec<Value>> {
     let input = input.map_err(|error| vec![detail("", format!("not valid JSON: {error}"))])?;
     capability.input.check(&input)?;
-    let handler = (capability.handler)(&input).map_err(|error| vec![detail("", error)])?;
-    Ok((input, handler))
+    // Binding runs the application's own `Deserialize`.
+    let bound = catch_unwind(AssertUnwindSafe(|| (capability.handler)(&input)));
+    let bound = bound.map_err(|_| vec![detail("", "the capability could not read it")])?;
+    Ok((input, bound.map_err(|error| vec![detail("", error)])?))
 }
 
 impl Admitted {
@@ -97,11 +112,18 @@ impl Admitted {
         let same =
             (&first.capability_id, &first.input_hash) == (&now.capability_id, &now.input_hash);
         let is_safe = both_read || (first.repeatable && now.repeatable && same);
-        is_safe.then_some(self).ok_or_else(CallError::outcome_unknown)
+        is_safe
+            .then_some(Self { in_doubt: !both_read, ..self })
+            .ok_or_else(CallError::outcome_unknown)
     }
 
     pub(crate) async fn execute(self) -> Envelope {
-        let Self { capability, handler, call, max_output_bytes, .. } = self;
+        let Self { capability, handler, call, max_output_bytes, in_doubt, .. } = self;
+        if call.is_cancelled() {
+            let error =
+                if in_doubt { CallError::outcome_unknown() } else { CallError::not_started() };
+            return error.into();
+        }
         let output = run(&capability, handler, call).await;
         output.and_then(|output| check_output(&capability, output, max_output_bytes)).into()
     }
@@ -112,9 +134,6 @@ async fn run(
     handler: Bound,
     mut call: Call,
 ) -> Result<Value, CallError> {
-    if call.is_cancelled() {
-        return Err(CallError::not_started());
-    }
     let info = &capability.info;
     let signal = call.cancel.child_token();
     call.cancel = signal.clone();
@@ -142,6 +161,8 @@ fn check_output(capability: &Registered, output: Value, limit: usize) -> Result<
         format!("is nested more than {} deep", json::MAX_DEPTH)
     } else if !json::fits_within(&output, limit) {
         format!("is over the limit of {limit} bytes (`tool_result_bytes`)")
+    } else if json::has_reserved_key(&output) {
+        "has a key that cannot be stored".to_owned()
     } else if capability.output.as_ref().is_some_and(|schema| schema.check(&output).is_err()) {
         "does not fit its schema".to_owned()
     } else {

@@ -10,7 +10,8 @@ pub(super) struct Schema(Validator);
 
 impl Schema {
     pub(super) fn compile(schema: &Value) -> Result<Self, String> {
-        jsonschema::validator_for(schema).map(Self).map_err(|error| error.to_string())
+        // Said outright, since the application may switch on the features that fetch.
+        jsonschema::options().offline().build(schema).map(Self).map_err(|error| error.to_string())
     }
 
     /// A `{path, message}` for each fault. The messages leave out the values at fault.

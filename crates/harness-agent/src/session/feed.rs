@@ -120,9 +120,10 @@ impl Feed {
         self.turn_settled.notify_waiters();
     }
 
-    pub(crate) fn is_writing(&self, turn_id: &str) -> bool {
+    /// The turn that this host is writing.
+    pub(crate) fn writing(&self) -> Option<Arc<str>> {
         let tail = self.tail.lock();
-        tail.writer.is_some() && *tail.turn_id == *turn_id
+        tail.writer.map(|_| Arc::clone(&tail.turn_id))
     }
 
     /// Adds what memory has after `cursor`. False if the store may have more.

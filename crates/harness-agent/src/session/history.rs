@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     json,
-    model::{Answer, Message, ModelErrorKind, ToolCall, Usage},
+    model::{Answer, Chunk, Message, ModelErrorKind, ToolCall, Usage},
     record::{Entry, Execution, LogEvent, TurnError},
 };
 
@@ -36,6 +36,8 @@ pub(crate) struct Progress {
     suspended: bool,
     /// Whether a request is logged with no answer or failure after it.
     pub(crate) streaming: bool,
+    /// Whether the log has text or reasoning from the latest request.
+    pub(crate) has_spoken: bool,
     pub(crate) usage: Usage,
     pub(crate) answer: Option<Answer>,
     /// The last answer's calls that have no result yet, in the model's order.
@@ -71,7 +73,10 @@ impl History {
                 self.bytes += 2 * hash.len();
                 self.defined.insert(hash.clone());
             }
-            LogEvent::ModelRequest(_) => turn.streaming = true,
+            LogEvent::ModelRequest(_) => (turn.streaming, turn.has_spoken) = (true, false),
+            LogEvent::Chunks { chunks } => {
+                turn.has_spoken |= chunks.iter().any(|chunk| !matches!(chunk, Chunk::Call { .. }));
+            }
             LogEvent::StepFailed { error, .. } => {
                 turn.streaming = false;
                 turn.failures += u32::from(error.is_some());
@@ -87,7 +92,7 @@ impl History {
                 self.push(Arc::new(Message::tool(call_id, json::encode(result))));
             }
             LogEvent::TurnEnded { error } => self.end_turn(error.as_ref()),
-            LogEvent::Chunks { .. } | LogEvent::Ignorable => {}
+            LogEvent::Ignorable => {}
         }
     }
 

@@ -17,21 +17,29 @@ pub(crate) struct Reader {
     feed: Arc<Feed>,
     cursor: EventId,
     ready: VecDeque<Event>,
+    trusts_feed: bool,
 }
 
 impl Reader {
     pub(crate) fn new(log: Log, feed: Arc<Feed>, after: EventId) -> Self {
-        Self { log, feed, cursor: after, ready: VecDeque::new() }
+        Self { log, feed, cursor: after, ready: VecDeque::new(), trusts_feed: true }
     }
 
     pub(crate) fn cursor(&self) -> EventId {
         self.cursor
     }
 
+    /// From now on, "none yet" is the store's answer. The feed hears of a commit only after the
+    /// store has it, and never of another host's.
+    pub(crate) fn confirm_with_store(&mut self) {
+        self.trusts_feed = false;
+    }
+
     /// The next event, or `None` if there is none yet. It is safe to cancel.
     pub(crate) async fn try_next(&mut self) -> Result<Option<Event>, Error> {
         while self.ready.is_empty() {
-            if self.feed.read(&mut self.cursor, &mut self.ready) || !self.ready.is_empty() {
+            let is_current = self.feed.read(&mut self.cursor, &mut self.ready);
+            if (is_current && self.trusts_feed) || !self.ready.is_empty() {
                 break;
             }
             let page = self.log.page(self.cursor.seq).await?.ok_or(Error::Deleted)?;

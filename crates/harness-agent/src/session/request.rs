@@ -54,12 +54,12 @@ fn difference(projected: &[Arc<Message>], sent: &[Arc<Message>]) -> Option<Vec<S
         return None;
     }
     // By text rather than by pointer, since a hook may rebuild messages that it does not change.
-    let positions: HashMap<&str, usize> =
-        projected.iter().enumerate().rev().map(|(at, message)| (message.content(), at)).collect();
+    let positions: HashMap<_, usize> =
+        projected.iter().enumerate().rev().map(|(at, message)| (landmark(message), at)).collect();
     let (mut spans, mut expected) = (Vec::new(), 0);
     for message in sent {
         let guesses = [expected, expected + 1].into_iter();
-        let mut guesses = guesses.chain(positions.get(message.content()).copied());
+        let mut guesses = guesses.chain(positions.get(&landmark(message)).copied());
         let Some(at) = guesses.find(|at| projected.get(*at).is_some_and(|m| same(m, message)))
         else {
             spans.push(Span::Insert(Arc::clone(message)));
@@ -72,6 +72,15 @@ fn difference(projected: &[Arc<Message>], sent: &[Arc<Message>]) -> Option<Vec<S
         }
     }
     Some(spans)
+}
+
+/// Text alone would not do: calls often come with none, and results are often alike.
+fn landmark(message: &Message) -> (&str, Option<&str>) {
+    let call_id = match message {
+        Message::Tool { call_id, .. } => Some(call_id),
+        _ => message.calls().first().map(|call| &call.id),
+    };
+    (message.content(), call_id.map(String::as_str))
 }
 
 /// Reads a log from its start, and gives back each request that was sent.

@@ -91,7 +91,10 @@ impl Turn {
     pub async fn next_event(&mut self) -> Result<Option<Event>, Error> {
         let feed = Arc::clone(&self.feed);
         while !self.saw_end {
-            let changed = feed.changed.notified();
+            let (changed, settled) = (feed.changed.notified(), feed.turn_settled.notified());
+            if self.turn.row.outcome.is_some() {
+                self.reader.confirm_with_store();
+            }
             while let Some(event) = self.reader.try_next().await? {
                 if *event.turn_id == *self.turn_id() {
                     self.saw_end = matches!(event.kind, EventKind::TurnFinished { .. });
@@ -109,7 +112,9 @@ impl Turn {
                     turn_id,
                 }));
             }
-            self.watch(changed).await?;
+            // Each wake-up costs a query, so a queued turn sleeps through the chunks of another.
+            let is_queued = feed.writing().is_some_and(|other| *other != *self.turn_id());
+            self.watch(if is_queued { settled } else { changed }).await?;
         }
         Ok(None)
     }
@@ -151,7 +156,7 @@ impl Turn {
     async fn watch(&mut self, news: Notified<'_>) -> Result<(), Error> {
         let Self { engine, turn, feed, .. } = self;
         // This host's own worker tells of all that it does. Anyone else's must be polled for.
-        if feed.is_writing(&turn.row.turn_id) {
+        if feed.writing().as_deref() == Some(&turn.row.turn_id) {
             news.await;
             return Ok(());
         }

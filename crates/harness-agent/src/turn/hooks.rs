@@ -1,6 +1,7 @@
 //! The kernel events through which plugins take part in a turn.
 //!
 //! Each dispatch must end within [`Settings::hook_timeout`](crate::Settings::hook_timeout).
+//! Once a turn is cancelled or suspended, the dispatch in progress is dropped and no other is made.
 //!
 //! ```
 //! use harness_agent::hooks::PRE_STEP;

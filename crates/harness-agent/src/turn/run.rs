@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::request::{Input, TurnInfo};
 use crate::{
     capability::Pipeline,
-    model::Answer,
+    model::{Answer, ModelError, ModelErrorKind},
     record::{CallError, LogEvent, Outcome, TurnError},
     session::{Interrupted, Journal, PendingCall},
     settings::Settings,
@@ -51,8 +51,11 @@ impl From<Interrupted> for Stop {
 impl Run<'_> {
     /// Works until the turn has ended or is suspended, with either in the log.
     pub(super) async fn run(mut self, invocation_id: String) -> Result<(), Interrupted> {
-        self.open(invocation_id).await?;
-        let outcome = match self.work().await {
+        let worked = async {
+            self.open(invocation_id).await?;
+            self.work().await
+        };
+        let outcome = match worked.await {
             Ok(answer) => Outcome::Completed { steps: self.journal.history.turn.steps, answer },
             Err(Stop::Failed(TurnError::Cancelled)) if self.is_suspending() => {
                 self.journal.record(LogEvent::TurnSuspended);
@@ -65,17 +68,9 @@ impl Run<'_> {
         self.journal.commit_outcome(&outcome).await
     }
 
-    async fn open(&mut self, invocation_id: String) -> Result<(), Interrupted> {
+    async fn open(&mut self, invocation_id: String) -> Result<(), Stop> {
         match &self.journal.history.open_turn {
-            Some(open) if *open == self.info.turn_id => {
-                self.journal.record(LogEvent::TurnResumed);
-                if self.journal.history.turn.streaming {
-                    let retrying = !self.cancel.is_cancelled();
-                    self.journal.record(LogEvent::StepFailed { error: None, retrying });
-                }
-                // Stored before any work, so that a takeover counts even if it kills this host.
-                return self.commit().await;
-            }
+            Some(open) if *open == self.info.turn_id => return self.resume().await,
             // Ended in the inbox by a version that could not read this log.
             Some(_) => self.close(Some(TurnError::Cancelled)),
             None => {}
@@ -83,6 +78,24 @@ impl Run<'_> {
         self.journal.record(LogEvent::TurnStarted { invocation_id });
         self.journal.record(LogEvent::Input { messages: std::mem::take(&mut self.input.messages) });
         Ok(())
+    }
+
+    async fn resume(&mut self) -> Result<(), Stop> {
+        self.journal.record(LogEvent::TurnResumed);
+        let turn = &self.journal.history.turn;
+        if turn.streaming {
+            let is_wanted = !self.cancel.is_cancelled() || self.is_suspending();
+            let cannot_discard = self.input.append_only && turn.has_spoken;
+            let retrying = is_wanted && !cannot_discard;
+            self.journal.record(LogEvent::StepFailed { error: None, retrying });
+            if is_wanted && cannot_discard {
+                let message = "the answer was cut off when its host stopped";
+                let error = ModelError::new(ModelErrorKind::Truncated, message);
+                return Err(TurnError::Model(error).into());
+            }
+        }
+        // Stored before any work, so that a takeover counts even if it kills this host.
+        Ok(self.commit().await?)
     }
 
     async fn work(&mut self) -> Result<Answer, Stop> {

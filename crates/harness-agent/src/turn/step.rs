@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use harness_core::Lease;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    task::coop::consume_budget,
+    time::{Instant, sleep, sleep_until},
+};
 
 use super::{
     hooks::{POST_STEP, PRE_STEP, PostStep, PreStep, STEP_FAILED, StepFailed, TryAgain},
@@ -22,6 +25,8 @@ use crate::{
 
 /// Chunks reach this host's readers at once, and the log in batches of this age.
 const BATCH_INTERVAL: Duration = Duration::from_millis(250);
+/// How long an adapter has to end its stream once it has given its answer.
+const END_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What an attempt has streamed so far.
 #[derive(Default)]
@@ -107,7 +112,12 @@ impl Run<'_> {
                     continue;
                 }
                 item = stream.next() => item,
+                () = sleep(END_TIMEOUT), if answer.is_some() => {
+                    return Ok(Err(broken_adapter("did not end after its answer")));
+                }
             };
+            // A stream that is always ready would otherwise keep the thread to itself.
+            consume_budget().await;
             match (item, answer.take()) {
                 (None, Some(answer)) => return Ok(Ok(answer)),
                 (None, None) => return Ok(Err(broken_adapter("ended with no answer"))),
@@ -153,7 +163,11 @@ impl Run<'_> {
             None
         } else {
             let ask = self.pipeline.ctx.serial(&STEP_FAILED, failed);
-            self.hook("agent/step-failed", ask).await.ok().flatten()
+            match self.hook("agent/step-failed", ask).await {
+                // Nobody decided against a retry, so a suspended turn must not fail for good.
+                Err(TurnError::Cancelled) => return Err(TurnError::Cancelled.into()),
+                answer => answer.ok().flatten(),
+            }
         };
         let retrying = retry.is_some();
         self.journal.record(LogEvent::StepFailed { error: Some(error.clone()), retrying });

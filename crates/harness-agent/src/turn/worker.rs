@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use harness_core::Cause;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
@@ -45,11 +46,14 @@ impl Worker {
     pub(super) async fn serve(self: Arc<Self>, engine: Arc<Engine>, _room: OwnedSemaphorePermit) {
         let session = self.lease.session;
         let feed = engine.feeds.open(session);
-        let outcome = self.drain(&engine, &feed).await;
-
-        if let Err(Interrupted::Store(error)) = outcome {
-            tracing::warn!("a turn stopped, and will go on from its log: {error}");
-            feed.fail(error);
+        // A worker that stayed listed after a panic would have its lease renewed for ever.
+        match Cause::catch(async { Ok(self.drain(&engine, &feed).await) }).await {
+            Ok(Ok(()) | Err(Interrupted::Fenced)) => {}
+            Ok(Err(Interrupted::Store(error))) => {
+                tracing::warn!("a turn stopped, and will go on from its log: {error}");
+                feed.fail(error);
+            }
+            Err(panic) => tracing::error!("a turn will go on from its log after it {panic}"),
         }
         let mut workers = engine.workers.lock();
         if workers.get(&session).is_some_and(|worker| Arc::ptr_eq(worker, &self)) {
