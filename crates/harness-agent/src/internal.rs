@@ -25,5 +25,11 @@ pub fn http_client(url: &Url) -> Result<Client, BoxError> {
         .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
         // A redirect would carry the body, and any custom header, to another host.
         .redirect(Policy::none());
-    Ok(client.build()?)
+    Ok(if is_loopback(url) { client.no_proxy() } else { client }.build()?)
+}
+
+/// Whether `url` names this machine, which no proxy could reach.
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }

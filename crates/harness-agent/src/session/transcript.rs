@@ -74,7 +74,7 @@ impl TranscriptItem {
 }
 
 impl Said {
-    fn from_message(message: Message) -> Self {
+    pub(crate) fn from_message(message: Message) -> Self {
         match message {
             Message::User { content } => Self::User { content },
             Message::Tool { call_id, content } => Self::Tool { call_id, result: content.into() },

@@ -1,5 +1,6 @@
 use std::{fmt, sync::Arc};
 
+use serde::{Serialize, Serializer};
 use tokio::sync::futures::Notified;
 
 use super::{
@@ -9,9 +10,9 @@ use super::{
 use crate::{
     error::Error,
     json,
-    model::{AssistantMessage, FinishReason, Usage},
+    model::{AssistantMessage, FinishReason, Message, Usage},
     record::{Outcome, TurnStatus},
-    session::{Event, EventId, EventKind, Feed, Reader},
+    session::{Event, EventId, EventKind, Feed, Reader, Said},
     store::StoreError,
 };
 
@@ -30,8 +31,9 @@ pub struct Turn {
     saw_end: bool,
 }
 
-/// A turn's answer.
-#[derive(Clone, Debug, PartialEq)]
+/// A turn's answer. It serialises as the HTTP API sends it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Reply {
     /// The id under which the answer can be had again.
@@ -47,7 +49,12 @@ pub struct Reply {
     /// Summed over the steps.
     pub usage: Usage,
     /// The last one.
+    #[serde(serialize_with = "as_said")]
     pub message: AssistantMessage,
+}
+
+fn as_said<S: Serializer>(message: &AssistantMessage, serializer: S) -> Result<S::Ok, S::Error> {
+    Said::from_message(Message::Assistant(message.clone())).serialize(serializer)
 }
 
 impl Turn {
