@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
-    failure::{self, Report},
+    failure::{self, malformed},
     wire::{Choice, Completion, Delta, Fragment},
 };
 use crate::{
@@ -43,23 +43,39 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    /// Adds one event's data, or a whole completion.
-    pub(super) fn add(&mut self, data: &str) -> Result<(), ModelError> {
-        // An array would pass for a struct's fields in order. Gemini wraps an error in one.
-        if data.starts_with('[') && Report::is_error(data) {
-            return Err(self.failure(data));
-        }
-        let completion: Completion<'_> = serde_json::from_str(data).map_err(malformed)?;
-        let is_flat_error = completion.object.is_some_and(|object| object.get() == r#""error""#);
-        if completion.error.is_some() || is_flat_error {
-            return Err(self.failure(data));
-        }
+    /// Adds one event's data.
+    pub(super) fn add_chunk(&mut self, data: &str) -> Result<(), ModelError> {
+        self.read(data)?.try_for_each(|choice| self.add_choice(choice))
+    }
+
+    /// Adds a completion that was not streamed.
+    pub(super) fn add_whole(&mut self, body: &str) -> Result<(), ModelError> {
+        let mut choice = self.read(body)?.next().ok_or_else(|| malformed("it has no choices"))?;
+        choice.delta.take_if(|_| choice.message.is_some());
+        self.add_choice(choice)?;
+        if self.is_blank() { Err(malformed("it has no message")) } else { Ok(()) }
+    }
+
+    /// Notes the usage, and gives the parts that belong to the first choice.
+    fn read<'d>(
+        &mut self,
+        data: &'d str,
+    ) -> Result<impl Iterator<Item = Choice<'d>> + use<'d>, ModelError> {
+        let completion = match serde_json::from_str::<Completion<'_>>(data) {
+            Ok(completion) if completion.is_error() => return Err(self.failure(data)),
+            Ok(completion) if data.starts_with('{') => completion,
+            // Gemini wraps its errors in an array.
+            _ if failure::holds_error(data) => return Err(self.failure(data)),
+            // Serde would take an array for a struct's fields in order.
+            Ok(_) => return Err(malformed("it is not an object")),
+            Err(error) => return Err(malformed(error)),
+        };
         if let Some(usage) = completion.usage {
             self.usage.input = usage.prompt_tokens.unwrap_or(self.usage.input);
             self.usage.output = usage.completion_tokens.unwrap_or(self.usage.output);
         }
         let choices = completion.choices.into_iter().flatten().flatten();
-        choices.filter(|choice| choice.index.unwrap_or(0) == 0).try_for_each(|c| self.add_choice(c))
+        Ok(choices.filter(|choice| choice.index.unwrap_or(0) == 0))
     }
 
     pub(super) fn failure(&self, data: &str) -> ModelError {
@@ -72,7 +88,7 @@ impl<'a> Assembler<'a> {
         }
         match (choice.delta, choice.message) {
             (Some(delta), _) => self.add_delta(delta)?,
-            (None, Some(mut whole)) if !self.has_output() => {
+            (None, Some(mut whole)) if self.bytes == 0 => {
                 // Each call of a whole message is complete, whatever its index and id say.
                 let calls = whole.tool_calls.iter_mut().flatten().flatten();
                 calls.zip(0..).for_each(|(call, index)| call.index = Some(index));
@@ -141,7 +157,8 @@ impl<'a> Assembler<'a> {
             Some(text) if text.starts_with('"') => serde_json::from_str(text).map_err(malformed)?,
             value => value.unwrap_or_default().to_owned(),
         };
-        let extra = fragment.extra_content;
+        // An empty object must not replace a signature.
+        let extra = fragment.extra_content.filter(|e| !e.as_object().is_some_and(Map::is_empty));
         if id.is_empty() && name.is_empty() && arguments.is_empty() && extra.is_none() {
             return Ok(());
         }
@@ -176,16 +193,18 @@ impl<'a> Assembler<'a> {
     fn continued_call(&self, index: Option<i64>, id: &str, name: &str) -> Option<usize> {
         let calls = &self.message.calls;
         let agrees = |at: &usize| id.is_empty() || calls[*at].id.is_empty() || calls[*at].id == id;
+        // A name opens a call, unless the latest is still waiting for its own.
+        let is_same_call =
+            |at: &usize| (name.is_empty() || calls[*at].name.is_empty()) && agrees(at);
         match index {
             Some(index) => self.by_index.get(&index).copied().filter(agrees),
-            None => self.by_id.get(id).copied().or_else(|| {
-                calls.len().checked_sub(1).filter(|latest| name.is_empty() && agrees(latest))
-            }),
+            None => self.by_id.get(id).copied().or(calls.len().checked_sub(1).filter(is_same_call)),
         }
     }
 
-    pub(super) fn has_output(&self) -> bool {
-        self.bytes > 0
+    /// Whether neither output nor a finish reason has come.
+    pub(super) fn is_blank(&self) -> bool {
+        self.bytes == 0 && !self.has_finish_reason()
     }
 
     pub(super) fn has_finish_reason(&self) -> bool {
@@ -212,9 +231,4 @@ fn text_of(value: Value) -> String {
         Value::Object(mut part) => part.remove("text").map(text_of).unwrap_or_default(),
         _ => String::new(),
     }
-}
-
-pub(super) fn malformed(why: impl std::fmt::Display) -> ModelError {
-    let message = format!("the provider did not send a chat completion: {why}");
-    ModelError::new(ModelErrorKind::Malformed, message)
 }

@@ -1,6 +1,10 @@
-//! Tells what kind of failure a provider is reporting.
+//! The adapter's errors: those that a provider reports, and those that the adapter finds.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    error::Error as _,
+    fmt::Display,
+    time::{Duration, SystemTime},
+};
 
 use serde_json::Value;
 
@@ -18,7 +22,7 @@ pub(super) const OVERFLOW_MARKS: [&str; 5] = [
 const MAX_MESSAGE_BYTES: usize = 1000;
 
 /// An error body, whichever of its usual shapes it has.
-pub(super) struct Report {
+struct Report {
     message: String,
     /// Its code and type, in lower case.
     labels: String,
@@ -26,10 +30,6 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn is_error(body: &str) -> bool {
-        serde_json::from_str::<Value>(body).is_ok_and(|body| !body[0]["error"].is_null())
-    }
-
     fn read(body: &str) -> Self {
         let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
         let json = json.get(0).unwrap_or(&json);
@@ -45,6 +45,12 @@ impl Report {
             status: code.parse().ok().filter(|status| (400..600).contains(status)),
         }
     }
+}
+
+/// Whether `body` is an object with an `error`, or an array that begins with one.
+pub(super) fn holds_error(body: &str) -> bool {
+    serde_json::from_str::<Value>(body)
+        .is_ok_and(|body| !body.get(0).unwrap_or(&body)["error"].is_null())
 }
 
 /// `status` is absent for an error inside a 200 response, whose own numeric code then stands in.
@@ -98,6 +104,32 @@ pub(super) fn parse_retry_after(value: &str) -> Option<Duration> {
         let date = httpdate::parse_http_date(value).ok()?;
         Some(date.duration_since(SystemTime::now()).unwrap_or_default())
     })
+}
+
+pub(super) fn malformed(why: impl Display) -> ModelError {
+    let message = format!("the provider did not send a chat completion: {why}");
+    ModelError::new(ModelErrorKind::Malformed, message)
+}
+
+pub(super) fn too_large(what: &str, limit: usize) -> ModelError {
+    let message = format!("the provider sent {what} over {limit} bytes (`provider_event_bytes`)");
+    ModelError::new(ModelErrorKind::Malformed, message)
+}
+
+pub(super) fn truncated(how: &str) -> ModelError {
+    ModelError::new(ModelErrorKind::Truncated, format!("{how} before the answer was complete"))
+}
+
+pub(super) fn silent(limit: Duration) -> ModelError {
+    let message = format!("the provider sent nothing for {limit:?} (`idle_timeout_seconds`)");
+    ModelError::new(ModelErrorKind::Timeout, message)
+}
+
+/// The innermost cause, since the outer ones only say that a request failed.
+pub(super) fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    causes.last().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 pub(super) fn shorten(mut message: String) -> String {

@@ -1,10 +1,13 @@
 //! The adapter for Chat Completions, as DeepSeek, OpenAI and compatible servers speak it.
 
 mod assemble;
+mod body;
 mod dialect;
+mod events;
 mod failure;
 mod request;
 mod response;
+mod secrets;
 mod wire;
 
 use std::{fmt, sync::Arc, time::Duration};
@@ -16,6 +19,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
 pub use self::dialect::{Dialect, TokenLimitField};
+use self::secrets::Secrets;
 use crate::{
     internal::http_client,
     model::{Model, ModelRequest, ModelStream},
@@ -39,7 +43,7 @@ struct Provider {
     url: Url,
     headers: HeaderMap,
     dialect: Dialect,
-    secrets: Vec<SecretString>,
+    secrets: Secrets,
     options: Options,
 }
 
@@ -82,9 +86,10 @@ impl ChatCompletions {
 }
 
 impl ChatCompletionsBuilder {
-    /// Sent as a bearer token, and removed from whatever the provider says back.
+    /// Sent as a bearer token, unless it is blank. It is masked in errors that quote it.
     pub fn api_key(self, key: impl AsRef<str>) -> Self {
-        Self { api_key: Some(key.as_ref().trim().into()), ..self }
+        let key = Some(key.as_ref().trim()).filter(|key| !key.is_empty());
+        Self { api_key: key.map(Into::into), ..self }
     }
 
     /// Overrides the dialect, which is otherwise [chosen by host](Dialect::for_host).
@@ -92,7 +97,7 @@ impl ChatCompletionsBuilder {
         Self { dialect: Some(dialect), ..self }
     }
 
-    /// Adds a header to each request. Its value is guarded as the key is.
+    /// Adds a header to each request. A value of eight bytes or more is guarded as the key is.
     pub fn header(mut self, name: impl Into<String>, value: impl AsRef<str>) -> Self {
         self.headers.push((name.into(), value.as_ref().into()));
         self
@@ -140,11 +145,16 @@ impl ChatCompletionsBuilder {
         if let Some(name) = self.options.body.keys().find(|name| request::is_reserved(name)) {
             return Err(ProviderError(format!("the body field `{name}` is set by Harness itself")));
         }
+        if self.options.overflow_marks.iter().any(|mark| mark.trim().is_empty()) {
+            return Err(ProviderError("a blank overflow mark would match every error".to_owned()));
+        }
+        let key = self.api_key.as_ref().map(ExposeSecret::expose_secret);
+        let header_values = self.headers.iter().map(|(_, value)| value.expose_secret());
         Ok(ChatCompletions(Arc::new(Provider {
             client: http_client(&url)
                 .map_err(|e| ProviderError(format!("TLS cannot be set up: {e}")))?,
             dialect: self.dialect.unwrap_or(Dialect::for_host(url.host_str().unwrap_or_default())),
-            secrets: self.headers.into_iter().map(|(_, value)| value).chain(self.api_key).collect(),
+            secrets: Secrets::new(key, header_values, &url),
             options: self.options,
             url,
             headers,
@@ -172,12 +182,6 @@ impl Provider {
     fn address(&self) -> String {
         self.url.origin().ascii_serialization() + self.url.path()
     }
-
-    fn redact(&self, message: String) -> String {
-        // A value this short is no secret, and replacing it would garble ordinary words.
-        let secrets = self.secrets.iter().map(ExposeSecret::expose_secret).filter(|s| s.len() >= 8);
-        secrets.fold(message, |message, secret| message.replace(secret, "[redacted]"))
-    }
 }
 
 impl Model for ChatCompletions {
@@ -186,7 +190,7 @@ impl Model for ChatCompletions {
         let body = request::encode(request, &provider.dialect, &provider.options.body);
         let events = response::stream(Arc::clone(&provider), body);
         // Shortened only after redaction, or the cut could leave half of a key.
-        let clean = move |message| failure::shorten(provider.redact(message));
+        let clean = move |message| failure::shorten(provider.secrets.redact(message));
         events.map_err(move |error| error.map_message(&clean)).boxed()
     }
 }

@@ -1,6 +1,6 @@
 //! A chunk or a whole completion as servers really send it: any field may be missing or null.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 #[derive(Deserialize)]
@@ -8,11 +8,20 @@ pub(super) struct Completion<'a> {
     #[serde(borrow)]
     pub(super) choices: Option<Vec<Option<Choice<'a>>>>,
     pub(super) usage: Option<Usage>,
+    error: Option<IgnoredAny>,
     #[serde(borrow)]
-    pub(super) error: Option<&'a RawValue>,
-    /// vLLM sends an error as a flat object that says `"object": "error"`.
-    #[serde(borrow)]
-    pub(super) object: Option<&'a RawValue>,
+    object: Option<&'a RawValue>,
+    message: Option<IgnoredAny>,
+    code: Option<IgnoredAny>,
+}
+
+impl Completion<'_> {
+    /// An error is either under `error`, or is itself the object.
+    pub(super) fn is_error(&self) -> bool {
+        self.error.is_some()
+            || self.object.is_some_and(|object| object.get() == r#""error""#)
+            || (self.choices.is_none() && self.message.is_some() && self.code.is_some())
+    }
 }
 
 #[derive(Deserialize)]

@@ -1,0 +1,95 @@
+//! The bounds on size and silence.
+
+use std::iter::repeat_n;
+
+use harness_agent::{model::ModelErrorKind, openai::ChatCompletions};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use super::{
+    client::{Outcome, attempt, attempt_with, question, send},
+    server::{DONE, Response, SHORT_IDLE_TIMEOUT, Then, text},
+};
+
+const LIMIT: usize = 500;
+
+async fn limited(response: Response) -> Outcome {
+    attempt_with(response, |adapter| adapter.max_event_bytes(LIMIT)).await
+}
+
+fn assert_too_large(outcome: Outcome) {
+    let error = outcome.unwrap_err();
+    assert_eq!((error.kind(), error.is_retryable()), (ModelErrorKind::Malformed, false), "{error}");
+    assert!(error.to_string().contains("provider_event_bytes"), "{error}");
+}
+
+/// JSON of exactly `size` bytes, with its text under `field`.
+fn completion_of(size: usize, field: &str) -> String {
+    let with = |content: &str| json!({"choices": [{field: {"content": content}}]}).to_string();
+    with(&"x".repeat(size - with("").len()))
+}
+
+#[tokio::test]
+async fn the_size_limit_is_exact_however_the_body_is_split() {
+    let streamed = |size| {
+        let event = format!("event: message\r\ndata: {}\r\n\r\n", completion_of(size, "delta"));
+        Response::stream([&event, &event, DONE])
+    };
+    let whole = |size| Response::json(200, completion_of(size, "message"));
+    for read in [1, 7, LIMIT, usize::MAX] {
+        for size in [LIMIT - 1, LIMIT] {
+            assert_eq!(limited(streamed(size).in_reads_of(read)).await.err(), None, "{read}");
+            assert_eq!(limited(whole(size).in_reads_of(read)).await.err(), None, "{read}");
+        }
+        assert_too_large(limited(streamed(LIMIT + 1).in_reads_of(read)).await);
+        assert_too_large(limited(whole(LIMIT + 1).in_reads_of(read)).await);
+    }
+}
+
+#[tokio::test]
+async fn an_event_that_never_ends_is_refused() {
+    for filler in ["x", "x\ndata: ", "x\n: ping\ndata: "] {
+        let response = Response::stream(["data: ", &filler.repeat(10 * LIMIT)]);
+        assert_too_large(limited(response.in_reads_of(100)).await);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_never_ends_is_refused() {
+    let response = Response::stream(repeat_n(text(&"x".repeat(LIMIT / 2)), 17));
+    assert_too_large(limited(response).await);
+}
+
+#[tokio::test]
+async fn keep_alives_count_towards_no_size() {
+    for keep_alive in [": ping\n\n", ": ping\r\n", "\n"] {
+        let response = Response::stream([&text("a"), &keep_alive.repeat(10 * LIMIT), DONE]);
+        assert_eq!(limited(response.in_reads_of(50)).await.unwrap().message.content, "a");
+    }
+}
+
+#[tokio::test]
+async fn keep_alives_hold_off_the_idle_timeout() {
+    // With the pause after each, they last longer than the timeout.
+    let pings = repeat_n(": ping\n\n".to_owned(), SHORT_IDLE_TIMEOUT.as_millis() as usize / 2 + 1);
+    let response = Response::stream(pings.chain([text("a"), DONE.to_owned()])).then(Then::Hang);
+    assert_eq!(attempt(response).await.unwrap().message.content, "a");
+}
+
+#[tokio::test]
+async fn silence_is_a_timeout_before_the_head_or_within_json() {
+    let mute = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let adapter = ChatCompletions::builder(format!("http://{}", mute.local_addr().unwrap()));
+    let adapter = adapter.idle_timeout(SHORT_IDLE_TIMEOUT).build().unwrap();
+    assert_eq!(send(&adapter, &question()).await.unwrap_err().kind(), ModelErrorKind::Timeout);
+
+    let stalled = Response::json(200, "{\"choices\":").then(Then::Hang);
+    assert_eq!(attempt(stalled).await.unwrap_err().kind(), ModelErrorKind::Timeout);
+}
+
+#[tokio::test]
+async fn a_huge_error_body_makes_a_short_message() {
+    let error = attempt(Response::json(500, "é".repeat(100_000))).await.unwrap_err();
+    assert_eq!(error.kind(), ModelErrorKind::Unavailable);
+    assert!(error.to_string().len() < 1100 && error.to_string().ends_with("é…"), "{error}");
+}

@@ -1,0 +1,13 @@
+//! The Chat Completions adapter, against a server on a loopback socket.
+
+mod calls;
+mod cases;
+mod client;
+mod errors;
+mod limits;
+mod requests;
+mod secrets;
+mod server;
+mod splitting;
+mod streams;
+mod turns;

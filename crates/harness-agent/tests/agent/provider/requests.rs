@@ -1,0 +1,199 @@
+//! What the adapter sends.
+
+use std::sync::Arc;
+
+use harness_agent::{
+    model::{
+        Answer, AssistantMessage, FinishReason, Message, ModelRequest, ToolCall, ToolDefinition,
+        Usage,
+    },
+    openai::{ChatCompletions, ChatCompletionsBuilder, Dialect},
+};
+use serde_json::{Value, json};
+
+use super::{
+    client::{attempt, follow_up, has_nine_characters, question, send},
+    server::{Response, Server, delta, finish, fragment},
+};
+
+async fn body_with(
+    request: &ModelRequest,
+    configure: impl FnOnce(ChatCompletionsBuilder) -> ChatCompletionsBuilder,
+) -> Value {
+    let server = Server::start([Response::saying("a")]).await;
+    send(&configure(server.adapter()).build().unwrap(), request).await.unwrap();
+    server.last_body()
+}
+
+async fn body_in(dialect: Dialect, request: &ModelRequest) -> Value {
+    body_with(request, |adapter| adapter.dialect(dialect)).await
+}
+
+fn after_calls(calls: impl IntoIterator<Item = ToolCall>) -> ModelRequest {
+    let mut message = AssistantMessage::default();
+    message.calls.extend(calls);
+    follow_up(&Answer::new(message, FinishReason::ToolCalls, Usage::default()))
+}
+
+#[tokio::test]
+async fn a_default_request_holds_this_and_no_more() {
+    let mut request = after_calls([ToolCall::new("a", "now", "{ }")]);
+    request.prompt = "Be brief.".to_owned();
+    request.tools =
+        vec![Arc::new(ToolDefinition::new("now", "Time.", json!({})).with_strict(true))];
+    let call =
+        json!({"type": "function", "id": "a", "function": {"name": "now", "arguments": "{ }"}});
+    let tool = json!({"name": "now", "description": "Time.", "parameters": {}, "strict": true});
+    let expected = json!({
+        "model": "m",
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": "Hello?"},
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "a", "content": "ok"},
+        ],
+        "tools": [{"type": "function", "function": tool}],
+        "stream": true,
+        "stream_options": {"include_usage": true},
+    });
+    assert_eq!(body_with(&request, |adapter| adapter).await, expected);
+}
+
+#[tokio::test]
+async fn the_head_carries_the_path_key_and_headers() {
+    let server = Server::start([Response::saying("a")]).await;
+    let keyed = ChatCompletions::builder(format!("{}/v1/?version=2", server.url))
+        .api_key("sk-example\n")
+        .header("X-Title", "Shop");
+    for adapter in [keyed, server.adapter().api_key(" ")] {
+        send(&adapter.build().unwrap(), &question()).await.unwrap();
+    }
+    let [keyed, keyless] = &server.requests()[..] else { panic!("expected two requests") };
+    assert!(keyed.head.starts_with("POST /v1/chat/completions?version=2 "), "{}", keyed.head);
+    for header in
+        ["authorization: Bearer sk-example", "x-title: Shop", "content-type: application/json"]
+    {
+        assert!(keyed.head.lines().any(|line| line == header), "{}", keyed.head);
+    }
+    assert!(keyless.head.starts_with("POST /chat/completions "), "{}", keyless.head);
+    assert!(!keyless.head.contains("authorization"), "{}", keyless.head);
+}
+
+#[test]
+fn the_host_chooses_the_dialect() {
+    let hosts = [
+        ("api.deepseek.com", Dialect::DEEPSEEK),
+        ("api.openai.com", Dialect::OPENAI),
+        ("shop.openai.azure.com", Dialect::OPENAI),
+        ("api.groq.com", Dialect::OPENAI),
+        ("api.mistral.ai", Dialect::MISTRAL),
+        ("openrouter.ai", Dialect::GENERIC),
+    ];
+    for (host, dialect) in hosts {
+        assert_eq!(Dialect::for_host(host), dialect, "{host}");
+    }
+}
+
+#[tokio::test]
+async fn each_dialect_gets_back_only_what_it_accepts() {
+    let details = [json!({"type": "reasoning.text", "text": "Hm."}), json!({"data": "c2ln"})];
+    let signature = json!({"google": {"thought_signature": "c2ln"}});
+    let pieces = [
+        delta(json!({"reasoning": "Hm.", "reasoning_details": [details[0]]})),
+        delta(json!({"reasoning_details": [details[1]]})),
+        fragment(json!({"index": 0, "id": "a", "function": {"name": "now"}})),
+        fragment(json!({"index": 0, "extra_content": signature})),
+        finish("tool_calls"),
+    ];
+    let mut request = follow_up(&attempt(Response::stream(pieces)).await.unwrap());
+    request.messages.push(Arc::new(Message::assistant("Noon.")));
+
+    let dialects = [
+        (Dialect::GENERIC, false, true),
+        (Dialect::DEEPSEEK, true, false),
+        (Dialect::OPENAI, false, false),
+        (Dialect::MISTRAL, false, false),
+    ];
+    for (dialect, reasoning, opaque) in dialects {
+        let body = body_in(dialect, &request).await;
+        let (calling, plain) = (&body["messages"][1], &body["messages"][3]);
+        assert_eq!(calling.get("reasoning_content"), reasoning.then_some(&json!("Hm.")));
+        assert_eq!(plain.get("reasoning_content"), reasoning.then_some(&json!("")));
+        assert_eq!(calling.get("reasoning_details"), opaque.then_some(&json!(details)));
+        assert_eq!(calling["tool_calls"][0].get("extra_content"), opaque.then_some(&signature));
+        assert_eq!(body.get("stream_options").is_none(), dialect == Dialect::MISTRAL);
+    }
+}
+
+#[tokio::test]
+async fn the_token_limit_takes_the_name_of_the_dialect() {
+    let (old, new) = ("max_tokens", "max_completion_tokens");
+    for (dialect, sent, unsent) in [(Dialect::OPENAI, new, old), (Dialect::MISTRAL, old, new)] {
+        for given in [old, new] {
+            let mut request = question();
+            request.sampling.insert(given.to_owned(), json!(5));
+            let body = body_with(&request, |a| a.dialect(dialect).body_field(old, 99)).await;
+            assert_eq!((body.get(sent), body.get(unsent)), (Some(&json!(5)), None));
+        }
+    }
+}
+
+#[tokio::test]
+async fn sampling_overrides_body_fields_but_not_the_request_itself() {
+    let mut request = question();
+    let sampling = json!({"temperature": 0, "stream": false, "n": 2, "tool_choice": "required"});
+    request.sampling = serde_json::from_value(sampling).unwrap();
+    let thinking = json!({"type": "disabled"});
+    let configure = |adapter: ChatCompletionsBuilder| {
+        adapter.body_field("thinking", thinking.clone()).body_field("temperature", 1)
+    };
+    let body = body_with(&request, configure).await;
+    assert_eq!((&body["thinking"], &body["temperature"]), (&thinking, &json!(0)));
+    assert_eq!((&body["stream"], body.get("n")), (&json!(true), None));
+    assert_eq!(body["tool_choice"], "required");
+
+    request.tools.clear();
+    let body = body_with(&request, configure).await;
+    assert_eq!((body.get("tools"), body.get("tool_choice")), (None, None));
+}
+
+#[tokio::test]
+async fn a_call_that_a_strict_server_would_refuse_gets_stand_ins() {
+    let too_long = "x".repeat(65);
+    let calls = [("", r#"{"text":"ha"#), ("a b", ""), (&*too_long, "[1]"), ("é", "{}{}")];
+    for (name, arguments) in calls {
+        let body =
+            body_in(Dialect::GENERIC, &after_calls([ToolCall::new("a", name, arguments)])).await;
+        let function = &body["messages"][1]["tool_calls"][0]["function"];
+        assert_eq!(function, &json!({"name": "invalid_name", "arguments": "{}"}));
+    }
+}
+
+#[tokio::test]
+async fn mistral_gets_nine_character_ids_that_still_pair_up() {
+    let request =
+        after_calls(["abcDEF123", "call_0001", "call_2"].map(|id| ToolCall::new(id, "now", "{}")));
+    let body = body_in(Dialect::MISTRAL, &request).await;
+    let messages = &body["messages"];
+    let ids = [0, 1, 2].map(|at| messages[1]["tool_calls"][at]["id"].as_str().unwrap());
+    assert_eq!(ids, [2, 3, 4].map(|at| messages[at]["tool_call_id"].as_str().unwrap()));
+    assert!(ids.into_iter().all(has_nine_characters) && ids[1] != ids[2], "{ids:?}");
+    assert_eq!(ids[0], "abcDEF123");
+    assert_eq!(body_in(Dialect::MISTRAL, &request).await, body, "prompt caches need stable ids");
+}
+
+#[test]
+fn bad_settings_are_refused_by_name() {
+    let good = || ChatCompletions::builder("http://127.0.0.1");
+    let bad = [
+        (ChatCompletions::builder("127.0.0.1:8080"), "base URL"),
+        (good().api_key("a\nb"), "API key"),
+        (good().header("a b", "c"), "`a b`"),
+        (good().body_field("messages", 1), "`messages`"),
+        (good().overflow_mark(""), "overflow mark"),
+    ];
+    for (builder, culprit) in bad {
+        let error = builder.build().unwrap_err().to_string();
+        assert!(error.contains(culprit), "{error}");
+    }
+}
