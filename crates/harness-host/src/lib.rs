@@ -1,1 +1,51 @@
-//! x
+//! Assembles an agent from plugins, and serves it as a tower `Service`.
+//!
+//! Start with [`Harness::builder`], then [`HttpApi`]. The library owns no `main`, runtime, port,
+//! signal handler or global, and reads no file; the `harness` binary adds those on this same API.
+//!
+//! ```
+//! use harness_host::prelude::*;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), BoxError> {
+//! let greet = Capability::pure("greet", "Greet the user.", |_: NoInput, call| async move {
+//!     Ok(format!("Hello, {}!", call.actor().id()))
+//! });
+//! let harness = Harness::builder()
+//!     .model(Offline::route())
+//!     .plugin(greet.risk(Risk::Low).expose([Surface::Agent]))
+//!     .start()
+//!     .await?;
+//!
+//! let reply = harness.agent().ask(TurnRequest::new(Actor::user("ada"), "/call greet")).await?;
+//! assert!(reply.message.content.contains("Hello, ada!"));
+//! harness.shutdown().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli` (default) | the `harness` binary, with `openai` and `sqlite` |
+//! | `openai` | the Chat Completions adapter |
+//! | `sqlite` | the SQLite store |
+//! | `testing` | the test kit, as `agent::testing` |
+
+mod auth;
+mod builder;
+mod http;
+
+pub use auth::{Authenticator, Refusal, Tokens, roles};
+pub use builder::{Harness, HarnessBuilder};
+pub use harness_agent as agent;
+pub use harness_core as kernel;
+pub use http::{HttpApi, HttpApiBuilder, HttpLimits, ResponseBody, Routes};
+
+/// What most applications need, for a glob import.
+pub mod prelude {
+    pub use harness_agent::{
+        Call, CallRequest, Capability, HandlerError, NoInput, Offline, PromptSection, Risk, Store,
+        Surface, TurnRequest, model::ModelRoute,
+    };
+    pub use harness_core::{Actor, BoxError};
+
+    pub use crate::{Harness, HttpApi, Refusal, Routes, roles};
+}

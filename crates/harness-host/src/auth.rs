@@ -1,0 +1,85 @@
+use std::fmt;
+
+use harness_core::Actor;
+use http::{header::AUTHORIZATION, request::Parts};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+/// The roles that the HTTP routes ask of an actor.
+pub mod roles {
+    /// Turns, the actor's own sessions, and capabilities.
+    pub const CHAT: &str = "chat";
+    /// The sessions of everyone in the actor's tenant, and their raw logs.
+    pub const ADMIN: &str = "admin";
+}
+
+/// Turns a request's head into an actor. It runs for every route but `/health`.
+///
+/// A closure `Fn(&Parts) -> Result<Actor, Refusal>` is one. Implement the trait where the answer
+/// has to be awaited.
+pub trait Authenticator: Send + Sync + 'static {
+    /// Says who is asking. The head has the extensions that the application's own layers added.
+    fn authenticate(&self, head: &Parts) -> impl Future<Output = Result<Actor, Refusal>> + Send;
+}
+
+impl<F> Authenticator for F
+where
+    F: Fn(&Parts) -> Result<Actor, Refusal> + Send + Sync + 'static,
+{
+    async fn authenticate(&self, head: &Parts) -> Result<Actor, Refusal> {
+        self(head)
+    }
+}
+
+/// Why a request has no actor. The message is sent to the client.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Credentials are missing or wrong: 401.
+    #[error("{0}")]
+    Unauthenticated(String),
+    /// The caller is known and not welcome: 403.
+    #[error("{0}")]
+    Forbidden(String),
+    /// The credentials cannot be checked at present: 503.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// An [`Authenticator`] for a fixed set of bearer tokens. It keeps only their hashes.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Tokens(Vec<([u8; 32], Actor)>);
+
+impl Tokens {
+    /// Accepts no token.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Accepts `Authorization: Bearer TOKEN` as `actor`.
+    pub fn with(mut self, token: &str, actor: Actor) -> Self {
+        self.0.push((Sha256::digest(token).into(), actor));
+        self
+    }
+}
+
+impl Authenticator for Tokens {
+    async fn authenticate(&self, head: &Parts) -> Result<Actor, Refusal> {
+        let refuse = |why: &str| Refusal::Unauthenticated(why.to_owned());
+        let header = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let (_, token) = header
+            .and_then(|header| header.trim().split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| refuse("send the header `Authorization: Bearer TOKEN`"))?;
+        let hash = Sha256::digest(token.trim());
+        let known = self.0.iter().find(|(known, _)| known[..].ct_eq(&hash[..]).into());
+        known.map(|(_, actor)| actor.clone()).ok_or_else(|| refuse("that token is not known"))
+    }
+}
+
+impl fmt::Debug for Tokens {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(_, actor)| actor)).finish()
+    }
+}

@@ -1,0 +1,123 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+/// An agent runtime whose every tool call is checked and logged.
+#[derive(Parser)]
+#[command(name = "harness", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Serve the HTTP API
+    Serve(ServeArgs),
+    /// Run one turn in the terminal, or a conversation if no prompt is given
+    Run(RunArgs),
+    /// Run one turn on a running host; Ctrl-C cancels it
+    Invoke(InvokeArgs),
+    /// List, show, export or delete sessions on a running host
+    Sessions(SessionsArgs),
+    /// List the capabilities that you can reach on a running host
+    Capabilities(ClientArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct HostArgs {
+    /// The configuration file [default: harness/harness.toml in your configuration folder]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// Where the database and the token are kept [default: harness in your state folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// sqlite:PATH, or memory [default: harness.db in the state folder]
+    #[arg(long, value_name = "URL")]
+    pub(crate) database: Option<String>,
+    /// A Chat Completions server; requests go to URL/chat/completions
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// The default model, as NAME or PROVIDER/NAME
+    #[arg(long, value_name = "NAME")]
+    pub(crate) model: Option<String>,
+    /// The environment variable that holds the provider's key
+    #[arg(long, value_name = "NAME")]
+    pub(crate) api_key_env: Option<String>,
+    /// How often to retry a failed model request [default: 3]
+    #[arg(long, value_name = "N")]
+    pub(crate) retries: Option<u32>,
+}
+
+#[derive(Args)]
+pub(crate) struct ServeArgs {
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8765")]
+    pub(crate) listen: String,
+    #[command(flatten)]
+    pub(crate) host: HostArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// What to say
+    pub(crate) prompt: Option<String>,
+    /// Continue this session, or start one with this id
+    #[arg(long, value_name = "ID")]
+    pub(crate) session: Option<String>,
+    /// Print each turn's result as one line of JSON instead of streaming it
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) host: HostArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct ClientArgs {
+    /// The host's origin
+    #[arg(long, global = true, default_value = "http://127.0.0.1:8765")]
+    pub(crate) url: String,
+    /// The host's state folder, where its token is found if HARNESS_TOKEN is not set
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct InvokeArgs {
+    /// What to say
+    pub(crate) prompt: String,
+    /// Continue this session, or start one with this id
+    #[arg(long, value_name = "ID")]
+    pub(crate) session: Option<String>,
+    /// The invocation's id; repeating the command with it never runs the turn twice
+    #[arg(long)]
+    pub(crate) id: Option<String>,
+    #[command(flatten)]
+    pub(crate) client: ClientArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct SessionsArgs {
+    #[command(subcommand)]
+    pub(crate) action: SessionsAction,
+    /// Act on the sessions of this actor of your tenant; needs the role admin
+    #[arg(long, global = true, value_name = "ID")]
+    pub(crate) actor: Option<String>,
+    #[command(flatten)]
+    pub(crate) client: ClientArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SessionsAction {
+    /// List sessions, newest first
+    List,
+    /// Print a session's transcript
+    Show { id: String },
+    /// Print a session's raw log as JSON Lines; needs the role admin
+    Export { id: String },
+    /// Delete a session and all that it holds
+    Delete { id: String },
+}

@@ -1,0 +1,133 @@
+//! The commands that talk to a running host.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    pin::pin,
+    time::Duration,
+};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    Result,
+    args::{ClientArgs, InvokeArgs, SessionsAction, SessionsArgs},
+    client::Client,
+    signals::Signals,
+    terminal::{note, print_line, print_table, summary},
+};
+
+pub(crate) async fn invoke(args: InvokeArgs) -> Result {
+    let (mut signals, client) = (Signals::catch()?, Client::new(&args.client)?);
+    let id = args.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+    let invocation = |method| client.request(method, &["agent", "invocations", &id]);
+    let body = json!({ "input": args.prompt, "sessionId": args.session });
+    let mut answered = pin!(client.json(invocation(Method::POST).json(&body)));
+
+    let reply = tokio::select! {
+        reply = &mut answered => reply?,
+        signal = signals.next() => {
+            // The cancellation can overtake the request, and is then told of no such invocation.
+            let cancelled = async {
+                while client.send(invocation(Method::DELETE)).await.is_err() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            };
+            tokio::select! {
+                () = cancelled => {}
+                _ = answered => {}
+                _ = signals.next() => {}
+            }
+            return Err(signal.into());
+        }
+    };
+    if args.client.json {
+        return Ok(print_line(reply)?);
+    }
+    print_line(text(&reply["message"]["content"]))?;
+    if args.session.is_none() {
+        note(format_args!("· to continue: --session {}", text(&reply["sessionId"])));
+    }
+    Ok(())
+}
+
+pub(crate) async fn sessions(args: SessionsArgs) -> Result {
+    let (client, as_json) = (Client::new(&args.client)?, args.client.json);
+    let whose = Vec::from_iter(args.actor.as_deref().map(|actor| ("actor", actor)));
+    let request = |method, path: &[&str]| client.request(method, path).query(&whose);
+    match &args.action {
+        SessionsAction::List => {
+            let sessions = client.list("sessions", &whose).await?;
+            let row =
+                |s: &Value| [text(&s["sessionId"]), time(&s["createdAt"]), time(&s["updatedAt"])];
+            match as_json {
+                true => print_line(json!({ "sessions": sessions }))?,
+                false => print_table(["SESSION", "CREATED", "UPDATED"], sessions.iter().map(row))?,
+            }
+        }
+        SessionsAction::Show { id } => {
+            let session = client.json(request(Method::GET, &["sessions", id])).await?;
+            match as_json {
+                true => print_line(session)?,
+                false => items(&session["transcript"]).try_for_each(print_said)?,
+            }
+        }
+        SessionsAction::Export { id } => {
+            let mut log = client.send(request(Method::GET, &["sessions", id, "log"])).await?;
+            while let Some(bytes) = log.chunk().await? {
+                io::stdout().write_all(&bytes)?;
+            }
+        }
+        SessionsAction::Delete { id } => {
+            client.send(request(Method::DELETE, &["sessions", id])).await?;
+            match as_json {
+                true => print_line(json!({ "sessionId": id, "deleted": true }))?,
+                false => print_line(format_args!("deleted {id}"))?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn print_said(said: &Value) -> io::Result<()> {
+    if said["role"] == "tool" {
+        return print_line(summary(&format!("← {}", text(&said["result"]))));
+    }
+    if said["content"] != "" {
+        print_line(format_args!("{}: {}", text(&said["role"]), text(&said["content"])))?;
+    }
+    items(&said["calls"]).try_for_each(|call| {
+        print_line(summary(&format!("→ {} {}", text(&call["name"]), text(&call["arguments"]))))
+    })
+}
+
+pub(crate) async fn capabilities(args: ClientArgs) -> Result {
+    let client = Client::new(&args)?;
+    let mut by_id = BTreeMap::new();
+    for surface in ["agent", "mcp", "direct"] {
+        let listed = client.list("capabilities", &[("surface", surface)]).await?;
+        by_id.extend(listed.into_iter().map(|capability| (text(&capability["id"]), capability)));
+    }
+    if args.json {
+        return Ok(print_line(json!({ "capabilities": by_id.into_values().collect::<Vec<_>>() }))?);
+    }
+    let rows = by_id.into_iter().map(|(id, it)| {
+        let surfaces = items(&it["expose"]).map(text).collect::<Vec<_>>().join(",");
+        [id, text(&it["sideEffect"]), text(&it["risk"]), surfaces, text(&it["description"])]
+    });
+    Ok(print_table(["ID", "SIDE EFFECT", "RISK", "SURFACES", "DESCRIPTION"], rows)?)
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn time(value: &Value) -> String {
+    let text = text(value);
+    text.parse().map_or(text, |time: jiff::Timestamp| format!("{time:.0}"))
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

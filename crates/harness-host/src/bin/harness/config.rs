@@ -1,0 +1,197 @@
+//! `harness.toml`, as it is written.
+
+use std::{
+    collections::BTreeMap,
+    io::ErrorKind,
+    num::{NonZeroU32, NonZeroUsize},
+    path::Path,
+    time::Duration,
+};
+
+use etcetera::BaseStrategy;
+use harness_agent::openai::TokenLimitField;
+use harness_core::Actor;
+use reqwest::Url;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::Value;
+
+use crate::Result;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) provider: Vec<Provider>,
+    pub(crate) agent: Agent,
+    pub(crate) token: Vec<Token>,
+    pub(crate) server: Server,
+    pub(crate) limits: Limits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Provider {
+    pub(crate) name: String,
+    pub(crate) base_url: String,
+    pub(crate) models: Vec<String>,
+    pub(crate) api_key_env: Option<String>,
+    pub(crate) context_window: Option<u64>,
+    pub(crate) idle_timeout_seconds: Option<Seconds>,
+    pub(crate) dialect: Option<DialectName>,
+    pub(crate) send_reasoning: Option<bool>,
+    pub(crate) token_limit_field: Option<TokenLimitField>,
+    #[serde(default)]
+    pub(crate) headers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) body: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub(crate) overflow_marks: Vec<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum DialectName {
+    Generic,
+    DeepSeek,
+    OpenAi,
+    Mistral,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Agent {
+    pub(crate) system_prompt: Option<String>,
+    pub(crate) max_steps: Option<NonZeroU32>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) lease_seconds: Option<Seconds>,
+    pub(crate) shutdown_grace_seconds: Option<Seconds>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Token {
+    pub(crate) env: String,
+    pub(crate) actor: Actor,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Server {
+    pub(crate) public_url: Option<WebUrl>,
+    pub(crate) allowed_origins: Vec<WebUrl>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) request_body_bytes: Option<NonZeroUsize>,
+    pub(crate) json_depth: Option<JsonDepth>,
+    pub(crate) head_seconds: Option<Seconds>,
+    pub(crate) body_seconds: Option<Seconds>,
+    pub(crate) provider_event_bytes: Option<NonZeroUsize>,
+    pub(crate) tool_result_bytes: Option<NonZeroUsize>,
+    pub(crate) model_tool_result_bytes: Option<NonZeroUsize>,
+    pub(crate) queued_turns: Option<usize>,
+    pub(crate) running_turns: Option<NonZeroUsize>,
+}
+
+/// Whole or fractional.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Seconds(Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        let in_range = (0.001..=1e9).contains(&seconds);
+        in_range.then(|| Self(Duration::from_secs_f64(seconds))).ok_or("expected seconds, above 0")
+    }
+}
+
+impl From<Seconds> for Duration {
+    fn from(seconds: Seconds) -> Self {
+        seconds.0
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "usize")]
+pub(crate) struct JsonDepth(usize);
+
+impl TryFrom<usize> for JsonDepth {
+    type Error = &'static str;
+
+    fn try_from(depth: usize) -> Result<Self, Self::Error> {
+        (1..=128).contains(&depth).then_some(Self(depth)).ok_or("expected a depth from 1 to 128")
+    }
+}
+
+impl From<JsonDepth> for usize {
+    fn from(depth: JsonDepth) -> Self {
+        depth.0
+    }
+}
+
+pub(crate) struct WebUrl(pub(crate) Url);
+
+impl WebUrl {
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("expected a URL that starts with http:// or https://")
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        self.0.origin().ascii_serialization()
+    }
+}
+
+impl<'de> Deserialize<'de> for WebUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+impl Config {
+    /// Reads the named file, or else the user's own if there is one. Never the current folder's.
+    pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
+        let users = || {
+            Some(etcetera::choose_base_strategy().ok()?.config_dir().join("harness/harness.toml"))
+        };
+        let Some(path) = named.map(Path::to_owned).or_else(users) else {
+            return Ok(Self::default());
+        };
+        let text = match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => String::new(),
+            text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+        };
+        // Not the parser's own display, which quotes the line: it might hold a key.
+        toml::from_str(&text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
+            format!("{}, line {line}: {}", path.display(), error.message()).into()
+        })
+    }
+}
+
+/// Overwrites a default if the file has a value for it.
+pub(crate) fn set<T>(setting: &mut T, value: Option<impl Into<T>>) {
+    if let Some(value) = value {
+        *setting = value.into();
+    }
+}
+
+/// A secret from the environment. Blank counts as unset.
+pub(crate) fn secret(variable: &str) -> Option<String> {
+    let value = std::env::var(variable).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Like [`secret`], for a variable that the user has named in `setting`.
+pub(crate) fn required_secret(setting: &str, variable: &str) -> Result<String> {
+    secret(variable).ok_or_else(|| {
+        // A name is echoed only if it looks like one, since people paste the secret itself here.
+        let is_name = variable.bytes().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+        let variable = if is_name { variable } else { "that it names" };
+        format!("{setting}: the environment variable {variable} is not set").into()
+    })
+}

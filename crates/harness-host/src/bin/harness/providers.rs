@@ -1,0 +1,116 @@
+//! Which models there are, from the file, the flags and the environment.
+
+use harness_agent::{
+    Offline,
+    model::ModelRoute,
+    openai::{ChatCompletions, Dialect},
+};
+
+use crate::{
+    Result,
+    args::HostArgs,
+    config::{DialectName, Limits, Provider, WebUrl, required_secret, secret, set},
+};
+
+const DEEPSEEK_KEY: &str = "DEEPSEEK_API_KEY";
+
+/// Every route, the default first.
+pub(crate) fn routes(
+    mut providers: Vec<Provider>,
+    args: &HostArgs,
+    limits: &Limits,
+) -> Result<Vec<ModelRoute>> {
+    if providers.is_empty() {
+        providers.extend(implied_provider(args));
+    }
+    if providers.is_empty() {
+        let wants_more =
+            args.api_key_env.is_some() || args.model.as_ref().is_some_and(|m| m != "offline");
+        let refusal = "there is no provider to use: pass --base-url, or set DEEPSEEK_API_KEY";
+        return if wants_more { Err(refusal.into()) } else { Ok(vec![Offline::route()]) };
+    }
+    apply_flags(&mut providers, args);
+
+    let mut routes = Vec::new();
+    for provider in providers {
+        let adapter = adapter(&provider, limits);
+        let adapter = adapter.map_err(|error| format!("provider `{}`: {error}", provider.name))?;
+        for model in provider.models {
+            let route = ModelRoute::new(&provider.name, model, adapter.clone());
+            routes.push(
+                provider.context_window.into_iter().fold(route, ModelRoute::with_context_window),
+            );
+        }
+    }
+    Ok(routes)
+}
+
+/// With `--base-url` this is not DeepSeek, so DeepSeek's key goes nowhere else unasked.
+fn implied_provider(args: &HostArgs) -> Option<Provider> {
+    if args.base_url.is_some() {
+        return Some(Provider { name: "default".to_owned(), ..Provider::default() });
+    }
+    let is_wanted = secret(DEEPSEEK_KEY).is_some() && args.model.as_deref() != Some("offline");
+    is_wanted.then(|| Provider {
+        name: "deepseek".to_owned(),
+        base_url: "https://api.deepseek.com".to_owned(),
+        models: vec!["deepseek-flash".to_owned()],
+        api_key_env: Some(DEEPSEEK_KEY.to_owned()),
+        context_window: Some(1_000_000),
+        ..Provider::default()
+    })
+}
+
+/// `--model` moves its provider and itself to the front; the other flags change that provider.
+fn apply_flags(providers: &mut [Provider], args: &HostArgs) {
+    if let Some(name) = &args.model {
+        let listed = providers.iter().position(|provider| provider.models.contains(name));
+        let qualified = name.split_once('/').and_then(|(prefix, model)| {
+            let at = providers.iter().position(|provider| provider.name == prefix)?;
+            Some((at, model))
+        });
+        let (at, model) = listed.map(|at| (at, &**name)).or(qualified).unwrap_or((0, name));
+        providers[..=at].rotate_right(1);
+        providers[0].models.retain(|other| other != model);
+        providers[0].models.insert(0, model.to_owned());
+    }
+    set(&mut providers[0].base_url, args.base_url.as_deref());
+    set(&mut providers[0].api_key_env, args.api_key_env.clone());
+}
+
+fn adapter(provider: &Provider, limits: &Limits) -> Result<ChatCompletions> {
+    if provider.models.is_empty() {
+        return Err("it has no model; pass --model, or list one in `models`".into());
+    }
+    let url = WebUrl::parse(&provider.base_url).map_err(|fault| format!("base URL: {fault}"))?;
+    let mut dialect = match provider.dialect {
+        None => Dialect::for_host(url.0.host_str().unwrap_or_default()),
+        Some(DialectName::Generic) => Dialect::GENERIC,
+        Some(DialectName::DeepSeek) => Dialect::DEEPSEEK,
+        Some(DialectName::OpenAi) => Dialect::OPENAI,
+        Some(DialectName::Mistral) => Dialect::MISTRAL,
+    };
+    set(&mut dialect.send_reasoning, provider.send_reasoning);
+    set(&mut dialect.token_limit_field, provider.token_limit_field);
+
+    let mut adapter = ChatCompletions::builder(&provider.base_url).dialect(dialect);
+    if let Some(variable) = &provider.api_key_env {
+        adapter = adapter.api_key(required_secret("api_key_env", variable)?);
+    }
+    if let Some(timeout) = provider.idle_timeout_seconds {
+        adapter = adapter.idle_timeout(timeout.into());
+    }
+    if let Some(bytes) = limits.provider_event_bytes {
+        adapter = adapter.max_event_bytes(bytes.get());
+    }
+    for (name, value) in &provider.headers {
+        adapter = adapter.header(name, value);
+    }
+    for (name, value) in &provider.body {
+        adapter = adapter.body_field(name, value.clone());
+    }
+    for mark in &provider.overflow_marks {
+        adapter = adapter.overflow_mark(mark);
+    }
+    Ok(adapter.build()?)
+}

@@ -1,0 +1,135 @@
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+    net::SocketAddr,
+    path::PathBuf,
+    time::Duration,
+};
+
+use harness_host::{HttpApiBuilder, HttpLimits, Tokens, prelude::*};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, task::JoinSet, time::sleep};
+
+use crate::{
+    Result,
+    args::{HostArgs, ServeArgs},
+    config::{Config, Token, WebUrl, required_secret, secret, set},
+    setup,
+    signals::Signals,
+    state::StateFolder,
+};
+
+/// How long connections get to deliver their last responses, once the agent has stopped.
+const FLUSH: Duration = Duration::from_secs(2);
+
+pub(crate) async fn serve(args: ServeArgs) -> Result {
+    let mut signals = Signals::catch()?;
+    let mut config = Config::load(args.host.config.as_deref())?;
+    let builder = setup::builder(&args.host, &mut config)?;
+    let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
+        format!("cannot listen on {}: {error}; choose another address with --listen", args.listen)
+    })?;
+    let address = listener.local_addr()?;
+    let (tokens, token_file) = tokens(&args.host, &config)?;
+
+    setup::with_harness(builder, &args.host, async |harness| {
+        let api = configure(HttpApi::builder(harness.clone(), tokens), &config, address).build();
+        let mut head_timeout = Duration::from_secs(10);
+        set(&mut head_timeout, config.limits.head_seconds);
+        writeln!(io::stdout(), "listening on http://{address}")?;
+        if let Some(file) = token_file {
+            tracing::info!("the bearer token is in {}", file.display());
+        }
+
+        let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
+        tokio::select! {
+            _ = signals.next() => tracing::info!("shutting down; signal again to stop at once"),
+            () = accept(listener, api, head_timeout, &graceful, &mut connections) => {}
+        }
+        let wind_down = async {
+            harness.agent().shutdown().await;
+            sleep(FLUSH).await;
+        };
+        tokio::select! {
+            () = async { tokio::join!(graceful.shutdown(), harness.agent().shutdown()); } => {}
+            () = wind_down => {}
+            // Whatever is cut short here is recovered as it would be after a crash.
+            again = signals.next() => std::process::exit(again.exit_status().into()),
+        }
+        connections.shutdown().await;
+        Ok(())
+    })
+    .await
+}
+
+async fn accept(
+    listener: TcpListener,
+    api: HttpApi,
+    head_timeout: Duration,
+    graceful: &GracefulShutdown,
+    connections: &mut JoinSet<hyper::Result<()>>,
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(head_timeout);
+    loop {
+        while connections.try_join_next().is_some() {}
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                // Tokens are small, and must not wait for each other.
+                socket.set_nodelay(true).ok();
+                let service = TowerToHyperService::new(api.clone());
+                connections
+                    .spawn(graceful.watch(http.serve_connection(TokioIo::new(socket), service)));
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+}
+
+fn configure(api: HttpApiBuilder, config: &Config, address: SocketAddr) -> HttpApiBuilder {
+    let Config { server, limits, .. } = config;
+    let mut http_limits = HttpLimits::default();
+    set(&mut http_limits.request_body_bytes, limits.request_body_bytes);
+    set(&mut http_limits.json_depth, limits.json_depth);
+    set(&mut http_limits.body_timeout, limits.body_seconds);
+    let origins = server.allowed_origins.iter().chain(&server.public_url).map(WebUrl::origin);
+    let api = api.routes(Routes::all()).limits(http_limits).allowed_origins(origins);
+    if !address.ip().is_loopback() {
+        return api;
+    }
+    let port = address.port();
+    let own = [address.to_string(), format!("localhost:{port}")];
+    // Clients leave the default port out.
+    let bare = own.iter().filter_map(|host| host.strip_suffix(":80"));
+    let public = server.public_url.iter().map(|url| url.0.authority());
+    api.allowed_hosts(own.iter().map(String::as_str).chain(bare).chain(public))
+}
+
+/// Also the file that holds the operator's token, if that is where it came from.
+fn tokens(args: &HostArgs, config: &Config) -> Result<(Tokens, Option<PathBuf>)> {
+    if config.token.is_empty() {
+        let operator = |token: String| Tokens::new().with(&token, setup::operator());
+        if let Some(token) = secret("HARNESS_TOKEN") {
+            return Ok((operator(token), None));
+        }
+        let state = StateFolder::locate(args.state.as_deref())?;
+        return Ok((operator(state.read_or_make_token()?), Some(state.token_path())));
+    }
+    let (mut tokens, mut variables) = (Tokens::new(), HashMap::new());
+    for Token { env, actor } in &config.token {
+        let token = required_secret(&format!("the token of `{}`", actor.id()), env)?;
+        tokens = tokens.with(&token, actor.clone());
+        if let Some(other) = variables.insert(token, env) {
+            return Err(format!("{other} and {env} hold the same token; give each its own").into());
+        }
+    }
+    Ok((tokens, None))
+}

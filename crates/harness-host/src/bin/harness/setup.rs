@@ -1,0 +1,83 @@
+//! From flags and the file to a running Harness, for `serve` and `run` alike.
+
+use std::path::PathBuf;
+
+use harness_agent::Retry;
+use harness_host::{HarnessBuilder, prelude::*};
+
+use crate::{
+    Result,
+    args::HostArgs,
+    builtin,
+    config::{Config, set},
+    providers,
+    state::{StateFolder, create_private},
+};
+
+/// The one user of a host that has no `[[token]]`, and of the terminal.
+pub(crate) fn operator() -> Actor {
+    Actor::user("operator").with_roles([roles::CHAT, roles::ADMIN])
+}
+
+/// Checks all that can be checked without touching the database.
+pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
+    let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
+    let builder = routes.into_iter().fold(Harness::builder(), HarnessBuilder::model);
+    let mut builder = builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin);
+
+    let Config { agent, limits, .. } = config;
+    if let Some(text) = &agent.system_prompt {
+        builder = builder.plugin(PromptSection::new("system", text));
+    }
+    if let Some(retries) = args.retries.or(agent.retries) {
+        builder = builder.retry(Retry::new(retries));
+    }
+    Ok(builder.configure(|settings| {
+        set(&mut settings.max_steps, agent.max_steps);
+        set(&mut settings.lease, agent.lease_seconds);
+        set(&mut settings.shutdown_grace, agent.shutdown_grace_seconds);
+        set(&mut settings.queued_turns, limits.queued_turns);
+        set(&mut settings.running_turns, limits.running_turns);
+        set(&mut settings.tool_result_bytes, limits.tool_result_bytes);
+        set(&mut settings.model_tool_result_bytes, limits.model_tool_result_bytes);
+    }))
+}
+
+/// Runs `work` on a started Harness, and shuts down whatever its outcome.
+pub(crate) async fn with_harness(
+    builder: HarnessBuilder,
+    args: &HostArgs,
+    work: impl AsyncFnOnce(&Harness) -> Result,
+) -> Result {
+    let store = open_store(args).await?;
+    let outcome = async {
+        let harness = builder.store(store.clone()).start().await?;
+        let outcome = work(&harness).await;
+        outcome.and(harness.shutdown().await.map_err(Into::into))
+    };
+    let outcome = outcome.await;
+    store.close().await;
+    outcome
+}
+
+async fn open_store(args: &HostArgs) -> Result<Store> {
+    let path = match args.database.as_deref() {
+        None => StateFolder::locate(args.state.as_deref())?.database()?,
+        Some("memory" | "sqlite::memory:") => return Ok(Store::memory()),
+        Some(url) => sqlite_path(url)?,
+    };
+    let opened: Result<Store> = async {
+        create_private(&path)?;
+        Ok(Store::sqlite(&path).await?)
+    }
+    .await;
+    opened.map_err(|error| format!("{}: {error}", path.display()).into())
+}
+
+/// The message leaves the URL out, since another database's would hold a password.
+fn sqlite_path(url: &str) -> Result<PathBuf> {
+    let path = url.strip_prefix("sqlite:").map(|rest| rest.strip_prefix("//").unwrap_or(rest));
+    let path = path.map(|path| path.strip_suffix("?mode=rwc").unwrap_or(path));
+    let path = path.filter(|path| !path.is_empty() && !path.contains('?'));
+    Ok(path.ok_or("--database must be sqlite:PATH, with no options, or memory")?.into())
+}

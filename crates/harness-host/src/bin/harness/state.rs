@@ -1,0 +1,93 @@
+//! The private folder that holds the default database and the operator's token.
+
+use std::{
+    fs::{self, DirBuilder, OpenOptions},
+    io::{self, ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use etcetera::BaseStrategy;
+use tempfile::NamedTempFile;
+
+use crate::Result;
+
+pub(crate) struct StateFolder(PathBuf);
+
+impl StateFolder {
+    /// It is created only when something is put in it.
+    pub(crate) fn locate(named: Option<&Path>) -> Result<Self> {
+        if let Some(path) = named {
+            return Ok(Self(path.to_owned()));
+        }
+        let home = etcetera::choose_base_strategy().map_err(|e| format!("{e}; pass --state"))?;
+        Ok(Self(home.state_dir().unwrap_or_else(|| home.data_dir()).join("harness")))
+    }
+
+    pub(crate) fn database(&self) -> Result<PathBuf> {
+        self.create()?;
+        Ok(self.0.join("harness.db"))
+    }
+
+    pub(crate) fn token_path(&self) -> PathBuf {
+        self.0.join("token")
+    }
+
+    pub(crate) fn read_token(&self) -> Result<Option<String>> {
+        let path = self.token_path();
+        match fs::read_to_string(&path).as_deref().map(str::trim) {
+            Ok("") => {
+                Err(format!("{} is empty; delete it to get a new token", path.display()).into())
+            }
+            Ok(token) => Ok(Some(token.to_owned())),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(format!("cannot read {}: {error}", path.display()).into()),
+        }
+    }
+
+    /// Of two hosts that start together, one writes the token and both use it.
+    pub(crate) fn read_or_make_token(&self) -> Result<String> {
+        loop {
+            if let Some(token) = self.read_token()? {
+                return Ok(token);
+            }
+            self.create()?;
+            match self.write_token() {
+                Err(error)
+                    if error.kind() != ErrorKind::AlreadyExists
+                        || self.token_path().is_symlink() =>
+                {
+                    return Err(
+                        format!("cannot write {}: {error}", self.token_path().display()).into()
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn write_token(&self) -> io::Result<()> {
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
+        let mut file = NamedTempFile::new_in(&self.0)?;
+        writeln!(file, "{}", hex::encode(secret))?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(self.token_path())?;
+        Ok(())
+    }
+
+    fn create(&self) -> Result {
+        let mut folder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        let created = folder.recursive(true).create(&self.0);
+        created.map_err(|error| format!("cannot create {}: {error}", self.0.display()).into())
+    }
+}
+
+/// Creates an empty file that only its owner can read, unless the file exists.
+pub(crate) fn create_private(path: &Path) -> io::Result<()> {
+    let mut file = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+    file.append(true).create(true).open(path).map(drop)
+}

@@ -1,0 +1,140 @@
+use std::sync::Arc;
+
+use harness_agent::{
+    AGENT, Agent, AgentPlugin, Retry, Settings, Store,
+    model::{ModelRoute, RouteId},
+};
+use harness_core::{Error, Kernel, Mount, Timeouts};
+
+/// A running agent and the kernel under it. It is cheap to clone, and two share nothing.
+///
+/// End it with [`shutdown`](Self::shutdown). Dropping the last clone stops it too, but gives
+/// running turns no grace and waits for nothing.
+#[derive(Clone, Debug)]
+pub struct Harness {
+    agent: Agent,
+    kernel: Arc<Kernel>,
+}
+
+impl Harness {
+    /// Starts from a memory store, [`Retry::default`], and no models or capabilities.
+    pub fn builder() -> HarnessBuilder {
+        HarnessBuilder {
+            store: Store::memory(),
+            retry: Retry::default(),
+            plugins: Vec::new(),
+            first_route: None,
+            settings: Settings::default(),
+            timeouts: Timeouts::default(),
+            take_over_turns: true,
+        }
+    }
+
+    /// Runs turns and calls, and reads sessions.
+    pub fn agent(&self) -> &Agent {
+        &self.agent
+    }
+
+    /// Mounts, replaces and inspects plugins while the agent runs.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// Refuses new work, gives running turns their [grace period](Settings::shutdown_grace), then
+    /// unloads every plugin. It may be called again. The store stays open, since it is yours.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.agent.shutdown().await;
+        self.kernel.shutdown().await
+    }
+}
+
+/// Assembles a [`Harness`]. The order of the calls does not matter, except among models.
+#[derive(Debug)]
+#[must_use]
+pub struct HarnessBuilder {
+    store: Store,
+    retry: Retry,
+    plugins: Vec<Mount>,
+    first_route: Option<RouteId>,
+    settings: Settings,
+    timeouts: Timeouts,
+    take_over_turns: bool,
+}
+
+impl HarnessBuilder {
+    /// Keeps sessions here rather than in memory.
+    pub fn store(self, store: Store) -> Self {
+        Self { store, ..self }
+    }
+
+    /// Adds a model. The first is the default, unless the settings name another.
+    pub fn model(mut self, route: ModelRoute) -> Self {
+        self.first_route.get_or_insert_with(|| route.id().clone());
+        self.plugin(route)
+    }
+
+    /// Adds a [`Capability`](harness_agent::Capability), a
+    /// [`PromptSection`](harness_agent::PromptSection) or any other plugin.
+    pub fn plugin(mut self, plugin: impl Into<Mount>) -> Self {
+        self.plugins.push(plugin.into());
+        self
+    }
+
+    /// Replaces the default retry plugin. `Retry::new(0)` never retries.
+    pub fn retry(self, retry: Retry) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// Changes the agent's limits and timings.
+    pub fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// Changes how long the kernel waits for plugins.
+    pub fn kernel_timeouts(self, timeouts: Timeouts) -> Self {
+        Self { timeouts, ..self }
+    }
+
+    /// Whether to continue the turns of hosts that have died, as it does by default. Turn it off
+    /// for a short-lived process that shares a store with a server.
+    pub fn take_over_turns(self, take_over_turns: bool) -> Self {
+        Self { take_over_turns, ..self }
+    }
+
+    /// Loads every plugin. If one fails, or lacks a service, all that had started is undone.
+    pub async fn start(self) -> Result<Harness, Error> {
+        let Self { store, retry, mut plugins, first_route, mut settings, .. } = self;
+        settings.default_route = settings.default_route.or(first_route);
+        // After the application's plugins, so that its own listeners are asked before `retry`.
+        plugins.extend([store.into(), AgentPlugin::new(settings).into(), retry.into()]);
+
+        let kernel = Kernel::with_timeouts(self.timeouts);
+        let agent = match load(&kernel, plugins).await {
+            Ok(agent) => agent,
+            Err(error) => {
+                // The kernel has logged any cleanup that failed; the cause is the better error.
+                kernel.shutdown().await.ok();
+                return Err(error);
+            }
+        };
+        if self.take_over_turns {
+            agent.take_over_turns();
+        }
+        Ok(Harness { agent, kernel: Arc::new(kernel) })
+    }
+}
+
+async fn load(kernel: &Kernel, plugins: Vec<Mount>) -> Result<Agent, Error> {
+    let fibers = plugins.into_iter().map(|plugin| kernel.mount(plugin));
+    let fibers = fibers.collect::<Result<Vec<_>, _>>()?;
+    kernel.settled().await;
+    let outcomes = futures::future::join_all(fibers.iter().map(|fiber| fiber.ready())).await;
+    // A plugin that only lacks a service is most likely waiting for the one that failed.
+    let errors = outcomes.into_iter().filter_map(Result::err);
+    if let Some(error) = errors.min_by_key(|error| matches!(error, Error::Unsatisfied { .. })) {
+        return Err(error);
+    }
+    let agent = kernel.lookup(&AGENT)?.ok_or_else(|| Error::Gone { fiber: "agent".to_owned() })?;
+    Ok(Agent::clone(&agent))
+}

@@ -1,0 +1,61 @@
+use axum::Json;
+use harness_agent::{CallRequest, Envelope, ErrorCode, Surface};
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    error::ApiError,
+    extract::{Chatter, Id, JsonBody, Paging, Query, list_body, text_header},
+};
+
+#[derive(Deserialize)]
+pub(super) struct Filter {
+    surface: Option<Surface>,
+}
+
+pub(super) async fn list(
+    Chatter(agent, _): Chatter,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Value>, ApiError> {
+    let limit = paging.limit(1000)?;
+    let mut page = agent.capabilities(filter.surface.unwrap_or(Surface::Direct));
+    page.retain(|capability| {
+        paging.cursor.as_ref().is_none_or(|last| capability.tool_name > *last)
+    });
+    let next_cursor = (page.len() > limit).then(|| page[limit - 1].tool_name.clone());
+    page.truncate(limit);
+    Ok(list_body("capabilities", page, next_cursor))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CallBody {
+    input: Option<Value>,
+}
+
+pub(super) async fn call(
+    Chatter(agent, actor): Chatter,
+    Id(id): Id,
+    headers: HeaderMap,
+    JsonBody(body): JsonBody<CallBody>,
+) -> Result<(StatusCode, Json<Envelope>), ApiError> {
+    let mut request = CallRequest::new(actor, id, body.input.unwrap_or_else(|| json!({})));
+    if let Some(key) = text_header(&headers, "idempotency-key")? {
+        request = request.idempotency_key(key);
+    }
+    let envelope = agent.call(request).await?;
+    Ok((status(&envelope), Json(envelope)))
+}
+
+fn status(envelope: &Envelope) -> StatusCode {
+    match envelope.code() {
+        None => StatusCode::OK,
+        Some(ErrorCode::InputInvalid) => StatusCode::BAD_REQUEST,
+        Some(ErrorCode::PolicyDenied | ErrorCode::Forbidden) => StatusCode::FORBIDDEN,
+        Some(ErrorCode::CapabilityNotFound) => StatusCode::NOT_FOUND,
+        Some(ErrorCode::Timeout) => StatusCode::GATEWAY_TIMEOUT,
+        Some(_) => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}

@@ -1,0 +1,217 @@
+//! Turns a Chat Completions request into a turn.
+
+use harness_agent::{
+    Error, TurnRequest,
+    model::{AssistantMessage, Message, RouteId, ToolCall, ToolDefinition},
+};
+use harness_core::Actor;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::http::error::ApiError;
+
+/// What reaches the provider. Other fields could choose another model or account there.
+const SAMPLING: [&str; 16] = [
+    "frequency_penalty",
+    "logit_bias",
+    "max_completion_tokens",
+    "max_tokens",
+    "min_p",
+    "presence_penalty",
+    "reasoning_effort",
+    "repetition_penalty",
+    "response_format",
+    "seed",
+    "stop",
+    "temperature",
+    "thinking",
+    "top_k",
+    "top_p",
+    "verbosity",
+];
+
+#[derive(Deserialize)]
+pub(in crate::http) struct ChatRequest {
+    pub(super) model: Option<String>,
+    messages: Vec<ChatMessage>,
+    tools: Option<Vec<Tool>>,
+    stream: Option<bool>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct ChatMessage {
+    role: Role,
+    #[serde(default)]
+    content: Value,
+    reasoning_content: Option<String>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<ChatCall>>,
+    tool_call_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    System,
+    Developer,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Deserialize)]
+struct ChatCall {
+    id: String,
+    function: Invocation,
+    extra_content: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Invocation {
+    name: String,
+    arguments: String,
+}
+
+#[derive(Deserialize)]
+struct Tool {
+    function: Function,
+}
+
+#[derive(Deserialize)]
+struct Function {
+    name: String,
+    description: Option<String>,
+    parameters: Option<Value>,
+    strict: Option<bool>,
+}
+
+impl ChatRequest {
+    pub(super) fn streams(&self) -> bool {
+        self.stream == Some(true)
+    }
+
+    pub(super) fn wants_usage(&self) -> bool {
+        self.rest.get("stream_options").is_some_and(|options| options["include_usage"] == true)
+    }
+
+    /// `routes` has the default first, which therefore wins a bare name that two providers have.
+    pub(super) fn route(&self, routes: &[RouteId]) -> Result<RouteId, ApiError> {
+        let available = || routes.iter().map(ToString::to_string).collect();
+        let Some(name) = &self.model else {
+            let none = || Error::NoRoute { wanted: "by default".to_owned(), available: Vec::new() };
+            return Ok(routes.first().cloned().ok_or_else(none)?);
+        };
+        let qualified = routes.iter().find(|route| route.to_string() == *name);
+        qualified.or_else(|| routes.iter().find(|route| route.model() == name)).cloned().ok_or_else(
+            || {
+                let unknown =
+                    Error::NoRoute { wanted: format!("`{name}`"), available: available() };
+                ApiError::new(StatusCode::NOT_FOUND, unknown.code(), unknown.to_string())
+            },
+        )
+    }
+
+    pub(super) fn into_turn(
+        self,
+        actor: Actor,
+        session: Option<&str>,
+    ) -> Result<TurnRequest, ApiError> {
+        let streams = self.streams();
+        let Self { messages, tools, mut rest, .. } = self;
+        rest.retain(|_, value| !value.is_null());
+        if rest.get("n").is_some_and(|choices| choices != 1) {
+            return Err(ApiError::invalid("`n` must be 1"));
+        } else if rest.contains_key("functions") {
+            return Err(ApiError::invalid("`functions` is not supported; use `tools`"));
+        }
+        let tools = tools.into_iter().flatten().map(Tool::into_definition);
+        let tools = tools.collect::<Result<Vec<_>, _>>()?;
+        let (instructions, mut history) = split(messages)?;
+
+        let mut request = match session {
+            None => TurnRequest::from_messages(actor, history),
+            Some(_) if !tools.is_empty() => {
+                return Err(ApiError::invalid("a request with `tools` cannot continue a session"));
+            }
+            Some(id) => {
+                history.retain(|message| matches!(message, Message::User { .. }));
+                TurnRequest::from_messages(actor, history.pop()).session(id)
+            }
+        };
+        for (name, value) in rest {
+            // Forcing a call of Harness's own tools would force one at every step.
+            let steers_tools = matches!(&*name, "tool_choice" | "parallel_tool_calls")
+                && (!tools.is_empty() || value == "none");
+            if steers_tools || SAMPLING.contains(&&*name) {
+                request = request.sampling(name, value);
+            }
+        }
+        let request = request.instructions(instructions).caller_tools(tools).attached();
+        Ok(if streams { request.append_only() } else { request })
+    }
+}
+
+/// The system text, and the other messages.
+fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), ApiError> {
+    let (mut instructions, mut history) = (Vec::new(), Vec::new());
+    for message in messages {
+        let content = text_of(message.content)?;
+        match message.role {
+            Role::System | Role::Developer => instructions.push(content),
+            Role::User => history.push(Message::user(content)),
+            Role::Tool => {
+                let missing = || ApiError::invalid("a tool message needs a `tool_call_id`");
+                history.push(Message::tool(message.tool_call_id.ok_or_else(missing)?, content));
+            }
+            Role::Assistant => {
+                let mut said = AssistantMessage::default();
+                said.content = content;
+                said.reasoning = message.reasoning_content.unwrap_or_default();
+                said.reasoning_details = message.reasoning_details.unwrap_or_default();
+                said.calls = message.tool_calls.into_iter().flatten().map(Into::into).collect();
+                history.push(Message::Assistant(said));
+            }
+        }
+    }
+    Ok((instructions.join("\n\n"), history))
+}
+
+fn text_of(content: Value) -> Result<String, ApiError> {
+    let not_text =
+        || ApiError::invalid("a message's `content` must be text, or parts of type `text`");
+    match content {
+        Value::Null => Ok(String::new()),
+        Value::String(text) => Ok(text),
+        Value::Array(parts) => {
+            let texts: Option<Vec<_>> = parts.iter().map(|part| part["text"].as_str()).collect();
+            Ok(texts.ok_or_else(not_text)?.join("\n"))
+        }
+        _ => Err(not_text()),
+    }
+}
+
+impl From<ChatCall> for ToolCall {
+    fn from(sent: ChatCall) -> Self {
+        let mut call = Self::new(sent.id, sent.function.name, sent.function.arguments);
+        call.extra = sent.extra_content;
+        call
+    }
+}
+
+impl Tool {
+    fn into_definition(self) -> Result<ToolDefinition, ApiError> {
+        let Function { name, description, parameters, strict } = self.function;
+        if !ToolDefinition::is_valid_name(&name) {
+            return Err(ApiError::invalid(
+                "a tool's name must be 1 to 64 letters, digits, `_` and `-`",
+            ));
+        }
+        let parameters =
+            parameters.unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
+        let definition = ToolDefinition::new(name, description.unwrap_or_default(), parameters);
+        Ok(definition.with_strict(strict == Some(true)))
+    }
+}

@@ -1,0 +1,108 @@
+//! A turn's answer in the shapes of Chat Completions.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use harness_agent::{
+    Reply,
+    model::{AssistantMessage, ToolCall, Usage},
+};
+use serde_json::{Value, json};
+
+pub(super) struct Completion {
+    head: Value,
+    /// Every chunk's text up to its `choices`, written once since there is a chunk for each token.
+    chunk_start: String,
+}
+
+impl Completion {
+    pub(super) fn new(turn_id: &str, model: String) -> Self {
+        let created = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let head =
+            json!({ "id": format!("chatcmpl-{turn_id}"), "created": created, "model": model });
+        let fields = head.to_string();
+        let fields = &fields[1..fields.len() - 1];
+        let chunk_start =
+            format!(r#"data: {{{fields},"object":"chat.completion.chunk","choices":"#);
+        Self { head, chunk_start }
+    }
+
+    pub(super) fn whole(&self, reply: &Reply) -> Value {
+        let said = &reply.message;
+        let mut message = unstreamed_fields(said);
+        message["role"] = "assistant".into();
+        message["content"] =
+            json!((!said.content.is_empty() || said.calls.is_empty()).then_some(&said.content));
+        if !said.reasoning.is_empty() {
+            message["reasoning_content"] = said.reasoning.as_str().into();
+        }
+        let mut body = self.head.clone();
+        body["object"] = "chat.completion".into();
+        body["choices"] =
+            json!([{ "index": 0, "message": message, "finish_reason": reply.finish_reason }]);
+        body["usage"] = usage(reply.usage);
+        body
+    }
+
+    pub(super) fn opening(&self) -> String {
+        self.chunk(json!({ "role": "assistant", "content": "" }), "null")
+    }
+
+    pub(super) fn delta(&self, field: &str, text: &str) -> String {
+        self.chunk(format_args!(r#"{{"{field}":{}}}"#, Value::from(text)), "null")
+    }
+
+    /// Calls are sent whole and last, so a client never sees one from a stream that was cut.
+    pub(super) fn closing(&self, reply: &Reply, wants_usage: bool) -> String {
+        let (mut text, mut rest) = (String::new(), unstreamed_fields(&reply.message));
+        let calls = rest.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+        calls.enumerate().for_each(|(index, call)| call["index"] = index.into());
+        if rest != json!({}) {
+            text += &self.chunk(rest, "null");
+        }
+        text += &self.chunk("{}", json!(reply.finish_reason));
+        if wants_usage {
+            text += &format!("{}[],\"usage\":{}}}\n\n", self.chunk_start, usage(reply.usage));
+        }
+        text + "data: [DONE]\n\n"
+    }
+
+    /// Both arguments display as JSON.
+    fn chunk(
+        &self,
+        delta: impl std::fmt::Display,
+        finish_reason: impl std::fmt::Display,
+    ) -> String {
+        let start = &self.chunk_start;
+        format!(
+            "{start}[{{\"index\":0,\"delta\":{delta},\"finish_reason\":{finish_reason}}}]}}\n\n"
+        )
+    }
+}
+
+fn unstreamed_fields(message: &AssistantMessage) -> Value {
+    let mut fields = json!({});
+    if !message.calls.is_empty() {
+        fields["tool_calls"] = message.calls.iter().map(tool_call).collect();
+    }
+    if !message.reasoning_details.is_empty() {
+        fields["reasoning_details"] = json!(message.reasoning_details);
+    }
+    fields
+}
+
+fn tool_call(call: &ToolCall) -> Value {
+    let function = json!({ "name": call.name, "arguments": call.arguments });
+    let mut wire = json!({ "id": call.id, "type": "function", "function": function });
+    if let Some(extra) = &call.extra {
+        wire["extra_content"] = extra.clone();
+    }
+    wire
+}
+
+fn usage(usage: Usage) -> Value {
+    json!({
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input.saturating_add(usage.output),
+    })
+}

@@ -1,0 +1,131 @@
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use harness_agent::{
+    Error, TurnError,
+    model::{ModelError, ModelErrorKind},
+};
+use http::{
+    HeaderValue, StatusCode,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+};
+use serde_json::{Value, json};
+
+use crate::auth::Refusal;
+
+/// A refusal or failure. As a response it is only a status until [`render`] gives it the body
+/// that its route speaks.
+#[derive(Clone, Debug)]
+pub(super) struct ApiError {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+    provider: Option<ModelError>,
+}
+
+impl ApiError {
+    pub(super) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), provider: None }
+    }
+
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Error::Invalid(message.into()).into()
+    }
+
+    pub(super) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "FORBIDDEN", message)
+    }
+
+    pub(super) fn no_such_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "ROUTE_NOT_FOUND", "there is no such route")
+    }
+
+    fn body(&self) -> Value {
+        let mut error = self.provider.as_ref().map_or(json!({}), |provider| json!(provider));
+        error["code"] = self.code.into();
+        error["message"] = self.message.as_str().into();
+        json!({ "error": error })
+    }
+
+    pub(super) fn openai_body(&self) -> Value {
+        let mut body = self.body();
+        body["error"]["param"] = Value::Null;
+        body["error"]["type"] = match self.status {
+            StatusCode::UNAUTHORIZED => "authentication_error",
+            StatusCode::FORBIDDEN => "permission_error",
+            StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
+            status if status.is_client_error() => "invalid_request_error",
+            _ => "server_error",
+        }
+        .into();
+        body
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let mut response = self.status.into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if let Some(wait) = self.provider.as_ref().and_then(ModelError::retry_after) {
+            response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
+        }
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+pub(super) fn render(mut response: Response, speaks_openai: bool) -> Response {
+    if let Some(error) = response.extensions_mut().remove::<ApiError>() {
+        let body = if speaks_openai { error.openai_body() } else { error.body() };
+        *response.body_mut() = Body::from(body.to_string());
+        response.headers_mut().remove(CONTENT_LENGTH);
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    }
+    response
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let provider = match &error {
+            Error::Turn(TurnError::Model(provider)) => Some(provider.clone()),
+            _ => None,
+        };
+        Self { status: status(&error), code: error.code(), message: error.to_string(), provider }
+    }
+}
+
+fn status(error: &Error) -> StatusCode {
+    match error {
+        Error::Invalid(_) => StatusCode::BAD_REQUEST,
+        Error::NotFound { .. } | Error::Deleted => StatusCode::NOT_FOUND,
+        Error::Conflict { .. } | Error::Turn(TurnError::Cancelled) => StatusCode::CONFLICT,
+        Error::QueueFull { .. } | Error::Busy { .. } => StatusCode::TOO_MANY_REQUESTS,
+        Error::Turn(TurnError::StepLimit { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
+        Error::Turn(TurnError::Model(provider)) if provider.kind() == ModelErrorKind::Timeout => {
+            StatusCode::GATEWAY_TIMEOUT
+        }
+        Error::Turn(TurnError::Model(_)) => StatusCode::BAD_GATEWAY,
+        Error::NoRoute { .. }
+        | Error::Turn(TurnError::RouteGone { .. })
+        | Error::ShuttingDown
+        | Error::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Unauthenticated(why) => {
+                Self::new(StatusCode::UNAUTHORIZED, "UNAUTHENTICATED", why)
+            }
+            Refusal::Forbidden(why) => Self::forbidden(why),
+            Refusal::Unavailable(why) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "AUTHENTICATOR_UNAVAILABLE", why)
+            }
+        }
+    }
+}

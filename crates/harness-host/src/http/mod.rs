@@ -1,0 +1,197 @@
+//! The HTTP API as one tower `Service`. axum routes inside it, and appears in no signature.
+
+mod body;
+mod capabilities;
+mod chat;
+mod error;
+mod extract;
+mod invocations;
+mod origin;
+mod routes;
+mod sessions;
+
+use std::{
+    convert::Infallible,
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::{
+    Router,
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use harness_core::{Actor, BoxError};
+use http::{Extensions, Request, Uri, request::Parts};
+use tower_service::Service;
+
+pub use self::{body::ResponseBody, extract::HttpLimits, routes::Routes};
+use self::{error::ApiError, extract::Shared, origin::Origins};
+use crate::{
+    auth::{Authenticator, Refusal},
+    builder::Harness,
+};
+
+type Authenticate =
+    Box<dyn for<'a> Fn(&'a Parts) -> BoxFuture<'a, Result<Actor, Refusal>> + Send + Sync>;
+
+/// Harness over HTTP, to mount in hyper, axum or anything else that takes a tower `Service`.
+/// It is cheap to clone, and always ready.
+///
+/// ```
+/// use harness_host::{Tokens, prelude::*};
+///
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// let harness = Harness::builder().model(Offline::route()).start().await?;
+/// let tokens = Tokens::new().with("s3cret", Actor::user("ada").with_roles([roles::CHAT]));
+/// let api = HttpApi::builder(harness, tokens)
+///     .routes([Routes::Invocations, Routes::Sessions])
+///     .build();
+///
+/// let app: axum::Router = axum::Router::new().nest_service("/agent", api);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct HttpApi(Arc<Inner>);
+
+struct Inner {
+    router: Router,
+    authenticate: Authenticate,
+    prefix: String,
+    origins: Origins,
+}
+
+/// Assembles an [`HttpApi`].
+#[must_use]
+pub struct HttpApiBuilder {
+    shared: Shared,
+    authenticate: Authenticate,
+    routes: Vec<Routes>,
+    prefix: String,
+    origins: Origins,
+}
+
+impl HttpApi {
+    /// An API with no [`routes`](HttpApiBuilder::routes) yet. There is none without an
+    /// authenticator.
+    pub fn builder(harness: Harness, authenticator: impl Authenticator) -> HttpApiBuilder {
+        let authenticator = Arc::new(authenticator);
+        HttpApiBuilder {
+            shared: Shared { harness, limits: HttpLimits::default() },
+            authenticate: Box::new(move |head| {
+                let authenticator = Arc::clone(&authenticator);
+                Box::pin(async move { authenticator.authenticate(head).await })
+            }),
+            routes: Vec::new(),
+            prefix: String::new(),
+            origins: Origins::default(),
+        }
+    }
+}
+
+impl HttpApiBuilder {
+    /// Serves these groups of routes too.
+    pub fn routes(mut self, groups: impl IntoIterator<Item = Routes>) -> Self {
+        self.routes.extend(groups);
+        self
+    }
+
+    /// The path before every route, such as `/agent`. Leave it out where the router in front
+    /// strips it, as axum's `nest_service` does.
+    pub fn prefix(self, prefix: &str) -> Self {
+        let parts = prefix.split('/').filter(|part| !part.is_empty());
+        Self { prefix: parts.flat_map(|part| ["/", part]).collect(), ..self }
+    }
+
+    /// Lets pages of these origins, such as `https://app.example.com`, call the API. Any other
+    /// `Origin` but the API's own gets 403.
+    pub fn allowed_origins(mut self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.origins.origins.extend(origins.into_iter().map(Into::into));
+        self
+    }
+
+    /// Refuses a request whose `Host` is none of these, such as `localhost:8765`. That stops DNS
+    /// rebinding against a server on loopback. By default any is accepted.
+    pub fn allowed_hosts(mut self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.origins.hosts.extend(hosts.into_iter().map(Into::into));
+        self
+    }
+
+    /// Changes the limits on requests.
+    pub fn limits(mut self, limits: HttpLimits) -> Self {
+        self.shared.limits = limits;
+        self
+    }
+
+    /// The service.
+    pub fn build(self) -> HttpApi {
+        let Self { shared, authenticate, routes, prefix, origins } = self;
+        let router = routes::router(&routes).with_state(Arc::new(shared));
+        HttpApi(Arc::new(Inner { router, authenticate, prefix, origins }))
+    }
+}
+
+impl Inner {
+    async fn respond(&self, head: Parts, body: Body) -> Response {
+        let speaks_openai = self.local_uri(&head.uri).is_ok_and(|uri| chat::owns(uri.path()));
+        let response = match self.origins.check(&head) {
+            Ok(Some(page)) if origin::is_preflight(&head) => page.preflight(&head),
+            Ok(Some(page)) => page.allow(self.route(head, body).await.into_response()),
+            Ok(None) => self.route(head, body).await.into_response(),
+            Err(refusal) => refusal.into_response(),
+        };
+        error::render(response, speaks_openai)
+    }
+
+    async fn route(&self, mut head: Parts, body: Body) -> Result<Response, ApiError> {
+        let uri = self.local_uri(&head.uri)?;
+        // Fresh, so that the path parameters of a router in front do not mix with this one's.
+        let mut extensions = Extensions::new();
+        if uri.path() != routes::HEALTH {
+            extensions.insert((self.authenticate)(&head).await?);
+        }
+        (head.uri, head.extensions) = (uri, extensions);
+        let Ok(response) = self.router.clone().call(Request::from_parts(head, body)).await;
+        Ok(response)
+    }
+
+    fn local_uri(&self, uri: &Uri) -> Result<Uri, ApiError> {
+        let rest = uri.path_and_query().and_then(|all| all.as_str().strip_prefix(&self.prefix));
+        let rest = rest.filter(|rest| rest.starts_with('/'));
+        rest.and_then(|rest| rest.parse().ok()).ok_or_else(ApiError::no_such_route)
+    }
+}
+
+impl<B> Service<Request<B>> for HttpApi
+where
+    B: http_body::Body<Data = Bytes> + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    type Response = http::Response<ResponseBody>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (api, (head, body)) = (Arc::clone(&self.0), request.into_parts());
+        Box::pin(async move { Ok(api.respond(head, Body::new(body)).await.map(ResponseBody)) })
+    }
+}
+
+impl fmt::Debug for HttpApi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpApi").field("prefix", &self.0.prefix).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for HttpApiBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpApiBuilder").field("routes", &self.routes).finish_non_exhaustive()
+    }
+}

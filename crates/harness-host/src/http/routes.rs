@@ -1,0 +1,73 @@
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    routing::{MethodRouter, get, post},
+};
+use http::StatusCode;
+use serde_json::json;
+
+use super::{capabilities, chat, error::ApiError, extract::Shared, invocations, sessions};
+
+pub(super) const HEALTH: &str = "/health";
+
+/// A group of routes. Only those that are asked for are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Routes {
+    /// `/v1/chat/completions`, `/chat/completions` and `/v1/models`, for OpenAI clients.
+    ChatCompletions,
+    /// `/api/v1/agent/invocations/{id}`
+    Invocations,
+    /// `/api/v1/sessions` and all below it.
+    Sessions,
+    /// `/api/v1/capabilities` and all below it.
+    Capabilities,
+    /// `/health`, which needs no actor.
+    Health,
+}
+
+impl Routes {
+    /// Every group. A later release may add to it.
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::ChatCompletions, Self::Invocations, Self::Sessions, Self::Capabilities, Self::Health]
+            .into_iter()
+    }
+
+    fn table(self) -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
+        match self {
+            Self::ChatCompletions => vec![
+                ("/v1/chat/completions", post(chat::complete)),
+                ("/chat/completions", post(chat::complete)),
+                ("/v1/models", get(chat::models)),
+            ],
+            Self::Invocations => vec![(
+                "/api/v1/agent/invocations/{id}",
+                post(invocations::invoke).delete(invocations::cancel),
+            )],
+            Self::Sessions => vec![
+                ("/api/v1/sessions", get(sessions::list)),
+                ("/api/v1/sessions/{id}", get(sessions::show).delete(sessions::delete)),
+                ("/api/v1/sessions/{id}/events", get(sessions::events)),
+                ("/api/v1/sessions/{id}/log", get(sessions::log)),
+                ("/api/v1/sessions/{id}/fork", post(sessions::fork)),
+            ],
+            Self::Capabilities => vec![
+                ("/api/v1/capabilities", get(capabilities::list)),
+                ("/api/v1/capabilities/{id}", post(capabilities::call)),
+            ],
+            Self::Health => vec![(HEALTH, get(async || Json(json!({ "status": "ok" }))))],
+        }
+    }
+}
+
+pub(super) fn router(groups: &[Routes]) -> Router<Arc<Shared>> {
+    let routes = Routes::all().filter(|group| groups.contains(group)).flat_map(Routes::table);
+    routes
+        .fold(Router::new(), |router, (path, methods)| router.route(path, methods))
+        .fallback(async || ApiError::no_such_route())
+        .method_not_allowed_fallback(async || {
+            let message = "the route does not take this method; see the `Allow` header";
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message)
+        })
+}

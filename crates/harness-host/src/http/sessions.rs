@@ -1,0 +1,110 @@
+use axum::{
+    Json,
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use futures::{StreamExt, TryStreamExt, future::ready, stream};
+use harness_agent::{EventId, Session};
+use harness_core::Actor;
+use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    body::{sse_data, sse_response},
+    error::ApiError,
+    extract::{Caller, Chatter, Id, JsonBody, Paging, Query, list_body, text_header},
+};
+use crate::auth::roles;
+
+/// Whose session is meant: the caller's own, or for an admin that of `actor` in the same tenant.
+#[derive(Deserialize)]
+pub(super) struct Whose {
+    actor: Option<String>,
+}
+
+impl Whose {
+    /// `role` is what the caller needs for a session of its own.
+    fn owner(self, caller: &Caller, role: &str) -> Result<Actor, ApiError> {
+        let Some(id) = self.actor else { return caller.with_role(role).cloned() };
+        Ok(match caller.with_role(roles::ADMIN)?.tenant() {
+            Some(tenant) => Actor::user(id).with_tenant(tenant),
+            None => Actor::user(id),
+        })
+    }
+
+    async fn open(self, caller: &Caller, role: &str, id: &str) -> Result<Session, ApiError> {
+        Ok(caller.agent.session(&self.owner(caller, role)?, id).await?)
+    }
+}
+
+pub(super) async fn list(
+    caller: Caller,
+    Query(whose): Query<Whose>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Value>, ApiError> {
+    let owner = whose.owner(&caller, roles::CHAT)?;
+    let page = caller.agent.sessions(&owner, paging.limit(100)?, paging.cursor.as_deref()).await?;
+    Ok(list_body("sessions", page.items, page.next_cursor))
+}
+
+pub(super) async fn show(
+    caller: Caller,
+    Id(id): Id,
+    Query(whose): Query<Whose>,
+) -> Result<Json<Value>, ApiError> {
+    let transcript = whose.open(&caller, roles::CHAT, &id).await?.transcript().await?;
+    Ok(Json(json!({ "sessionId": id, "transcript": transcript })))
+}
+
+pub(super) async fn delete(
+    caller: Caller,
+    Id(id): Id,
+    Query(whose): Query<Whose>,
+) -> Result<StatusCode, ApiError> {
+    whose.open(&caller, roles::CHAT, &id).await?.delete().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn log(
+    caller: Caller,
+    Id(id): Id,
+    Query(whose): Query<Whose>,
+) -> Result<Response, ApiError> {
+    let lines = whose.open(&caller, roles::ADMIN, &id).await?.export().map_ok(|line| line + "\n");
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+}
+
+pub(super) async fn events(
+    Chatter(agent, actor): Chatter,
+    Id(id): Id,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let session = agent.session(&actor, &id).await?;
+    let last_seen = text_header(&headers, "last-event-id")?.filter(|id| !id.is_empty());
+    let after = last_seen.map_or(Ok(EventId::default()), str::parse)?;
+    session.check_event_id(after)?;
+
+    // After a failure the stream ends, and the client comes back with its last id.
+    let events = session.events(after).filter_map(|event| {
+        let event = event.inspect_err(|error| tracing::warn!("an event stream ended: {error}"));
+        ready(event.ok().map(|event| format!("id: {}\n{}", event.id, sse_data(&event))))
+    });
+    // Some clients and proxies hold the head back until the body has begun.
+    Ok(sse_response(stream::iter([":\n\n".to_owned()]).chain(events)))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Fork {
+    turn_id: Option<String>,
+}
+
+pub(super) async fn fork(
+    Chatter(agent, actor): Chatter,
+    Id(id): Id,
+    JsonBody(fork): JsonBody<Fork>,
+) -> Result<Json<Value>, ApiError> {
+    let session_id = agent.session(&actor, &id).await?.fork(fork.turn_id.as_deref()).await?;
+    Ok(Json(json!({ "sessionId": session_id })))
+}

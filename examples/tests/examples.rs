@@ -1,0 +1,76 @@
+//! Runs each example as its own documentation says to. `cargo test` builds them first.
+#![allow(clippy::unwrap_used, reason = "a failed unwrap fails the test")]
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+};
+
+fn example(name: &str) -> Command {
+    let this_test = std::env::current_exe().unwrap();
+    Command::new(this_test.ancestors().nth(2).unwrap().join("examples").join(name))
+}
+
+fn output_of(name: &str) -> String {
+    let output = example(name).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn the_first_tool_is_short_and_counts() {
+    assert!(include_str!("../first_tool.rs").lines().count() < 25);
+    assert_eq!(output_of("first_tool"), "The tool returned {\"status\":\"ok\",\"data\":3}\n");
+}
+
+#[test]
+fn the_dependent_follows_the_swap() {
+    let output = output_of("kernel_swap");
+    let at = |text| output.find(text).unwrap_or_else(|| panic!("no `{text}` in {output}"));
+    let story = [
+        "reception: Pending, waits for greeter",
+        "Hello, Ada!",
+        "plugin `latin` failed to load: no dictionary",
+        "Bonjour, Ada!",
+        "french: Active, provides greeter",
+        "french unloaded",
+    ];
+    assert!(story.map(at).is_sorted(), "{output}");
+    assert!(at("english unloaded") < at("french: Active"));
+}
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn the_application_decides_who_is_acting() {
+    let mut command = example("behind_hyper");
+    let mut server = Server(command.arg("127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap());
+    let first_line =
+        BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let address = first_line.strip_prefix("listening on http://").unwrap();
+    let post = |path: &str, cookie: &str| {
+        let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+        let body = r#"{"input": "/call orders.mine"}"#;
+        let head = format!("Host: {address}\r\nCookie: {cookie}\r\nContent-Length: {}", body.len());
+        let more = "Content-Type: application/json\r\nConnection: close";
+        let request = format!("POST {path} HTTP/1.1\r\n{head}\r\n{more}\r\n\r\n{body}");
+        socket.write_all(request.as_bytes()).unwrap();
+        socket.read_to_string(&mut response).unwrap();
+        response
+    };
+
+    let invocation = "/agent/api/v1/agent/invocations/1";
+    assert!(post(invocation, "login=ada-cookie").contains("a kettle for ada"));
+    assert!(post(invocation, "login=bob-cookie").contains("a kettle for bob"));
+    assert!(post(invocation, "login=guess").starts_with("HTTP/1.1 401"));
+    assert!(post("/agent/v1/chat/completions", "login=ada-cookie").starts_with("HTTP/1.1 404"));
+    assert!(post("/", "").contains("The shop's own page."));
+}
