@@ -1,0 +1,100 @@
+use super::*;
+
+on_every_store! {
+    turns_come_out_in_order_and_an_empty_inbox_frees_the_lease,
+    the_queue_limit_counts_only_turns_that_wait,
+    a_known_invocation_is_given_back_and_not_queued,
+    a_queued_turn_is_ended_by_a_cancel,
+    a_running_turn_is_only_flagged_by_a_cancel,
+    a_cancel_leaves_ended_and_unknown_turns_alone,
+}
+
+async fn cancel(db: &dyn Backend, id: &str) -> Option<TurnRow> {
+    db.cancel(&ada(), id, "cancelled".to_owned()).await.unwrap()
+}
+
+async fn turns_come_out_in_order_and_an_empty_inbox_frees_the_lease(db: &dyn Backend) {
+    let a = host("a");
+    let lease = accept(db, &a, turn("s", "z")).await.1.unwrap();
+    assert_eq!(accept(db, &a, turn("s", "y")).await.1, Some(lease));
+    assert_eq!(accept(db, &host("b"), turn("s", "x")).await.1, None);
+
+    for (last_seq, id) in (0..).zip(["z", "y", "x"]) {
+        let (turn_id, invocation_id) = (id.to_owned(), id.to_owned());
+        let request = format!("request of {id}");
+        let work = Some(Work { turn_id, invocation_id, request, cancelled: false, last_seq });
+        assert_eq!(db.next(&a, lease).await.unwrap(), work);
+        assert_eq!(db.next(&a, lease).await.unwrap(), work, "it stays until it has an outcome");
+        write(db, &a, ending(entries(lease, id, last_seq, &[id]))).await;
+        assert_eq!(outcome(db, id).await.unwrap(), "done");
+    }
+    assert_eq!(db.next(&a, lease).await.unwrap(), None);
+
+    let (row, taken) = accept(db, &host("b"), turn("s", "w")).await;
+    assert_eq!(row.after_seq, 3);
+    assert!(taken.unwrap().number > lease.number);
+}
+
+async fn the_queue_limit_counts_only_turns_that_wait(db: &dyn Backend) {
+    let a = host("a");
+    let lease = begin(db, &a, turn("s", "running")).await;
+    let submit = async |turn| db.submit(&a, turn, 1).await.unwrap();
+
+    assert!(matches!(submit(turn("s", "waiting")).await, Submitted::Accepted(..)));
+    assert_eq!(submit(turn("s", "late")).await, Submitted::QueueFull);
+    assert_eq!(db.turn(&ada(), "late").await.unwrap(), None);
+    assert!(matches!(submit(turn("s", "waiting")).await, Submitted::Known(_)));
+    assert!(matches!(submit(turn("other", "elsewhere")).await, Submitted::Accepted(..)));
+
+    write(db, &a, ending(entries(lease, "running", 0, &[]))).await;
+    assert!(matches!(submit(turn("s", "late")).await, Submitted::Accepted(..)));
+}
+
+async fn a_known_invocation_is_given_back_and_not_queued(db: &dyn Backend) {
+    let a = host("a");
+    let (first, _) = accept(db, &a, turn("s", "one")).await;
+    let again = NewTurn { invocation_id: "one".to_owned(), ..turn("other", "two") };
+
+    assert_eq!(db.submit(&a, again, 9).await.unwrap(), Submitted::Known(first.clone()));
+    assert_eq!(db.turn(&ada(), "one").await.unwrap(), Some(first));
+    assert_eq!(db.session(&ada(), "other").await.unwrap(), None);
+}
+
+async fn a_queued_turn_is_ended_by_a_cancel(db: &dyn Backend) {
+    let a = host("a");
+    let lease = begin(db, &a, turn("s", "running")).await;
+    accept(db, &a, turn("s", "unwanted")).await;
+    accept(db, &a, turn("s", "wanted")).await;
+
+    assert_eq!(cancel(db, "unwanted").await.unwrap().outcome.unwrap(), "cancelled");
+    assert_eq!(db.cancelled_turns().await.unwrap(), []);
+    write(db, &a, ending(entries(lease, "running", 0, &[]))).await;
+    assert_eq!(db.next(&a, lease).await.unwrap().unwrap().turn_id, "wanted");
+}
+
+async fn a_running_turn_is_only_flagged_by_a_cancel(db: &dyn Backend) {
+    let a = host("a");
+    let lease = begin(db, &a, turn("s", "t")).await;
+    let append = async |after| db.append(&a, entries(lease, "t", after, &["e"])).await.unwrap();
+    assert_eq!(append(0).await, Appended::Stored { cancelled: false });
+
+    assert_eq!(cancel(db, "t").await.unwrap().outcome, None);
+    assert_eq!(db.cancelled_turns().await.unwrap(), [(lease.session, "t".to_owned())]);
+    assert_eq!(append(1).await, Appended::Stored { cancelled: true });
+    let work = db.next(&a, lease).await.unwrap().unwrap();
+    assert_eq!((work.cancelled, &*work.request), (true, "request of t"));
+
+    write(db, &a, ending(entries(lease, "t", 2, &[]))).await;
+    assert_eq!(db.cancelled_turns().await.unwrap(), []);
+}
+
+async fn a_cancel_leaves_ended_and_unknown_turns_alone(db: &dyn Backend) {
+    let a = host("a");
+    let lease = begin(db, &a, turn("s", "t")).await;
+    assert_eq!(db.cancel(&owner(None, "bob"), "t", String::new()).await.unwrap(), None);
+    assert_eq!(db.cancelled_turns().await.unwrap(), []);
+
+    write(db, &a, ending(entries(lease, "t", 0, &[]))).await;
+    assert_eq!(cancel(db, "t").await.unwrap().outcome.unwrap(), "done");
+    assert_eq!(cancel(db, "unknown").await, None);
+}

@@ -1,0 +1,107 @@
+//! What every [`Backend`] must do. Each case runs against each store.
+
+mod inbox;
+mod leases;
+mod sessions;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod values;
+
+use std::time::Duration;
+
+use super::backend::*;
+
+/// Makes a test for each store out of each named `async fn(&dyn Backend)`.
+macro_rules! on_every_store {
+    ($($case:ident),+ $(,)?) => {
+        mod memory {$(
+            #[tokio::test]
+            async fn $case() {
+                super::$case(&*crate::Store::memory().backend).await;
+            }
+        )+}
+
+        #[cfg(feature = "sqlite")]
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $case() {
+                let folder = tempfile::tempdir().unwrap();
+                let store = crate::Store::sqlite(folder.path().join("store.db")).await.unwrap();
+                super::$case(&*store.backend).await;
+                store.close().await;
+            }
+        )+}
+    };
+}
+use on_every_store;
+
+const AWKWARD_TEXT: &str = "a\0b 'NOW' $1 \"%_\\ \r\n \u{feff}🦀";
+
+fn host(id: &str) -> Host {
+    Host { id: id.into(), lease: Duration::from_secs(3600) }
+}
+
+/// Its leases lapse as they are granted, so no case has to wait.
+fn lapsing(id: &str) -> Host {
+    Host { lease: Duration::ZERO, ..host(id) }
+}
+
+fn owner(tenant: Option<&str>, actor: &str) -> Owner {
+    Owner { tenant: tenant.map(str::to_owned), actor: actor.to_owned() }
+}
+
+fn ada() -> Owner {
+    owner(None, "ada")
+}
+
+/// One of Ada's turns, with `id` as both its invocation id and its turn id.
+fn turn(session_id: &str, id: &str) -> NewTurn {
+    NewTurn {
+        owner: ada(),
+        session_id: session_id.to_owned(),
+        invocation_id: id.to_owned(),
+        turn_id: id.to_owned(),
+        fingerprint: format!("fingerprint of {id}"),
+        request: format!("request of {id}"),
+        attached: false,
+    }
+}
+
+fn attached(session_id: &str, id: &str) -> NewTurn {
+    NewTurn { attached: true, ..turn(session_id, id) }
+}
+
+async fn accept(db: &dyn Backend, host: &Host, turn: NewTurn) -> (TurnRow, Option<SessionLease>) {
+    match db.submit(host, turn, 100).await.unwrap() {
+        Submitted::Accepted(row, lease) => (row, lease),
+        refused => panic!("not accepted: {refused:?}"),
+    }
+}
+
+/// Submits a turn to an idle session, and marks it as running.
+async fn begin(db: &dyn Backend, host: &Host, turn: NewTurn) -> SessionLease {
+    let lease = accept(db, host, turn).await.1.unwrap();
+    db.next(host, lease).await.unwrap().unwrap();
+    lease
+}
+
+fn entries(lease: SessionLease, turn_id: &str, after_seq: u64, entries: &[&str]) -> Append {
+    let entries = entries.iter().map(ToString::to_string).collect();
+    Append { lease, turn_id: turn_id.into(), after_seq, entries, outcome: None }
+}
+
+fn ending(append: Append) -> Append {
+    Append { outcome: Some("done".to_owned()), ..append }
+}
+
+async fn write(db: &dyn Backend, host: &Host, append: Append) {
+    assert!(matches!(db.append(host, append).await.unwrap(), Appended::Stored { .. }));
+}
+
+async fn log(db: &dyn Backend, session: SessionNo) -> Vec<String> {
+    db.read(session, 0, 1000).await.unwrap().unwrap()
+}
+
+async fn outcome(db: &dyn Backend, id: &str) -> Option<String> {
+    db.turn(&ada(), id).await.unwrap().unwrap().outcome
+}

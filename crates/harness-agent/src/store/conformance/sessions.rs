@@ -1,0 +1,101 @@
+use super::*;
+
+on_every_store! {
+    a_log_is_read_in_pages,
+    sessions_are_listed_newest_first_in_pages,
+    owners_share_nothing_and_no_tenant_is_not_the_empty_one,
+    a_fork_has_a_prefix_of_the_log_and_none_of_the_turns,
+    a_delete_removes_all_of_one_session_and_retires_its_number,
+    any_text_survives,
+}
+
+async fn a_log_is_read_in_pages(db: &dyn Backend) {
+    let a = host("a");
+    let lease = begin(db, &a, turn("s", "t")).await;
+    let read = async |after, limit| db.read(lease.session, after, limit).await.unwrap().unwrap();
+    assert!(read(0, 9).await.is_empty());
+
+    let lines: Vec<_> = (1..=100).map(|seq| seq.to_string()).collect();
+    write(db, &a, Append { entries: lines.clone(), ..entries(lease, "t", 0, &[]) }).await;
+    assert_eq!(read(0, usize::MAX).await, lines);
+    assert_eq!(read(31, 3).await, ["32", "33", "34"]);
+    assert_eq!(read(99, 3).await, ["100"]);
+    assert!(read(100, 3).await.is_empty() && read(u64::MAX, 3).await.is_empty());
+    assert_eq!(db.session(&ada(), "s").await.unwrap().unwrap().last_seq, 100);
+    assert_eq!(db.read(lease.session + 1, 0, 9).await.unwrap(), None);
+}
+
+async fn sessions_are_listed_newest_first_in_pages(db: &dyn Backend) {
+    for id in ["b", "c", "a"] {
+        accept(db, &host("a"), turn(id, id)).await;
+    }
+    let first = db.sessions(&ada(), SessionNo::MAX, 2).await.unwrap();
+    let second = db.sessions(&ada(), first[1].no, 2).await.unwrap();
+
+    let ids: Vec<_> = first.iter().chain(&second).map(|row| &*row.id).collect();
+    assert_eq!(ids, ["a", "c", "b"]);
+    assert_eq!(db.session(&ada(), "b").await.unwrap().as_ref(), second.first());
+}
+
+async fn owners_share_nothing_and_no_tenant_is_not_the_empty_one(db: &dyn Backend) {
+    let tenants = [None, Some(""), Some("null"), Some("x"), Some("x\0y")];
+    let owners = tenants.into_iter().flat_map(|t| ["ada", "Ada", "ada\0"].map(|id| owner(t, id)));
+    for owner in owners {
+        assert_eq!(db.session(&owner, "s").await.unwrap(), None);
+        assert_eq!(db.turn(&owner, "t").await.unwrap(), None);
+
+        let same_ids = NewTurn { owner: owner.clone(), ..turn("s", "t") };
+        let (row, _) = accept(db, &host("a"), same_ids).await;
+        let listed = db.sessions(&owner, SessionNo::MAX, 99).await.unwrap();
+        assert_eq!(listed.iter().map(|each| each.no).collect::<Vec<_>>(), [row.session]);
+    }
+}
+
+async fn a_fork_has_a_prefix_of_the_log_and_none_of_the_turns(db: &dyn Backend) {
+    let a = host("a");
+    let source = begin(db, &a, turn("s", "t")).await;
+    write(db, &a, entries(source, "t", 0, &["1", "2", "3"])).await;
+
+    assert!(db.fork(source.session, 2, "copy".to_owned()).await.unwrap());
+    let copy = begin(db, &host("b"), turn("copy", "u")).await;
+    assert_eq!(db.next(&host("b"), copy).await.unwrap().unwrap().turn_id, "u");
+    write(db, &host("b"), entries(copy, "u", 2, &["other"])).await;
+    assert_eq!(log(db, source.session).await, ["1", "2", "3"]);
+
+    db.delete(source.session).await.unwrap();
+    assert_eq!(log(db, copy.session).await, ["1", "2", "other"]);
+    assert!(!db.fork(source.session, 0, "late".to_owned()).await.unwrap());
+    assert_eq!(db.session(&ada(), "late").await.unwrap(), None);
+}
+
+async fn a_delete_removes_all_of_one_session_and_retires_its_number(db: &dyn Backend) {
+    let a = host("a");
+    let kept = begin(db, &a, turn("kept", "kept")).await;
+    write(db, &a, entries(kept, "kept", 0, &["e"])).await;
+    let doomed = begin(db, &a, turn("s", "t")).await;
+    write(db, &a, entries(doomed, "t", 0, &["e"])).await;
+
+    db.delete(doomed.session).await.unwrap();
+    db.delete(doomed.session).await.unwrap();
+    assert_eq!(db.session(&ada(), "s").await.unwrap(), None);
+    assert_eq!(db.turn(&ada(), "t").await.unwrap(), None);
+    assert_eq!(log(db, kept.session).await, ["e"]);
+
+    let reborn = begin(db, &a, turn("s", "t")).await;
+    assert!(log(db, reborn.session).await.is_empty());
+    assert_eq!(db.read(doomed.session, 0, 9).await.unwrap(), None);
+    assert_eq!(db.append(&a, entries(doomed, "t", 1, &["e"])).await.unwrap(), Appended::Fenced);
+}
+
+async fn any_text_survives(db: &dyn Backend) {
+    let (a, text) = (host("a"), AWKWARD_TEXT);
+    let owner = owner(Some(text), text);
+    let lease = begin(db, &a, NewTurn { owner: owner.clone(), ..turn(text, text) }).await;
+    assert_eq!(db.next(&a, lease).await.unwrap().unwrap().request, format!("request of {text}"));
+
+    let append = entries(lease, text, 0, &[text, "", "007"]);
+    write(db, &a, Append { outcome: Some(text.to_owned()), ..append }).await;
+    assert_eq!(log(db, lease.session).await, [text, "", "007"]);
+    let row = db.turn(&owner, text).await.unwrap().unwrap();
+    assert_eq!([row.session_id, row.turn_id, row.outcome.unwrap()], [text; 3]);
+}
