@@ -51,3 +51,43 @@ impl Reader {
         Ok(self.ready.pop_front())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        json,
+        record::{Entry, LogEvent},
+        session::{EventKind, Feeds},
+        store::{Append, Host, NewTurn, Owner, Store, Submitted},
+    };
+
+    #[tokio::test]
+    async fn a_commit_that_the_feed_has_not_heard_of_is_found_in_the_store() {
+        let (store, host) = (Store::memory(), Host { id: "a".into(), lease: POLL_INTERVAL });
+        let turn = NewTurn {
+            owner: Owner { tenant: None, actor: "ada".into() },
+            session_id: "s".into(),
+            invocation_id: "i".into(),
+            turn_id: "t".into(),
+            fingerprint: String::new(),
+            request: String::new(),
+            attached: false,
+        };
+        let submitted = store.backend.submit(&host, turn, 0).await.unwrap();
+        let Submitted::Accepted(_, Some(lease)) = submitted else { panic!("{submitted:?}") };
+        let feed = Feeds::default().open(lease.session);
+        feed.begin(lease, &"t".into(), 0);
+        let end = json::encode(&Entry::new(1, "t".into(), LogEvent::TurnEnded { error: None }));
+        let append =
+            Append { lease, turn_id: "t".into(), after_seq: 0, entries: vec![end], outcome: None };
+        store.backend.append(&host, append).await.unwrap();
+
+        let mut reader =
+            Reader::new(Log { store, session: lease.session }, feed, EventId::after(0));
+        assert_eq!(reader.try_next().await.unwrap(), None);
+        reader.confirm_with_store();
+        let event = reader.try_next().await.unwrap().unwrap();
+        assert!(matches!(event.kind, EventKind::TurnFinished { .. }));
+    }
+}

@@ -1,0 +1,23 @@
+//! The agent as its users see it, one module per behaviour.
+
+#![allow(clippy::unwrap_used, reason = "a failed unwrap fails the test")]
+
+mod adapters;
+mod call_results;
+mod catalog;
+mod direct_calls;
+mod events;
+mod hooks;
+mod inbox;
+mod invocations;
+mod log_schema;
+mod provider;
+mod replay;
+mod retry;
+mod sessions;
+mod shutdown;
+#[cfg(feature = "sqlite")]
+mod stored_file;
+mod support;
+mod takeover;
+mod turn_loop;
