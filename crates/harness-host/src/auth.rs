@@ -57,9 +57,10 @@ impl Tokens {
         Self::default()
     }
 
-    /// Accepts `Authorization: Bearer TOKEN` as `actor`.
+    /// Accepts `Authorization: Bearer TOKEN` as `actor`. Space around `token` is ignored, since a
+    /// header cannot carry it.
     pub fn with(mut self, token: &str, actor: Actor) -> Self {
-        self.0.push((Sha256::digest(token).into(), actor));
+        self.0.push((Sha256::digest(token.trim()).into(), actor));
         self
     }
 }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     error::ApiError,
-    extract::{Chatter, Id, JsonBody, Paging, Query, list_body, text_header},
+    extract::{Chatter, Id, Paging, Query, list_body, text_header},
+    json_body::JsonBody,
 };
 
 #[derive(Deserialize)]
@@ -20,7 +21,12 @@ pub(super) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Value>, ApiError> {
     let limit = paging.limit(1000)?;
-    let mut page = agent.capabilities(filter.surface.unwrap_or(Surface::Direct));
+    let surface = filter.surface.unwrap_or(Surface::Direct);
+    // No caller can reach what is only for background work, so none is told of it.
+    if !matches!(surface, Surface::Agent | Surface::Mcp | Surface::Direct) {
+        return Err(ApiError::invalid("`surface` must be `agent`, `mcp` or `direct`"));
+    }
+    let mut page = agent.capabilities(surface);
     page.retain(|capability| {
         paging.cursor.as_ref().is_none_or(|last| capability.tool_name > *last)
     });

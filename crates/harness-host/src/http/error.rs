@@ -3,7 +3,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use harness_agent::{
-    Error, TurnError,
+    Error, StoreError, TurnError,
     model::{ModelError, ModelErrorKind},
 };
 use http::{
@@ -93,7 +93,15 @@ impl From<Error> for ApiError {
             Error::Turn(TurnError::Model(provider)) => Some(provider.clone()),
             _ => None,
         };
-        Self { status: status(&error), code: error.code(), message: error.to_string(), provider }
+        let message = match &error {
+            // A driver's own words may name a file, a server or an account.
+            Error::Store(StoreError::Unavailable(_)) => {
+                tracing::error!("{error}");
+                "the database is unavailable; the host's log has the cause".to_owned()
+            }
+            _ => error.to_string(),
+        };
+        Self { status: status(&error), code: error.code(), message, provider }
     }
 }
 

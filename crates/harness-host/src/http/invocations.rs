@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use super::{
     error::ApiError,
-    extract::{Chatter, Id, JsonBody},
+    extract::{Chatter, Id},
+    json_body::JsonBody,
 };
 
 #[derive(Deserialize)]

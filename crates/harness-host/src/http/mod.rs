@@ -6,6 +6,9 @@ mod chat;
 mod error;
 mod extract;
 mod invocations;
+mod json_body;
+mod limits;
+mod linger;
 mod origin;
 mod routes;
 mod sessions;
@@ -25,11 +28,11 @@ use axum::{
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use harness_core::{Actor, BoxError};
-use http::{Extensions, Request, Uri, request::Parts};
+use http::{Extensions, Method, Request, Uri, request::Parts};
 use tower_service::Service;
 
-pub use self::{body::ResponseBody, extract::HttpLimits, routes::Routes};
-use self::{error::ApiError, extract::Shared, origin::Origins};
+pub use self::{body::ResponseBody, limits::HttpLimits, routes::Routes};
+use self::{error::ApiError, extract::Shared, linger::Lingering, origin::Origins};
 use crate::{
     auth::{Authenticator, Refusal},
     builder::Harness,
@@ -58,6 +61,7 @@ type Authenticate =
 pub struct HttpApi(Arc<Inner>);
 
 struct Inner {
+    harness: Harness,
     router: Router,
     authenticate: Authenticate,
     prefix: String,
@@ -129,14 +133,16 @@ impl HttpApiBuilder {
     /// The service.
     pub fn build(self) -> HttpApi {
         let Self { shared, authenticate, routes, prefix, origins } = self;
+        let harness = shared.harness.clone();
         let router = routes::router(&routes).with_state(Arc::new(shared));
-        HttpApi(Arc::new(Inner { router, authenticate, prefix, origins }))
+        HttpApi(Arc::new(Inner { harness, router, authenticate, prefix, origins }))
     }
 }
 
 impl Inner {
     async fn respond(&self, head: Parts, body: Body) -> Response {
         let speaks_openai = self.local_uri(&head.uri).is_ok_and(|uri| chat::owns(uri.path()));
+        let wants_body = head.method != Method::HEAD;
         let response = match self.origins.check(&head) {
             Ok(Some(page)) if origin::is_preflight(&head) => page.preflight(&head),
             Ok(Some(page)) => page.allow(self.route(head, body).await.into_response()),
@@ -144,6 +150,7 @@ impl Inner {
             Err(refusal) => refusal.into_response(),
         };
         error::render(response, speaks_openai)
+            .map(|body| if wants_body { body } else { Body::empty() })
     }
 
     async fn route(&self, mut head: Parts, body: Body) -> Result<Response, ApiError> {
@@ -180,7 +187,8 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (api, (head, body)) = (Arc::clone(&self.0), request.into_parts());
-        Box::pin(async move { Ok(api.respond(head, Body::new(body)).await.map(ResponseBody)) })
+        let body = Lingering::wrap(Body::new(body), &head, &api.harness);
+        Box::pin(async move { Ok(api.respond(head, body).await.map(ResponseBody)) })
     }
 }
 

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use super::{
     body::{sse_data, sse_response},
     error::ApiError,
-    extract::{Caller, Chatter, Id, JsonBody, Paging, Query, list_body, text_header},
+    extract::{Caller, Chatter, Id, Paging, Query, list_body, text_header},
+    json_body::JsonBody,
 };
 use crate::auth::roles;
 
@@ -76,11 +77,12 @@ pub(super) async fn log(
 }
 
 pub(super) async fn events(
-    Chatter(agent, actor): Chatter,
+    caller: Caller,
     Id(id): Id,
+    Query(whose): Query<Whose>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    let session = agent.session(&actor, &id).await?;
+    let session = whose.open(&caller, roles::CHAT, &id).await?;
     let last_seen = text_header(&headers, "last-event-id")?.filter(|id| !id.is_empty());
     let after = last_seen.map_or(Ok(EventId::default()), str::parse)?;
     session.check_event_id(after)?;

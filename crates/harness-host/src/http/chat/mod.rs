@@ -15,7 +15,8 @@ use self::{request::ChatRequest, response::Completion};
 use super::{
     body::{sse_data, sse_response},
     error::ApiError,
-    extract::{Chatter, JsonBody, text_header},
+    extract::{Chatter, text_header},
+    json_body::JsonBody,
 };
 
 const SESSION_HEADER: &str = "x-harness-session";
@@ -28,7 +29,9 @@ pub(super) fn owns(path: &str) -> bool {
 pub(super) async fn models(Chatter(agent, _): Chatter) -> Json<Value> {
     let routes = agent.routes();
     let describe = |route: &RouteId| {
-        let is_shared = routes.iter().filter(|other| other.model() == route.model()).count() > 1;
+        let mut others = routes.iter().filter(|other| *other != route);
+        let is_shared = others
+            .any(|other| other.model() == route.model() || other.to_string() == route.model());
         let id = if is_shared { route.to_string() } else { route.model().to_owned() };
         json!({ "id": id, "object": "model", "created": 0, "owned_by": route.provider() })
     };
@@ -40,12 +43,17 @@ pub(super) async fn complete(
     headers: HeaderMap,
     JsonBody(chat): JsonBody<ChatRequest>,
 ) -> Result<Response, ApiError> {
-    let route = chat.route(&agent.routes())?;
+    let routes = agent.routes();
+    let route = chat.route(&routes)?;
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
-    let model = chat.model.clone().unwrap_or_else(|| route.model().to_owned());
-    let request = chat.into_turn(actor, text_header(&headers, SESSION_HEADER)?)?;
+    let model = chat.model.as_deref().or(routes.first().map(RouteId::model));
+    let model = model.unwrap_or_default().to_owned();
+    let mut request = chat.into_turn(actor, text_header(&headers, SESSION_HEADER)?)?;
+    if let Some(route) = route {
+        request = request.route(route);
+    }
 
-    let turn = agent.start(request.route(route)).await?;
+    let turn = agent.start(request).await?;
     let session = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
     let completion = Completion::new(turn.turn_id(), model);
     let mut deltas = Deltas { turn, wrote: false, after_text: false, new_step: false };
@@ -133,7 +141,9 @@ fn failure(error: Error, wrote: bool) -> Response {
     let is_final = match &error {
         Error::Turn(TurnError::Model(provider)) => !provider.is_retryable(),
         Error::Turn(TurnError::Cancelled) => true,
-        _ => false,
+        Error::Turn(_) => false,
+        // The turn's events broke off, so a write may have started unseen.
+        _ => true,
     };
     let no_retry = (wrote || is_final).then_some([("x-should-retry", "false")]);
     (no_retry, ApiError::from(error)).into_response()

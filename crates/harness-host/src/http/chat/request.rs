@@ -97,21 +97,18 @@ impl ChatRequest {
         self.rest.get("stream_options").is_some_and(|options| options["include_usage"] == true)
     }
 
-    /// `routes` has the default first, which therefore wins a bare name that two providers have.
-    pub(super) fn route(&self, routes: &[RouteId]) -> Result<RouteId, ApiError> {
-        let available = || routes.iter().map(ToString::to_string).collect();
-        let Some(name) = &self.model else {
-            let none = || Error::NoRoute { wanted: "by default".to_owned(), available: Vec::new() };
-            return Ok(routes.first().cloned().ok_or_else(none)?);
-        };
+    /// `None` leaves the choice to the agent. `routes` has the default first, which therefore wins
+    /// a bare name that two providers have.
+    pub(super) fn route(&self, routes: &[RouteId]) -> Result<Option<RouteId>, ApiError> {
+        let Some(name) = &self.model else { return Ok(None) };
         let qualified = routes.iter().find(|route| route.to_string() == *name);
-        qualified.or_else(|| routes.iter().find(|route| route.model() == name)).cloned().ok_or_else(
-            || {
-                let unknown =
-                    Error::NoRoute { wanted: format!("`{name}`"), available: available() };
-                ApiError::new(StatusCode::NOT_FOUND, unknown.code(), unknown.to_string())
-            },
-        )
+        if let Some(route) = qualified.or_else(|| routes.iter().find(|r| r.model() == name)) {
+            return Ok(Some(route.clone()));
+        }
+        let available = routes.iter().map(ToString::to_string).collect();
+        let unknown = Error::NoRoute { wanted: format!("`{name}`"), available };
+        // OpenAI's clients would retry a 503.
+        Err(ApiError::new(StatusCode::NOT_FOUND, unknown.code(), unknown.to_string()))
     }
 
     pub(super) fn into_turn(
