@@ -49,3 +49,8 @@ pub mod prelude {
 
     pub use crate::{Harness, HttpApi, Refusal, Routes, roles};
 }
+
+// Its snippets use SQLite, the Chat Completions adapter and hyper, all of which `cli` brings.
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct ManualPage;

@@ -1,0 +1,17 @@
+//! The library, driven as an application would drive it.
+
+mod access;
+mod builder;
+mod capabilities;
+mod chat;
+mod chat_stream;
+mod client;
+mod contract;
+mod events;
+mod fixture;
+mod invocations;
+mod limits;
+mod openapi;
+mod routing;
+mod sessions;
+mod socket;

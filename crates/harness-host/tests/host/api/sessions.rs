@@ -1,0 +1,103 @@
+use harness_host::agent::testing::{Gate, Script};
+use serde_json::json;
+
+use super::{
+    client::soon,
+    fixture::{Host, PROMPT, each, held},
+};
+
+#[tokio::test]
+async fn the_list_comes_in_pages_newest_first() {
+    let host = Host::playing(["1", "2", "3", "4"].map(Script::text)).await;
+    for id in ["b", "d", "a", "c"] {
+        host.ada.say(id, id).await.ok();
+    }
+    let first = host.ada.get("/api/v1/sessions?limit=2").await.ok();
+    assert_eq!(each(&first["sessions"], "sessionId"), ["c", "a"]);
+    let cursor = first["nextCursor"].as_str().unwrap();
+    let last = host.ada.get(&format!("/api/v1/sessions?limit=2&cursor={cursor}")).await.ok();
+    assert_eq!(each(&last["sessions"], "sessionId"), ["d", "b"]);
+    assert_eq!(last.get("nextCursor"), None);
+    host.ada.get("/api/v1/sessions?cursor=nonsense").await.fails(400, "INVALID_REQUEST");
+}
+
+#[tokio::test]
+async fn the_transcript_has_what_was_said_and_no_prompt() {
+    let host = Host::playing([Script::call("count", json!({})), Script::text("One.")]).await;
+    let reply = host.ada.say("s", "hi").await.ok();
+    let transcript = &host.ada.get("/api/v1/sessions/s").await.ok()["transcript"];
+
+    assert_eq!(each(transcript, "role"), ["user", "assistant", "tool", "assistant"]);
+    assert_eq!(each(transcript, "turnId"), vec![reply["turnId"].clone(); 4]);
+    assert_eq!(transcript[2]["callId"], transcript[1]["calls"][0]["id"]);
+    assert_eq!(transcript[2]["result"], json!({ "status": "ok", "data": 1 }));
+    assert!(!transcript.to_string().contains(PROMPT));
+}
+
+#[tokio::test]
+async fn the_raw_log_is_for_an_admin_alone() {
+    let host = Host::playing([Script::text("Hi.")]).await;
+    host.ada.say("s", "hi").await.ok();
+    host.ada.get("/api/v1/sessions/s/log").await.fails(403, "FORBIDDEN").naming("`admin`");
+    host.user("admin").get("/api/v1/sessions/s/log").await.fails(404, "NOT_FOUND");
+
+    let log = host.user("admin").get("/api/v1/sessions/s/log?actor=ada").await.ok();
+    let numbers = each(&log, "seq");
+    assert_eq!(numbers, (1..=numbers.len()).collect::<Vec<_>>());
+    assert!(log.to_string().contains(PROMPT));
+}
+
+#[tokio::test]
+async fn actor_lets_an_admin_reach_the_sessions_of_its_own_tenant_only() {
+    let host = Host::playing([Script::text("Hi.")]).await;
+    host.ada.say("s", "hi").await.ok();
+    let (admin, foreign) = (host.user("admin"), host.user("foreign-admin"));
+    for (method, rest) in [("GET", ""), ("GET", "/events"), ("GET", "/log"), ("DELETE", "")] {
+        let uri = format!("/api/v1/sessions/s{rest}?actor=ada");
+        host.user("bob").request(method, &uri).await.fails(403, "FORBIDDEN");
+        foreign.request(method, &uri).await.fails(404, "NOT_FOUND");
+    }
+    assert_eq!(foreign.get("/api/v1/sessions?actor=ada").await.ok()["sessions"], json!([]));
+
+    let list = admin.get("/api/v1/sessions?actor=ada").await.ok();
+    assert_eq!(each(&list["sessions"], "sessionId"), ["s"]);
+    let session = admin.get("/api/v1/sessions/s?actor=ada").await.ok();
+    assert_eq!(each(&session["transcript"], "content"), ["hi", "Hi."]);
+    let mut events = admin.get("/api/v1/sessions/s/events?actor=ada").open().await;
+    assert_eq!(events.next().await.unwrap()["input"], "hi");
+    assert_eq!(admin.delete("/api/v1/sessions/s?actor=ada").await.status, 204);
+    host.ada.get("/api/v1/sessions/s").await.fails(404, "NOT_FOUND");
+}
+
+#[tokio::test]
+async fn a_fork_ends_at_the_chosen_turn_and_goes_its_own_way() {
+    let host = Host::playing(["A", "B", "C"].map(Script::text)).await;
+    let first = host.ada.say("s", "a").await.ok();
+    host.ada.say("s", "b").await.ok();
+    let fork = "/api/v1/sessions/s/fork";
+    let early = host.ada.post(fork, json!({ "turnId": first["turnId"] })).await.ok();
+    let whole = host.ada.request("POST", fork).await.ok();
+    host.ada.post(fork, json!({ "turnId": "unknown" })).await.fails(404, "NOT_FOUND");
+
+    let [early, whole] = [&early, &whole].map(|fork| fork["sessionId"].as_str().unwrap());
+    host.ada.say(early, "c").await.ok();
+    let (original, diverged) = (["a", "A", "b", "B"], ["a", "A", "c", "C"]);
+    for (id, said) in [("s", original), (whole, original), (early, diverged)] {
+        let session = host.ada.get(&format!("/api/v1/sessions/{id}")).await.ok();
+        assert_eq!(each(&session["transcript"], "content"), said);
+    }
+}
+
+#[tokio::test]
+async fn deleting_ends_the_turn_and_the_event_stream() {
+    let gate = Gate::new();
+    let host = Host::playing([held(&gate)]).await;
+    let running = host.ada.say("s", "hi").spawn();
+    soon(gate.reached()).await;
+    let mut events = host.ada.get("/api/v1/sessions/s/events").open().await;
+
+    assert_eq!(host.ada.delete("/api/v1/sessions/s").await.status, 204);
+    running.await.unwrap().fails(404, "NOT_FOUND");
+    assert!(events.rest().await.iter().all(|event| event["status"] != "completed"));
+    host.ada.delete("/api/v1/sessions/s").await.fails(404, "NOT_FOUND");
+}

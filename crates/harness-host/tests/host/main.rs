@@ -1,0 +1,6 @@
+//! The host as its users meet it: the library's HTTP service, and the binary.
+
+#![allow(clippy::unwrap_used, reason = "a failed unwrap fails the test")]
+
+mod api;
+mod binary;
