@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, builder::NonEmptyStringValueParser};
 
 /// An agent runtime whose every tool call is checked and logged.
 #[derive(Parser)]
@@ -39,7 +39,7 @@ pub(crate) struct HostArgs {
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
     /// The default model, as NAME or PROVIDER/NAME
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) model: Option<String>,
     /// The environment variable that holds the provider's key
     #[arg(long, value_name = "NAME")]
@@ -63,7 +63,7 @@ pub(crate) struct RunArgs {
     /// What to say
     pub(crate) prompt: Option<String>,
     /// Continue this session, or start one with this id
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = id)]
     pub(crate) session: Option<String>,
     /// Print each turn's result as one line of JSON instead of streaming it
     #[arg(long)]
@@ -90,10 +90,10 @@ pub(crate) struct InvokeArgs {
     /// What to say
     pub(crate) prompt: String,
     /// Continue this session, or start one with this id
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = id)]
     pub(crate) session: Option<String>,
     /// The invocation's id; repeating the command with it never runs the turn twice
-    #[arg(long)]
+    #[arg(long, value_parser = id)]
     pub(crate) id: Option<String>,
     #[command(flatten)]
     pub(crate) client: ClientArgs,
@@ -115,9 +115,26 @@ pub(crate) enum SessionsAction {
     /// List sessions, newest first
     List,
     /// Print a session's transcript
-    Show { id: String },
+    Show {
+        #[arg(value_parser = id)]
+        id: String,
+    },
     /// Print a session's raw log as JSON Lines; needs the role admin
-    Export { id: String },
+    Export {
+        #[arg(value_parser = id)]
+        id: String,
+    },
     /// Delete a session and all that it holds
-    Delete { id: String },
+    Delete {
+        #[arg(value_parser = id)]
+        id: String,
+    },
+}
+
+/// A URL drops dot segments, tabs and line ends, so such an id would name something else.
+fn id(text: &str) -> Result<String, &'static str> {
+    if matches!(text, "" | "." | "..") || text.contains(char::is_control) {
+        return Err("an id cannot be empty, `.` or `..`, or hold a control character");
+    }
+    Ok(text.to_owned())
 }

@@ -3,34 +3,72 @@
 use std::error::Error;
 
 use harness_agent::internal::{http_client, is_loopback};
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 
 use crate::{
     Result,
     args::ClientArgs,
-    config::{WebUrl, secret},
+    config::{TOKEN_VARIABLE, WebUrl, token_from_environment},
     state::StateFolder,
 };
+
+/// Why a request has no result.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("cannot reach {origin}: {cause}; is `harness serve` running there?")]
+    Unreachable { origin: String, cause: String },
+    /// The host may have acted on the request.
+    #[error("lost the connection to {origin}: {cause}")]
+    Lost { origin: String, cause: String },
+    #[error("{origin} answered {status}, but not as Harness does; check --url")]
+    Foreign { origin: String, status: StatusCode },
+    #[error("{message}")]
+    Refused { status: StatusCode, code: String, message: String },
+}
+
+impl Failure {
+    pub(crate) fn has_code(&self, wanted: &str) -> bool {
+        matches!(self, Self::Refused { code, .. } if code == wanted)
+    }
+
+    /// Whether the work may have been accepted, and go on without this client.
+    pub(crate) fn leaves_doubt(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } => false,
+            Self::Lost { .. } => true,
+            Self::Foreign { status, .. } => status.is_server_error(),
+            Self::Refused { status, .. } => {
+                *status == StatusCode::SERVICE_UNAVAILABLE && !self.has_code("NO_ROUTE")
+            }
+        }
+    }
+}
 
 pub(crate) struct Client {
     http: reqwest::Client,
     base: Url,
     token: String,
+    token_source: String,
 }
 
 impl Client {
     pub(crate) fn new(args: &ClientArgs) -> Result<Self> {
         let WebUrl(base) = WebUrl::parse(&args.url).map_err(|fault| format!("--url: {fault}"))?;
-        let token = match secret("HARNESS_TOKEN") {
-            Some(token) => token,
+        let (token, token_source) = match token_from_environment()? {
+            Some(token) => (token, TOKEN_VARIABLE.to_owned()),
             // This machine's token is for this machine's host.
             None if !is_loopback(&base) => return Err("set HARNESS_TOKEN for that host".into()),
-            None => StateFolder::locate(args.state.as_deref())?.read_token()?.ok_or(
-                "there is no token: start `harness serve` with the same --state, or set HARNESS_TOKEN",
-            )?,
+            None => {
+                let state = StateFolder::locate(args.state.as_deref())?;
+                let token = state.read_token()?.ok_or(
+                    "there is no token: start `harness serve` with the same --state, or set \
+                     HARNESS_TOKEN",
+                )?;
+                (token, state.token_path().display().to_string())
+            }
         };
-        Ok(Self { http: http_client(&base)?, base, token })
+        Ok(Self { http: http_client(&base)?, base, token, token_source })
     }
 
     /// A request to `/api/v1/` and then `segments`, each of which is escaped.
@@ -43,25 +81,46 @@ impl Client {
     }
 
     /// Fails with the host's own message unless the status is a success.
-    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(|error| {
-            let causes =
-                std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            let origin = self.base.origin().ascii_serialization();
-            format!("no answer from {origin}: {cause}; is `harness serve` running there?")
-        })?;
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let response = request.send().await.map_err(|error| self.explain(&error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
-        let body: Value = response.json().await.unwrap_or_default();
-        let message = body["error"]["message"].as_str();
-        Err(message.map_or_else(|| format!("the host answered {status}"), str::to_owned).into())
+        let body = self.read_json(response).await?;
+        let field = |name| body["error"][name].as_str().map(str::to_owned);
+        let Some((code, mut message)) = field("code").zip(field("message")) else {
+            return Err(Failure::Foreign { origin: self.origin(), status });
+        };
+        if status == StatusCode::UNAUTHORIZED {
+            message = format!("{message}; it came from {}", self.token_source);
+        }
+        Err(Failure::Refused { status, code, message })
     }
 
-    pub(crate) async fn json(&self, request: RequestBuilder) -> Result<Value> {
-        Ok(self.send(request).await?.json().await?)
+    pub(crate) async fn json(&self, request: RequestBuilder) -> Result<Value, Failure> {
+        self.read_json(self.send(request).await?).await
+    }
+
+    async fn read_json(&self, response: Response) -> Result<Value, Failure> {
+        let status = response.status();
+        let bytes = response.bytes().await.map_err(|error| self.explain(&error))?;
+        let body = serde_json::from_slice(&bytes).ok().filter(Value::is_object);
+        body.ok_or_else(|| Failure::Foreign { origin: self.origin(), status })
+    }
+
+    /// Keeps the innermost cause, since the outer ones only say that a request failed.
+    pub(crate) fn explain(&self, error: &reqwest::Error) -> Failure {
+        let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        match error.is_connect() {
+            true => Failure::Unreachable { origin: self.origin(), cause },
+            false => Failure::Lost { origin: self.origin(), cause },
+        }
+    }
+
+    fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
     }
 
     /// Every page of the list `name`, which is both its path and its field.

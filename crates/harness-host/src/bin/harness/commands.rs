@@ -7,49 +7,78 @@ use std::{
     time::Duration,
 };
 
+use harness_agent::model::FinishReason;
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     Result,
     args::{ClientArgs, InvokeArgs, SessionsAction, SessionsArgs},
-    client::Client,
+    client::{Client, Failure},
     signals::Signals,
-    terminal::{note, print_line, print_table, summary},
+    terminal::{note, note_if_cut, print_line, print_table, summary},
 };
 
 pub(crate) async fn invoke(args: InvokeArgs) -> Result {
     let (mut signals, client) = (Signals::catch()?, Client::new(&args.client)?);
     let id = args.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-    let invocation = |method| client.request(method, &["agent", "invocations", &id]);
+    let invocation = client.request(Method::POST, &["agent", "invocations", &id]);
     let body = json!({ "input": args.prompt, "sessionId": args.session });
-    let mut answered = pin!(client.json(invocation(Method::POST).json(&body)));
+    let mut answered = pin!(client.json(invocation.json(&body)));
+    // Without the id, a second try would be a second turn.
+    let rejoin =
+        format!("the turn may go on; repeat the command with `--id {id}` to get its answer");
 
-    let reply = tokio::select! {
-        reply = &mut answered => reply?,
+    let outcome = tokio::select! {
+        outcome = &mut answered => outcome,
         signal = signals.next() => {
-            // The cancellation can overtake the request, and is then told of no such invocation.
-            let cancelled = async {
-                while client.send(invocation(Method::DELETE)).await.is_err() {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+            // Only the turn's own outcome tells whether it was stopped in time.
+            let outcome = tokio::select! {
+                outcome = &mut answered => outcome,
+                failure = cancel(&client, &id) => {
+                    return Err(format!("cannot cancel: {failure}; {rejoin}").into());
+                }
+                again = signals.next() => {
+                    note(format_args!("· {rejoin}"));
+                    return Err(again.into());
                 }
             };
-            tokio::select! {
-                () = cancelled => {}
-                _ = answered => {}
-                _ = signals.next() => {}
+            if outcome.as_ref().is_err_and(|failure| failure.has_code("CANCELLED")) {
+                return Err(signal.into());
             }
-            return Err(signal.into());
+            outcome
         }
     };
+    let reply = outcome.map_err(|failure| match failure.leaves_doubt() {
+        true => format!("{failure}; {rejoin}"),
+        false => failure.to_string(),
+    })?;
     if args.client.json {
         return Ok(print_line(reply)?);
     }
     print_line(text(&reply["message"]["content"]))?;
+    if let Ok(reason) = FinishReason::deserialize(&reply["finishReason"]) {
+        note_if_cut(&reason);
+    }
     if args.session.is_none() {
         note(format_args!("· to continue: --session {}", text(&reply["sessionId"])));
     }
     Ok(())
+}
+
+/// Ends only if the host does not take the cancellation.
+async fn cancel(client: &Client, id: &str) -> Failure {
+    loop {
+        match client.send(client.request(Method::DELETE, &["agent", "invocations", id])).await {
+            Ok(_) => std::future::pending().await,
+            // It has overtaken the request that it is to cancel.
+            Err(failure) if failure.has_code("NOT_FOUND") => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Err(failure) => return failure,
+        }
+    }
 }
 
 pub(crate) async fn sessions(args: SessionsArgs) -> Result {
@@ -75,7 +104,7 @@ pub(crate) async fn sessions(args: SessionsArgs) -> Result {
         }
         SessionsAction::Export { id } => {
             let mut log = client.send(request(Method::GET, &["sessions", id, "log"])).await?;
-            while let Some(bytes) = log.chunk().await? {
+            while let Some(bytes) = log.chunk().await.map_err(|error| client.explain(&error))? {
                 io::stdout().write_all(&bytes)?;
             }
         }
@@ -94,7 +123,7 @@ fn print_said(said: &Value) -> io::Result<()> {
     if said["role"] == "tool" {
         return print_line(summary(&format!("← {}", text(&said["result"]))));
     }
-    if said["content"] != "" {
+    if said["content"].as_str().is_some_and(|content| !content.is_empty()) {
         print_line(format_args!("{}: {}", text(&said["role"]), text(&said["content"])))?;
     }
     items(&said["calls"]).try_for_each(|call| {

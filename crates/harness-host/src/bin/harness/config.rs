@@ -1,7 +1,8 @@
 //! `harness.toml`, as it is written.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
+    fmt::Display,
     io::ErrorKind,
     num::{NonZeroU32, NonZeroUsize},
     path::Path,
@@ -17,6 +18,8 @@ use serde_json::Value;
 
 use crate::Result;
 
+pub(crate) const TOKEN_VARIABLE: &str = "HARNESS_TOKEN";
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
@@ -30,8 +33,11 @@ pub(crate) struct Config {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Provider {
+    #[serde(deserialize_with = "provider_name")]
     pub(crate) name: String,
+    #[serde(deserialize_with = "base_url")]
     pub(crate) base_url: String,
+    #[serde(deserialize_with = "model_names")]
     pub(crate) models: Vec<String>,
     pub(crate) api_key_env: Option<String>,
     pub(crate) context_window: Option<u64>,
@@ -45,6 +51,26 @@ pub(crate) struct Provider {
     pub(crate) body: BTreeMap<String, Value>,
     #[serde(default)]
     pub(crate) overflow_marks: Vec<String>,
+}
+
+fn provider_name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let name = String::deserialize(from)?;
+    if name.is_empty() || name.contains('/') {
+        return Err(D::Error::custom("a provider's name cannot be empty or hold `/`"));
+    }
+    Ok(name)
+}
+
+fn base_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    WebUrl::deserialize(from).map(|url| url.0.into())
+}
+
+fn model_names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let (names, mut seen) = (Vec::<String>::deserialize(from)?, HashSet::new());
+    if !names.iter().all(|name| !name.is_empty() && seen.insert(name)) {
+        return Err(D::Error::custom("a model's name cannot be empty or repeated"));
+    }
+    Ok(names)
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -62,8 +88,8 @@ pub(crate) struct Agent {
     pub(crate) system_prompt: Option<String>,
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) retries: Option<u32>,
-    pub(crate) lease_seconds: Option<Seconds>,
-    pub(crate) shutdown_grace_seconds: Option<Seconds>,
+    pub(crate) lease_seconds: Option<Seconds<100>>,
+    pub(crate) shutdown_grace_seconds: Option<Seconds<0>>,
 }
 
 #[derive(Deserialize)]
@@ -94,22 +120,25 @@ pub(crate) struct Limits {
     pub(crate) running_turns: Option<NonZeroUsize>,
 }
 
-/// Whole or fractional.
+/// Whole or fractional, up to a day.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]
-pub(crate) struct Seconds(Duration);
+pub(crate) struct Seconds<const LEAST_MILLIS: u32 = 1>(Duration);
 
-impl TryFrom<f64> for Seconds {
-    type Error = &'static str;
+impl<const LEAST_MILLIS: u32> TryFrom<f64> for Seconds<LEAST_MILLIS> {
+    type Error = String;
 
     fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        let in_range = (0.001..=1e9).contains(&seconds);
-        in_range.then(|| Self(Duration::from_secs_f64(seconds))).ok_or("expected seconds, above 0")
+        let (least, most) = (f64::from(LEAST_MILLIS) / 1000.0, 86_400.0);
+        if !(least..=most).contains(&seconds) {
+            return Err(format!("expected seconds, from {least} to {most}"));
+        }
+        Ok(Self(Duration::from_secs_f64(seconds)))
     }
 }
 
-impl From<Seconds> for Duration {
-    fn from(seconds: Seconds) -> Self {
+impl<const LEAST_MILLIS: u32> From<Seconds<LEAST_MILLIS>> for Duration {
+    fn from(seconds: Seconds<LEAST_MILLIS>) -> Self {
         seconds.0
     }
 }
@@ -168,9 +197,18 @@ impl Config {
         toml::from_str(&text).map_err(|error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
             let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
-            format!("{}, line {line}: {}", path.display(), error.message()).into()
+            format!("{}, line {line}: {}", path.display(), without_value(error.message())).into()
         })
     }
+}
+
+/// serde quotes a string that stands where another type belongs, as in `token = "s3cret"`.
+fn without_value(message: &str) -> String {
+    let quoted = message.split_once("string \"").zip(message.rsplit_once("\", expected"));
+    quoted.map_or_else(
+        || message.to_owned(),
+        |((before, _), (_, after))| format!("{before}string, expected{after}"),
+    )
 }
 
 /// Overwrites a default if the file has a value for it.
@@ -190,8 +228,22 @@ pub(crate) fn secret(variable: &str) -> Option<String> {
 pub(crate) fn required_secret(setting: &str, variable: &str) -> Result<String> {
     secret(variable).ok_or_else(|| {
         // A name is echoed only if it looks like one, since people paste the secret itself here.
-        let is_name = variable.bytes().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+        let is_name = variable.bytes().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+            && variable.split('_').all(|word| word.len() < 16);
         let variable = if is_name { variable } else { "that it names" };
         format!("{setting}: the environment variable {variable} is not set").into()
     })
+}
+
+/// Refuses a token that no request could carry. `source` says where it came from.
+pub(crate) fn bearer_token(token: String, source: impl Display) -> Result<String> {
+    if !token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Err(format!("the token in {source} must be one line of printable ASCII").into());
+    }
+    Ok(token)
+}
+
+/// The operator's token, if the environment gives it.
+pub(crate) fn token_from_environment() -> Result<Option<String>> {
+    secret(TOKEN_VARIABLE).map(|token| bearer_token(token, TOKEN_VARIABLE)).transpose()
 }

@@ -6,6 +6,8 @@ mod client;
 mod commands;
 mod config;
 mod providers;
+#[cfg(unix)]
+mod resources;
 mod run;
 mod serve;
 mod setup;
@@ -44,6 +46,8 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(command: Command) -> Result {
+    #[cfg(unix)]
+    resources::prepare()?;
     match command {
         Command::Serve(args) => serve::serve(args).await,
         Command::Run(args) => run::run(args).await,

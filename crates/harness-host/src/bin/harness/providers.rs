@@ -1,5 +1,7 @@
 //! Which models there are, from the file, the flags and the environment.
 
+use std::collections::HashSet;
+
 use harness_agent::{
     Offline,
     model::ModelRoute,
@@ -10,6 +12,7 @@ use crate::{
     Result,
     args::HostArgs,
     config::{DialectName, Limits, Provider, WebUrl, required_secret, secret, set},
+    terminal::note,
 };
 
 const DEEPSEEK_KEY: &str = "DEEPSEEK_API_KEY";
@@ -20,16 +23,20 @@ pub(crate) fn routes(
     args: &HostArgs,
     limits: &Limits,
 ) -> Result<Vec<ModelRoute>> {
-    if providers.is_empty() {
-        providers.extend(implied_provider(args));
+    let mut names = HashSet::new();
+    if let Some(Provider { name, .. }) = providers.iter().find(|each| !names.insert(&each.name)) {
+        return Err(format!("provider `{name}`: another [[provider]] has the same name").into());
+    }
+    if asks_for_offline(&providers, args) {
+        return Ok(vec![Offline::route()]);
     }
     if providers.is_empty() {
-        let wants_more =
-            args.api_key_env.is_some() || args.model.as_ref().is_some_and(|m| m != "offline");
-        let refusal = "there is no provider to use: pass --base-url, or set DEEPSEEK_API_KEY";
-        return if wants_more { Err(refusal.into()) } else { Ok(vec![Offline::route()]) };
+        match implied_provider(args)? {
+            Some(provider) => providers.push(provider),
+            None => return Ok(vec![Offline::route()]),
+        }
     }
-    apply_flags(&mut providers, args);
+    apply_flags(&mut providers, args)?;
 
     let mut routes = Vec::new();
     for provider in providers {
@@ -45,24 +52,39 @@ pub(crate) fn routes(
     Ok(routes)
 }
 
-/// With `--base-url` this is not DeepSeek, so DeepSeek's key goes nowhere else unasked.
-fn implied_provider(args: &HostArgs) -> Option<Provider> {
+fn asks_for_offline(providers: &[Provider], args: &HostArgs) -> bool {
+    args.base_url.is_none()
+        && args.model.as_ref().is_some_and(|name| {
+            matches!(&**name, "offline" | "offline/offline")
+                && !providers.iter().any(|provider| provider.models.contains(name))
+        })
+}
+
+/// DeepSeek's key goes to no other server unasked, and no other key goes to DeepSeek.
+fn implied_provider(args: &HostArgs) -> Result<Option<Provider>> {
     if args.base_url.is_some() {
-        return Some(Provider { name: "default".to_owned(), ..Provider::default() });
+        return Ok(Some(Provider { name: "default".to_owned(), ..Provider::default() }));
     }
-    let is_wanted = secret(DEEPSEEK_KEY).is_some() && args.model.as_deref() != Some("offline");
-    is_wanted.then(|| Provider {
+    if args.api_key_env.as_ref().is_some_and(|variable| variable != DEEPSEEK_KEY) {
+        return Err("--api-key-env needs --base-url, to say whose key it is".into());
+    }
+    if secret(DEEPSEEK_KEY).is_none() {
+        let wants_one = args.api_key_env.is_some() || args.model.is_some();
+        let refusal = "there is no provider to use: pass --base-url, or set DEEPSEEK_API_KEY";
+        return if wants_one { Err(refusal.into()) } else { Ok(None) };
+    }
+    Ok(Some(Provider {
         name: "deepseek".to_owned(),
         base_url: "https://api.deepseek.com".to_owned(),
         models: vec!["deepseek-flash".to_owned()],
         api_key_env: Some(DEEPSEEK_KEY.to_owned()),
         context_window: Some(1_000_000),
         ..Provider::default()
-    })
+    }))
 }
 
 /// `--model` moves its provider and itself to the front; the other flags change that provider.
-fn apply_flags(providers: &mut [Provider], args: &HostArgs) {
+fn apply_flags(providers: &mut [Provider], args: &HostArgs) -> Result {
     if let Some(name) = &args.model {
         let listed = providers.iter().position(|provider| provider.models.contains(name));
         let qualified = name.split_once('/').and_then(|(prefix, model)| {
@@ -74,8 +96,29 @@ fn apply_flags(providers: &mut [Provider], args: &HostArgs) {
         providers[0].models.retain(|other| other != model);
         providers[0].models.insert(0, model.to_owned());
     }
-    set(&mut providers[0].base_url, args.base_url.as_deref());
-    set(&mut providers[0].api_key_env, args.api_key_env.clone());
+    let provider = &mut providers[0];
+    if let Some(base_url) = &args.base_url {
+        let url = WebUrl::parse(base_url).map_err(|fault| format!("--base-url: {fault}"))?;
+        if !WebUrl::parse(&provider.base_url).is_ok_and(|own| own.origin() == url.origin()) {
+            withhold_credentials(provider, args);
+        }
+        provider.base_url.clone_from(base_url);
+    }
+    set(&mut provider.api_key_env, args.api_key_env.clone());
+    Ok(())
+}
+
+/// The file's key and headers were meant for the file's server.
+fn withhold_credentials(provider: &mut Provider, args: &HostArgs) {
+    let had_key = provider.api_key_env.take().is_some() && args.api_key_env.is_none();
+    let had_headers = !std::mem::take(&mut provider.headers).is_empty();
+    if had_key || had_headers {
+        note(format_args!(
+            "· --base-url is another server, so it does not get the key or headers of provider \
+             `{}`; --api-key-env gives it a key",
+            provider.name
+        ));
+    }
 }
 
 fn adapter(provider: &Provider, limits: &Limits) -> Result<ChatCompletions> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use harness_agent::{Agent, Turn, TurnRequest, model::FinishReason};
+use harness_agent::{Agent, Turn, TurnRequest};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::{
@@ -92,10 +92,8 @@ impl Conversation<'_> {
         let reply = turn.finish().await?;
         if self.json {
             terminal::print_line(serde_json::to_string(&reply)?)?;
-        } else if reply.finish_reason == FinishReason::Length {
-            terminal::note("· the answer was cut at the model's output limit");
-        } else if reply.finish_reason == FinishReason::ContentFilter {
-            terminal::note("· the answer was cut by the provider's filter");
+        } else {
+            terminal::note_if_cut(&reply.finish_reason);
         }
         Ok(())
     }

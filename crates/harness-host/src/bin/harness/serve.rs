@@ -18,7 +18,7 @@ use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 use crate::{
     Result,
     args::{HostArgs, ServeArgs},
-    config::{Config, Token, WebUrl, required_secret, secret, set},
+    config::{Config, Token, WebUrl, bearer_token, required_secret, set, token_from_environment},
     setup,
     signals::Signals,
     state::StateFolder,
@@ -117,7 +117,7 @@ fn configure(api: HttpApiBuilder, config: &Config, address: SocketAddr) -> HttpA
 fn tokens(args: &HostArgs, config: &Config) -> Result<(Tokens, Option<PathBuf>)> {
     if config.token.is_empty() {
         let operator = |token: String| Tokens::new().with(&token, setup::operator());
-        if let Some(token) = secret("HARNESS_TOKEN") {
+        if let Some(token) = token_from_environment()? {
             return Ok((operator(token), None));
         }
         let state = StateFolder::locate(args.state.as_deref())?;
@@ -126,6 +126,7 @@ fn tokens(args: &HostArgs, config: &Config) -> Result<(Tokens, Option<PathBuf>)>
     let (mut tokens, mut variables) = (Tokens::new(), HashMap::new());
     for Token { env, actor } in &config.token {
         let token = required_secret(&format!("the token of `{}`", actor.id()), env)?;
+        let token = bearer_token(token, env)?;
         tokens = tokens.with(&token, actor.clone());
         if let Some(other) = variables.insert(token, env) {
             return Err(format!("{other} and {env} hold the same token; give each its own").into());

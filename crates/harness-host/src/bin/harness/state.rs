@@ -9,7 +9,7 @@ use std::{
 use etcetera::BaseStrategy;
 use tempfile::NamedTempFile;
 
-use crate::Result;
+use crate::{Result, config::bearer_token};
 
 pub(crate) struct StateFolder(PathBuf);
 
@@ -38,7 +38,7 @@ impl StateFolder {
             Ok("") => {
                 Err(format!("{} is empty; delete it to get a new token", path.display()).into())
             }
-            Ok(token) => Ok(Some(token.to_owned())),
+            Ok(token) => bearer_token(token.to_owned(), path.display()).map(Some),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(format!("cannot read {}: {error}", path.display()).into()),
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use comfy_table::Table;
-use harness_agent::EventKind;
+use harness_agent::{EventKind, model::FinishReason};
 
 const SUMMARY_CHARS: usize = 160;
 
@@ -55,6 +55,14 @@ pub(crate) fn print_table<const N: usize>(
 /// There is nowhere to report a failure of standard error, so it is ignored.
 pub(crate) fn note(line: impl Display) {
     writeln!(io::stderr(), "{}", inert(&line.to_string())).ok();
+}
+
+pub(crate) fn note_if_cut(reason: &FinishReason) {
+    match reason {
+        FinishReason::Length => note("· the answer was cut at the model's output limit"),
+        FinishReason::ContentFilter => note("· the answer was cut by the provider's filter"),
+        _ => {}
+    }
 }
 
 pub(crate) fn report(error: &impl Display) {
