@@ -94,12 +94,26 @@ impl Context {
         V: Send + Sync + 'static,
     {
         let entry = Entry { value: Arc::new(value), owner: Arc::clone(&self.0.owner) };
-        self.add(self.0.runtime.next_id(), KeyedEntry { registry: registry.name, key, entry })
+        let Registry { name: registry, tracks_vacancies, .. } = *registry;
+        self.add(self.0.runtime.next_id(), KeyedEntry { registry, tracks_vacancies, key, entry })
     }
 
     /// All registries as they are now: never part of one generation and part of the next.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot(Arc::clone(&self.0.runtime.read().live.registries))
+    }
+
+    /// Waits until some registry has changed since `snapshot`, and gives a new one.
+    pub async fn changed_since(&self, snapshot: &Snapshot) -> Snapshot {
+        loop {
+            let changed = self.0.runtime.registries_changed.notified();
+            let now = self.snapshot();
+            if !Arc::ptr_eq(&now.0, &snapshot.0) {
+                return now;
+            }
+            drop(now);
+            changed.await;
+        }
     }
 
     /// Finds and leases an entry in one step, so it cannot lose a race with a replacement.

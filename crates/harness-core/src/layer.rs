@@ -33,6 +33,11 @@ pub(crate) trait Registration: Send + Sync {
         None
     }
 
+    /// What to leave in its place while its plugin is away against its owner's will.
+    fn vacancy(&self) -> Option<Arc<dyn Registration>> {
+        None
+    }
+
     fn conflict_with(&self, holder: &Owner) -> Error {
         Error::Conflict { what: self.label(), holder: holder.name.to_string() }
     }

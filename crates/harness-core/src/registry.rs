@@ -25,13 +25,21 @@ use crate::{
 /// ```
 pub struct Registry<K, V> {
     pub(crate) name: &'static str,
+    pub(crate) tracks_vacancies: bool,
     types: PhantomData<fn() -> (K, V)>,
 }
 
 impl<K, V> Registry<K, V> {
     /// The name and both types together identify the registry. Errors use the name as a noun.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, types: PhantomData }
+        Self { name, tracks_vacancies: false, types: PhantomData }
+    }
+
+    /// For a registry of guards, where an entry that is missing by accident must not pass for one
+    /// that was removed on purpose. See [`Snapshot::vacancies`].
+    #[must_use]
+    pub const fn tracking_vacancies(self) -> Self {
+        Self { tracks_vacancies: true, ..self }
     }
 }
 
@@ -101,6 +109,16 @@ impl Snapshot {
     ) -> impl Iterator<Item = (&'a K, &'a Entry<V>)> + use<'a, K, V> {
         self.0.get::<BTreeMap<K, Entry<V>>>(registry.name).into_iter().flatten()
     }
+
+    /// The keys whose plugins are restarting, waiting for a service or failed, in a registry that
+    /// [tracks them](Registry::tracking_vacancies). A vacancy ends when the key is registered
+    /// again, or its plugin is disposed or replaced.
+    pub fn vacancies<'a, K: 'static, V>(
+        &'a self,
+        registry: &Registry<K, V>,
+    ) -> impl Iterator<Item = &'a K> + use<'a, K, V> {
+        self.0.get::<Vacancies<K>>(registry.name).into_iter().flat_map(BTreeMap::keys)
+    }
 }
 
 impl fmt::Debug for Snapshot {
@@ -111,6 +129,7 @@ impl fmt::Debug for Snapshot {
 
 pub(crate) struct KeyedEntry<K, V> {
     pub(crate) registry: &'static str,
+    pub(crate) tracks_vacancies: bool,
     pub(crate) key: K,
     pub(crate) entry: Entry<V>,
 }
@@ -133,11 +152,57 @@ where
         Arc::make_mut(&mut layer.registries).edit(self.registry, |table| {
             table.insert(self.key.clone(), self.entry.clone());
         });
+        if self.tracks_vacancies {
+            Arc::make_mut(&mut layer.registries).edit(self.registry, |table: &mut Vacancies<K>| {
+                table.remove(&self.key);
+            });
+        }
+    }
+
+    fn vacancy(&self) -> Option<Arc<dyn Registration>> {
+        self.tracks_vacancies.then(|| {
+            let (key, owner) = (self.key.clone(), Arc::clone(&self.entry.owner));
+            Arc::new(Vacancy { registry: self.registry, key, owner }) as _
+        })
     }
 
     fn withdraw(&self, layer: &mut Layer) {
         Arc::make_mut(&mut layer.registries).edit::<K, Entry<V>>(self.registry, |table| {
             table.remove(&self.key);
         });
+    }
+}
+
+type Vacancies<K> = BTreeMap<K, Arc<Owner>>;
+
+struct Vacancy<K> {
+    registry: &'static str,
+    key: K,
+    owner: Arc<Owner>,
+}
+
+impl<K: Ord + Clone + fmt::Display + Send + Sync + 'static> Registration for Vacancy<K> {
+    fn label(&self) -> String {
+        format!("vacant {} `{}`", self.registry, self.key)
+    }
+
+    /// Its own owner, for as long as this very vacancy is open.
+    fn holder<'a>(&self, layer: &'a Layer) -> Option<&'a Arc<Owner>> {
+        let owner = layer.registries.get::<Vacancies<K>>(self.registry)?.get(&self.key);
+        owner.filter(|owner| Arc::ptr_eq(owner, &self.owner))
+    }
+
+    fn publish(&self, layer: &mut Layer) {
+        Arc::make_mut(&mut layer.registries).edit(self.registry, |table| {
+            table.insert(self.key.clone(), Arc::clone(&self.owner));
+        });
+    }
+
+    fn withdraw(&self, layer: &mut Layer) {
+        if self.holder(layer).is_some() {
+            Arc::make_mut(&mut layer.registries).edit(self.registry, |table: &mut Vacancies<K>| {
+                table.remove(&self.key);
+            });
+        }
     }
 }

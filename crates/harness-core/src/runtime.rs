@@ -7,7 +7,7 @@ use std::sync::{
 
 use futures::future::BoxFuture;
 use parking_lot::{RwLock, RwLockReadGuard};
-use tokio::{runtime::Handle, task::JoinHandle};
+use tokio::{runtime::Handle, sync::Notify, task::JoinHandle};
 use tokio_util::task::TaskTracker;
 
 use crate::{
@@ -35,6 +35,7 @@ pub(crate) struct Runtime {
     tokio: Handle,
     pub(crate) tasks: TaskTracker,
     pub(crate) timeouts: Timeouts,
+    pub(crate) registries_changed: Notify,
     last_id: AtomicU64,
 }
 
@@ -45,6 +46,7 @@ impl Runtime {
             tokio: Handle::current(),
             tasks: TaskTracker::new(),
             timeouts,
+            registries_changed: Notify::new(),
             last_id: AtomicU64::new(0),
         }
     }
@@ -60,10 +62,15 @@ impl Runtime {
 
     /// Makes a change and all that follows from it at once, as far as any reader can tell.
     pub(crate) fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut Graph<Loader>) -> R) -> R {
-        let (result, jobs) = {
-            let mut graph = self.graph.write();
-            (change(&mut graph), graph.settle())
-        };
+        let mut graph = self.graph.write();
+        let before = Arc::as_ptr(&graph.live.registries);
+        let (result, jobs) = (change(&mut graph), graph.settle());
+        // Whoever waits for a change holds a snapshot, which forces any change to make a copy.
+        let was_copied = before != Arc::as_ptr(&graph.live.registries);
+        drop(graph);
+        if was_copied {
+            self.registries_changed.notify_waiters();
+        }
         for job in jobs {
             match job {
                 Job::Load(job) => drop(self.spawn(Arc::clone(self).load(job))),

@@ -114,7 +114,9 @@ impl<L: Clone> Graph<L> {
 
     fn begin_unload(&mut self, id: NodeId, error: Option<Error>) {
         if let Phase::Active(life) = &self.nodes[&id].phase {
-            self.withdraw(id, &life.registrations());
+            let registrations = life.registrations();
+            self.withdraw(id, &registrations);
+            self.leave_vacancies(id, &registrations);
         }
         self.begin_unwind(id, error);
     }
@@ -167,6 +169,7 @@ impl<L: Clone> Graph<L> {
                 parent.faults.extend(node.faults.iter().cloned());
             }
         }
+        self.pass_on_vacancies(&node);
         self.stages.remove(&id);
         node.slot.changed.notify_waiters();
         self.jobs.push(Job::Remove(Box::new(node)));

@@ -8,6 +8,7 @@ mod job;
 mod lifecycle;
 mod node;
 mod stage;
+mod vacancies;
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},

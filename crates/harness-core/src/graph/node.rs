@@ -118,6 +118,8 @@ pub(crate) struct Node<L> {
     pub(crate) candidate: Option<NodeId>,
     /// The load that is being undone, and the way to add to its cleanups.
     pub(super) late_cleanups: Option<(Arc<Owner>, mpsc::UnboundedSender<Cleanup>)>,
+    /// What it and its former children left vacant.
+    pub(super) vacancies: Vec<Arc<dyn Registration>>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) ending: Ending,
     _in_slot: TaskTrackerToken,
@@ -147,6 +149,7 @@ impl<L> Node<L> {
             stage: None,
             candidate: None,
             late_cleanups: None,
+            vacancies: Vec::new(),
             faults: Vec::new(),
             ending: Ending::default(),
         }
