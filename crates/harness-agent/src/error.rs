@@ -1,4 +1,7 @@
-use crate::{record::TurnError, store::StoreError};
+use crate::{
+    record::{CallError, TurnError},
+    store::StoreError,
+};
 
 /// Why the agent refused a request, or could not finish it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -29,6 +32,9 @@ pub enum Error {
     /// The agent is shutting down. A turn that it had accepted is kept for the next host.
     #[error("the host is shutting down; send the same request again once it is back")]
     ShuttingDown,
+    /// A decision or a listing was refused, for the reason that the code gives.
+    #[error("{}", .0.message)]
+    Refused(CallError),
     /// The turn ended without an answer.
     #[error(transparent)]
     Turn(#[from] TurnError),
@@ -48,6 +54,7 @@ impl Error {
             Self::QueueFull { .. } => "QUEUE_FULL",
             Self::Busy { .. } => "BUSY",
             Self::ShuttingDown => "SHUTTING_DOWN",
+            Self::Refused(error) => error.code.as_str(),
             Self::Turn(error) => error.code(),
             Self::Store(error) => error.code(),
         }
@@ -55,6 +62,12 @@ impl Error {
 
     pub(crate) fn not_found(what: &'static str, id: &str) -> Self {
         Self::NotFound { what, id: id.to_owned() }
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        Self::Refused(error)
     }
 }
 

@@ -7,9 +7,8 @@ use reqwest::{Client, Url, redirect::Policy};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
-/// A client for the origin of `url`. It brings its own cryptography, because installing a default
-/// would change the whole process.
-pub fn http_client(url: &Url) -> Result<Client, BoxError> {
+/// Brings its own cryptography, because installing a default would change the whole process.
+pub fn tls_config(url: &Url) -> Result<ClientConfig, BoxError> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
     let ring = Arc::new(rustls::crypto::ring::default_provider());
     let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
@@ -20,8 +19,13 @@ pub fn http_client(url: &Url) -> Result<Client, BoxError> {
     };
     let mut tls = tls.with_no_client_auth();
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(tls)
+}
+
+/// A client for the origin of `url`.
+pub fn http_client(url: &Url) -> Result<Client, BoxError> {
     let client = Client::builder()
-        .tls_backend_preconfigured(tls)
+        .tls_backend_preconfigured(tls_config(url)?)
         .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
         // A redirect would carry the body, and any custom header, to another host.
         .redirect(Policy::none());

@@ -50,6 +50,14 @@ impl Serialize for Sorted<'_> {
     }
 }
 
+/// Why `value` could not be stored and read back, if it could not.
+pub(crate) fn unstorable(value: &Value) -> Option<String> {
+    if !nests_within(value, MAX_DEPTH) {
+        return Some(format!("is nested more than {MAX_DEPTH} deep"));
+    }
+    has_reserved_key(value).then(|| "has a key that cannot be stored".to_owned())
+}
+
 /// Whether `value` nests at most `depth` arrays and objects.
 pub(crate) fn nests_within(value: &Value, depth: usize) -> bool {
     match value {

@@ -27,8 +27,11 @@
 //! | `testing` | the test kit |
 
 mod agent;
+mod approval;
+mod audit;
 mod capability;
 mod error;
+mod guards;
 #[cfg(feature = "openai")]
 #[doc(hidden)]
 pub mod internal;
@@ -47,14 +50,20 @@ mod store;
 pub mod testing;
 mod turn;
 
-pub use agent::{AGENT, Agent, AgentPlugin, Page, Session, SessionInfo};
+pub use agent::{
+    AGENT, AdminAccess, Agent, AgentPlugin, AuditQuery, Page, Session, SessionInfo, ToolSet,
+};
+pub use audit::AuditSink;
 pub use capability::{
-    Call, CallRequest, Capability, CapabilityInfo, HandlerError, NoInput, RegisterError,
+    ApprovalDecision, ApprovalType, Attempt, Call, CallContext, CallRequest, Capability,
+    CapabilityInfo, ContextHook, Decision, Demand, Filter, HandlerError, Listing, Middleware,
+    NextHandler, NoInput, Policy, RegisterError,
 };
 pub use error::Error;
 pub use offline::Offline;
 pub use record::{
-    CallError, Envelope, ErrorCode, Risk, SideEffect, Surface, TurnError, TurnStatus,
+    ActorRef, Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode,
+    Phase, PolicyRecord, Resolution, Risk, SideEffect, Surface, TurnError, TurnStatus,
 };
 pub use retry::Retry;
 pub use scope::Scope;
@@ -62,3 +71,7 @@ pub use session::{Event, EventId, EventKind, Said, TranscriptItem};
 pub use settings::Settings;
 pub use store::{Store, StoreError};
 pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};
+
+/// The `tracing` target under which the errors of the application's own handlers, policies and
+/// hooks are logged. They are the only lines that can hold text which Harness did not write.
+pub const CAUSES: &str = "harness_agent::causes";

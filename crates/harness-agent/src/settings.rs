@@ -24,6 +24,12 @@ pub struct Settings {
     pub tool_result_bytes: usize,
     /// How much of one tool result the model sees. The log keeps it whole. 64 KiB by default.
     pub model_tool_result_bytes: usize,
+    /// Names of policies without which every call gets `POLICY_FAILED`.
+    pub required_policies: Vec<String>,
+    /// Whether a handler runs only once every audit sink has stored its start. Off by default.
+    pub strict_audit: bool,
+    /// Whether spans carry the actor's id. Off by default.
+    pub trace_actor_ids: bool,
     /// Memory for the histories of sessions between turns. 64 MiB by default.
     pub history_cache_bytes: usize,
 }
@@ -40,6 +46,9 @@ impl Default for Settings {
             running_turns: 4096,
             tool_result_bytes: 4 << 20,
             model_tool_result_bytes: 64 << 10,
+            required_policies: Vec::new(),
+            strict_audit: false,
+            trace_actor_ids: false,
             history_cache_bytes: 64 << 20,
         }
     }

@@ -9,7 +9,9 @@ use subtle::ConstantTimeEq;
 pub mod roles {
     /// Turns, the actor's own sessions, and capabilities.
     pub const CHAT: &str = "chat";
-    /// The sessions of everyone in the actor's tenant, and their raw logs.
+    /// Deciding others' approvals, of any type that names no roles of its own.
+    pub const APPROVE: &str = "approve";
+    /// The tenant's audit log, its sessions and their raw logs, and the host's metrics.
     pub const ADMIN: &str = "admin";
 }
 

@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
 use harness_agent::{
-    AGENT, Agent, AgentPlugin, Retry, Settings, Store,
+    AGENT, Agent, AgentPlugin, AuditSink, Retry, Settings, Store,
     model::{ModelRoute, RouteId},
 };
 use harness_core::{Error, Kernel, Mount, Timeouts};
+
+use crate::metrics::Metrics;
 
 /// A running agent and the kernel under it. It is cheap to clone, and two share nothing.
 ///
@@ -27,6 +29,7 @@ impl Harness {
             settings: Settings::default(),
             timeouts: Timeouts::default(),
             take_over_turns: true,
+            audit_to_store: true,
         }
     }
 
@@ -59,6 +62,7 @@ pub struct HarnessBuilder {
     settings: Settings,
     timeouts: Timeouts,
     take_over_turns: bool,
+    audit_to_store: bool,
 }
 
 impl HarnessBuilder {
@@ -73,7 +77,7 @@ impl HarnessBuilder {
         self.plugin(route)
     }
 
-    /// Adds a [`Capability`](harness_agent::Capability), a
+    /// Adds a [`Capability`](harness_agent::Capability), a [`Policy`](harness_agent::Policy), a
     /// [`PromptSection`](harness_agent::PromptSection) or any other plugin.
     pub fn plugin(mut self, plugin: impl Into<Mount>) -> Self {
         self.plugins.push(plugin.into());
@@ -83,6 +87,12 @@ impl HarnessBuilder {
     /// Replaces the default retry plugin. `Retry::new(0)` never retries.
     pub fn retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
+    }
+
+    /// Whether the store is one of the [audit sinks](AuditSink), as it is by default. Without that,
+    /// [`Agent::audit`] and its route have nothing to show.
+    pub fn audit_to_store(self, audit_to_store: bool) -> Self {
+        Self { audit_to_store, ..self }
     }
 
     /// Changes the agent's limits and timings.
@@ -96,7 +106,7 @@ impl HarnessBuilder {
         Self { timeouts, ..self }
     }
 
-    /// Whether to continue the turns of hosts that have died, as it does by default. Turn it off
+    /// Whether to continue the turns and approvals of hosts that have died, as it does by default. Turn it off
     /// for a short-lived process that shares a store with a server.
     pub fn take_over_turns(self, take_over_turns: bool) -> Self {
         Self { take_over_turns, ..self }
@@ -106,6 +116,8 @@ impl HarnessBuilder {
     pub async fn start(self) -> Result<Harness, Error> {
         let Self { store, retry, mut plugins, first_route, mut settings, .. } = self;
         settings.default_route = settings.default_route.or(first_route);
+        plugins.extend(self.audit_to_store.then(|| AuditSink::store(store.clone()).into()));
+        plugins.push(Metrics.into());
         // After the application's plugins, so that its own listeners are asked before `retry`.
         plugins.extend([store.into(), AgentPlugin::new(settings).into(), retry.into()]);
 

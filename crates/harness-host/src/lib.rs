@@ -32,6 +32,7 @@
 mod auth;
 mod builder;
 mod http;
+mod metrics;
 
 pub use auth::{Authenticator, Refusal, Tokens, roles};
 pub use builder::{Harness, HarnessBuilder};
@@ -42,8 +43,9 @@ pub use http::{HttpApi, HttpApiBuilder, HttpLimits, ResponseBody, Routes};
 /// What most applications need, for a glob import.
 pub mod prelude {
     pub use harness_agent::{
-        Call, CallRequest, Capability, HandlerError, NoInput, Offline, PromptSection, Risk, Store,
-        Surface, TurnRequest, model::ModelRoute,
+        ApprovalDecision, ApprovalType, Call, CallRequest, Capability, Decision, Demand,
+        HandlerError, NoInput, Offline, Policy, PromptSection, Risk, Store, Surface, TurnRequest,
+        model::ModelRoute,
     };
     pub use harness_core::{Actor, BoxError};
 

@@ -1,19 +1,26 @@
 //! The handle that applications use, and the plugin that provides it.
 
+mod calls;
+mod governance;
+mod page;
 mod sessions;
 
 use std::{fmt, sync::Arc};
 
 use harness_core::{Actor, BoxError, Context, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
+use tracing::Instrument;
 
-pub use self::sessions::{Page, Session, SessionInfo};
+pub use self::{
+    calls::ToolSet,
+    governance::AuditQuery,
+    page::Page,
+    sessions::{AdminAccess, Session, SessionInfo},
+};
 use crate::{
-    capability::{self, CallRequest, CapabilityInfo},
+    approval,
     error::Error,
     model::{ROUTES, RouteId},
-    record::{Envelope, Surface},
-    scope::Scope,
     settings::Settings,
     store::STORE,
     turn::{Engine, Reply, Turn, TurnRequest},
@@ -25,7 +32,7 @@ pub const AGENT: ServiceKey<Agent> = ServiceKey::new("harness/agent");
 /// Runs turns and calls, and reads sessions. It is cheap to clone.
 #[derive(Clone)]
 pub struct Agent {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     /// Present until the takeover task is started.
     takeover: Arc<Mutex<Option<Context>>>,
 }
@@ -34,7 +41,8 @@ impl Agent {
     /// Stores the input and returns; the turn runs in the background, after the session's earlier
     /// ones. Nothing is stored if this fails.
     pub async fn start(&self, request: TurnRequest) -> Result<Turn, Error> {
-        let starting = self.engine.spawn(Turn::start(Arc::clone(&self.engine), request));
+        let starting =
+            self.engine.spawn(Turn::start(Arc::clone(&self.engine), request).in_current_span());
         starting.await.unwrap_or(Err(Error::ShuttingDown))
     }
 
@@ -49,39 +57,28 @@ impl Agent {
         self.engine.cancel(actor, invocation_id).await
     }
 
-    /// Calls a capability through the pipeline. A refused or failed call is an [`Envelope`] too.
-    /// Once started, the call runs to its end even if this future is dropped.
-    pub async fn call(&self, request: CallRequest) -> Result<Envelope, Error> {
-        if self.engine.closing.is_cancelled() {
-            return Err(Error::ShuttingDown);
-        }
-        let engine = Arc::clone(&self.engine);
-        let call = self.engine.spawn(async move {
-            engine.pipeline.call(&engine.store, request, engine.halt.clone()).await
-        });
-        call.await.unwrap_or(Err(Error::ShuttingDown))
-    }
-
-    /// The global capabilities that can be called on `surface`, in order of tool name.
-    pub fn capabilities(&self, surface: Surface) -> Vec<Arc<CapabilityInfo>> {
-        let (snapshot, scope) = (self.engine.pipeline.ctx.snapshot(), Scope::default());
-        capability::visible(&snapshot, &scope, surface).map(|c| Arc::clone(&c.info)).collect()
-    }
-
     /// The registered model routes, the default first.
     pub fn routes(&self) -> Vec<RouteId> {
         let snapshot = self.engine.pipeline.ctx.snapshot();
         let mut routes: Vec<_> = snapshot.iter(&ROUTES).map(|(id, _)| id.clone()).collect();
-        routes.sort_by_key(|route| Some(route) != self.engine.settings.default_route.as_ref());
+        routes.sort_by_key(|route| Some(route) != self.engine.settings().default_route.as_ref());
         routes
     }
 
-    /// From now on, also continues the turns of hosts that have died. Call it once start-up has
-    /// settled, so that those turns find their routes and tools.
+    /// From now on, also continues the turns and approvals of hosts that have died, and settles
+    /// approvals that expire. Call it once start-up has settled, so that they find their tools.
     pub fn take_over_turns(&self) {
         if let Some(ctx) = self.takeover.lock().take() {
+            let engine = Arc::clone(&self.engine);
+            let sweeps = async move {
+                let (period, sweep) = (engine.sweep_period(), || approval::sweep(&engine));
+                tokio::join!(
+                    engine.take_over(),
+                    engine.every(period, "looking for due approvals", sweep)
+                );
+            };
             // This fails only if the agent has unloaded, and then there is nothing to do.
-            ctx.spawn("takeover", Arc::clone(&self.engine).take_over()).ok();
+            ctx.spawn("takeover", sweeps).ok();
         }
     }
 
@@ -128,7 +125,9 @@ impl Plugin for AgentPlugin {
             Ok(())
         })?;
         let takeover = Arc::new(Mutex::new(Some(ctx.clone())));
-        ctx.provide(&AGENT, Arc::new(Agent { engine, takeover }))?;
+        let agent = Agent { engine, takeover };
+        agent.approval_status().register(&ctx)?;
+        ctx.provide(&AGENT, Arc::new(agent))?;
         Ok(())
     }
 

@@ -4,26 +4,27 @@ use futures::{Stream, TryStreamExt, future::ready};
 use harness_core::Actor;
 use serde::Serialize;
 
-use super::Agent;
+use super::{Agent, page::Page};
 use crate::{
+    audit,
     error::{Error, check_id, new_id},
     model::ModelRequest,
-    record::{LogEvent, system_time},
+    record::{AuditKind, AuditRecord, LogEvent, Surface, system_time},
     session::{Event, EventId, Log, Reader, Replay, TranscriptItem},
     store::{Owner, SessionNo, SessionRow},
     turn::Engine,
 };
 
-const MAX_PAGE: usize = 1000;
-
-/// Part of a list.
-#[derive(Clone, Debug)]
+/// What an admin does with another's sessions, for [`Agent::as_admin`].
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Page<T> {
-    /// This part.
-    pub items: Vec<T>,
-    /// Gives the next part, while there is one.
-    pub next_cursor: Option<String>,
+pub enum AdminAccess<'a> {
+    /// Lists them.
+    List,
+    /// Reads the one with this id.
+    Read(&'a str),
+    /// Deletes the one with this id.
+    Delete(&'a str),
 }
 
 /// A session in a list. It serialises as the HTTP API lists it.
@@ -64,21 +65,33 @@ impl Agent {
         limit: usize,
         cursor: Option<&str>,
     ) -> Result<Page<SessionInfo>, Error> {
-        if !(1..=MAX_PAGE).contains(&limit) {
-            return Err(Error::Invalid(format!("`limit` must be from 1 to {MAX_PAGE}")));
-        }
-        let before = cursor.map_or(Ok(SessionNo::MAX), str::parse);
-        let before = before.map_err(|_| Error::Invalid("that is not a cursor".to_owned()))?;
-        let backend = &self.engine.store.backend;
-        let mut rows = backend.sessions(&Owner::of(actor), before, limit + 1).await?;
-        let next_cursor = (rows.len() > limit).then(|| rows[limit - 1].no.to_string());
-        rows.truncate(limit);
-        let info = |SessionRow { id, created_at, updated_at, .. }| SessionInfo {
-            session_id: id,
-            created_at,
-            updated_at,
+        let info = |SessionRow { no, id, created_at, updated_at, .. }| {
+            (no, SessionInfo { session_id: id, created_at, updated_at })
         };
-        Ok(Page { items: rows.into_iter().map(info).collect(), next_cursor })
+        let read = |before: Option<SessionNo>, limit| async move {
+            let (backend, before) = (&self.engine.store.backend, before.unwrap_or(SessionNo::MAX));
+            Ok(backend
+                .sessions(&Owner::of(actor), before, limit)
+                .await?
+                .into_iter()
+                .map(info)
+                .collect())
+        };
+        Page::read(limit, cursor, read).await
+    }
+
+    /// Records that `admin` is about to use the sessions of `owner_id`, in its own tenant, and
+    /// gives the actor by which to open them. Whether it is an admin is for the caller to check.
+    pub fn as_admin(&self, admin: &Actor, owner_id: &str, access: AdminAccess<'_>) -> Actor {
+        let (kind, session_id) = match access {
+            AdminAccess::List => (AuditKind::SessionRead, None),
+            AdminAccess::Read(id) => (AuditKind::SessionRead, Some(id.into())),
+            AdminAccess::Delete(id) => (AuditKind::SessionDeleted, Some(id.into())),
+        };
+        let record = AuditRecord::new(kind, new_id().into(), admin, Surface::Direct);
+        let record = AuditRecord { session_id, owner: Some(owner_id.into()), ..record };
+        audit::record(&self.engine.pipeline.ctx, record);
+        admin.tenant().into_iter().fold(Actor::user(owner_id), Actor::with_tenant)
     }
 
     /// One of the actor's sessions.
@@ -165,7 +178,7 @@ impl Session {
         forked.then_some(id).ok_or(Error::Deleted)
     }
 
-    /// Cancels its turns, and removes its log and its invocations.
+    /// Cancels its turns, expires its approvals, and removes its log and its invocations.
     pub async fn delete(self) -> Result<(), Error> {
         self.engine.delete(self.row.no).await
     }

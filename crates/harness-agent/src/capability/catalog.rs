@@ -3,49 +3,23 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{BoxError, Context, Effect, Entry, Plugin, Registry, Snapshot};
-use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{definition::Capability, handler::Handler, schema::Schema};
+use super::{
+    definition::{Capability, Redactor},
+    handler::Handler,
+    info::CapabilityInfo,
+    policy::Policy,
+    schema::Schema,
+};
 use crate::{
     model::ToolDefinition,
-    record::{Risk, SideEffect, Surface},
+    record::Surface,
     scope::{Scope, Scoped},
 };
 
 const BY_ID: Registry<Scoped, Arc<Registered>> = Registry::new("capability");
 const BY_TOOL_NAME: Registry<Scoped, Arc<Registered>> = Registry::new("tool name");
-
-/// What a caller may know of a capability. It serialises as the HTTP API lists it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "`Capability` documents each")]
-pub struct CapabilityInfo {
-    pub id: String,
-    pub tool_name: String,
-    pub description: String,
-    pub input_schema: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub output_schema: Option<Value>,
-    pub expose: Vec<Surface>,
-    pub side_effect: SideEffect,
-    pub risk: Risk,
-    pub tags: Vec<String>,
-    #[serde(rename = "timeoutMs", serialize_with = "as_millis")]
-    pub timeout: Duration,
-    pub idempotent: bool,
-}
-
-fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u64(duration.as_millis().try_into().unwrap_or(u64::MAX))
-}
-
-impl CapabilityInfo {
-    pub(crate) fn is_repeatable(&self) -> bool {
-        self.idempotent || self.side_effect.is_read_only()
-    }
-}
 
 /// Why a capability was not registered.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -76,10 +50,15 @@ impl RegisterError {
 
 /// A capability that has been checked, with its schemas compiled.
 pub(crate) struct Registered {
+    pub(super) id: Arc<str>,
     pub(crate) info: Arc<CapabilityInfo>,
     pub(crate) definition: Arc<ToolDefinition>,
     pub(super) input: Schema,
     pub(super) output: Option<Schema>,
+    pub(super) retry: (u32, Duration),
+    pub(super) policies: Vec<Policy>,
+    pub(super) redact_input: Option<Redactor>,
+    pub(super) redact_output: Option<Redactor>,
     pub(super) handler: Handler,
 }
 
@@ -121,6 +100,10 @@ impl Capability {
             (self.expose.is_some(), "it must name its surfaces with `expose`"),
             (self.risk.is_some(), "it must state its `risk`"),
             (!self.timeout.is_zero(), "the timeout is zero"),
+            (
+                self.retry.0 == 0 || self.idempotent || self.side_effect.is_read_only(),
+                "it has side effects, so `retry` needs `idempotent`",
+            ),
         ];
         let broken = rules.into_iter().filter(|(holds, _)| !holds);
         let mut faults: Vec<String> = broken.map(|(_, fault)| fault.to_owned()).collect();
@@ -149,9 +132,20 @@ impl Capability {
             tags: self.tags,
             timeout: self.timeout,
             idempotent: self.idempotent,
+            approval: self.approval,
         };
-        let (info, definition) = (Arc::new(info), Arc::new(definition));
-        Ok(Registered { info, definition, input, output, handler: self.handler })
+        Ok(Registered {
+            id: info.id.as_str().into(),
+            info: Arc::new(info),
+            definition: Arc::new(definition),
+            input,
+            output,
+            retry: self.retry,
+            policies: self.policies,
+            redact_input: self.redact_input,
+            redact_output: self.redact_output,
+            handler: self.handler,
+        })
     }
 }
 
@@ -167,35 +161,40 @@ impl Plugin for Capability {
 }
 
 /// How a caller names a capability.
-#[derive(Clone, Copy)]
-pub(crate) enum Target<'a> {
-    Id(&'a str),
-    ToolName(&'a str),
+#[derive(Clone, Debug)]
+pub(crate) enum Target {
+    Id(String),
+    ToolName(String),
 }
 
-impl Target<'_> {
-    /// The nearest capability of this name, if it is exposed on `surface`.
-    pub(crate) fn resolve<'s>(
-        self,
+impl Target {
+    pub(super) fn name(&self) -> &str {
+        let (Self::Id(name) | Self::ToolName(name)) = self;
+        name
+    }
+
+    /// The nearest capability of this name, whatever it is exposed to.
+    pub(crate) fn find<'s>(
+        &self,
         snapshot: &'s Snapshot,
         scope: &Scope,
-        surface: Surface,
     ) -> Option<&'s Entry<Arc<Registered>>> {
-        let (registry, name) = match self {
-            Self::Id(id) => (BY_ID, id),
-            Self::ToolName(name) => (BY_TOOL_NAME, name),
-        };
-        let nearest = scope.candidates(name).find_map(|key| snapshot.get(&registry, &key));
-        nearest.filter(|entry| entry.info.expose.contains(&surface))
+        let registry = if matches!(self, Self::Id(_)) { BY_ID } else { BY_TOOL_NAME };
+        scope.candidates(self.name()).find_map(|key| snapshot.get(&registry, &key))
     }
 }
 
 /// All that `surface` can call from `scope`, in order of tool name.
-pub(crate) fn visible<'s>(
+pub(super) fn visible<'s>(
     snapshot: &'s Snapshot,
     scope: &Scope,
     surface: Surface,
 ) -> impl Iterator<Item = &'s Registered> {
     let nearest = scope.visible(snapshot.iter(&BY_TOOL_NAME)).map(|entry| &***entry);
     nearest.filter(move |registered| registered.info.expose.contains(&surface))
+}
+
+/// Every capability, in every scope and whatever it is exposed to, in order of id.
+pub(crate) fn all(snapshot: &Snapshot) -> Vec<Arc<CapabilityInfo>> {
+    snapshot.iter(&BY_ID).map(|(_, registered)| Arc::clone(&registered.info)).collect()
 }

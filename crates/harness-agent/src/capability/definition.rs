@@ -1,4 +1,9 @@
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -6,6 +11,8 @@ use serde_json::Value;
 
 use super::{
     handler::{self, Call, Handler, HandlerError},
+    info::Demand,
+    policy::Policy,
     schema,
 };
 use crate::{
@@ -53,7 +60,22 @@ pub struct Capability {
     pub(super) timeout: Duration,
     pub(super) idempotent: bool,
     pub(super) scope: Scope,
+    pub(super) retry: (u32, Duration),
+    pub(super) approval: Option<Demand>,
+    pub(super) policies: Vec<Policy>,
+    pub(super) redact_input: Option<Redactor>,
+    pub(super) redact_output: Option<Redactor>,
     pub(super) handler: Handler,
+}
+
+#[derive(Clone)]
+pub(super) struct Redactor(Arc<dyn Fn(&mut Value) + Send + Sync>);
+
+impl Redactor {
+    /// `None` if it panicked, and so may have left something in.
+    pub(super) fn apply(&self, mut value: Value) -> Option<Value> {
+        catch_unwind(AssertUnwindSafe(|| self.0(&mut value))).ok().map(|()| value)
+    }
 }
 
 macro_rules! constructors {
@@ -102,6 +124,11 @@ impl Capability {
             timeout: Duration::from_secs(30),
             idempotent: false,
             scope: Scope::default(),
+            retry: (0, Duration::ZERO),
+            approval: None,
+            policies: Vec::new(),
+            redact_input: None,
+            redact_output: None,
             handler: handler::erase(handler),
         }
     }
@@ -149,7 +176,7 @@ impl Capability {
         Self { tags: tags.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// How long the handler may run. 30 s by default.
+    /// How long the handler may run, with all its retries. 30 s by default.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -158,6 +185,34 @@ impl Capability {
     /// effect of running it once. After a crash it is then run again, not reported as unknown.
     pub fn idempotent(self) -> Self {
         Self { idempotent: true, ..self }
+    }
+
+    /// Runs the handler up to `retries` more times after a private or
+    /// [transient](HandlerError::transient) failure, doubling the delay each time. A capability
+    /// that has side effects must be [`idempotent`](Self::idempotent) for this.
+    pub fn retry(self, retries: u32, first_delay: Duration) -> Self {
+        Self { retry: (retries, first_delay), ..self }
+    }
+
+    /// Makes every call wait for approval. For only some inputs, use a [`policy`](Self::policy).
+    pub fn approval(self, demand: Demand) -> Self {
+        Self { approval: Some(demand), ..self }
+    }
+
+    /// Adds a policy of its own, which is asked after the global ones.
+    pub fn policy(mut self, policy: Policy) -> Self {
+        self.policies.push(policy);
+        self
+    }
+
+    /// Edits the copy of the input that approvers see. The handler gets it whole.
+    pub fn redact_input(self, redact: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        Self { redact_input: Some(Redactor(Arc::new(redact))), ..self }
+    }
+
+    /// Edits each output after it is validated, and before anyone sees or stores it.
+    pub fn redact_output(self, redact: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        Self { redact_output: Some(Redactor(Arc::new(redact))), ..self }
     }
 
     /// Offers it only within `scope`, where it shadows a farther one of the same name.

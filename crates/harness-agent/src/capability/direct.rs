@@ -1,4 +1,4 @@
-//! Calls that the application makes itself, outside any turn.
+//! Calls that are made outside any turn.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,17 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    catalog::Target,
-    handler::Call,
-    pipeline::{Admitted, Pipeline, Request},
-};
+use super::{catalog::Target, gate::Origin, handler::Call, pipeline::Pipeline, request::Request};
 use crate::{
-    error::{Error, check_id, new_id},
+    error::{Error, check_id},
     json,
-    record::{CallError, Envelope, ErrorCode, Execution, Surface},
+    record::{Envelope, ErrorCode, Execution, Surface},
     scope::Scope,
-    store::{Owner, Store, StoreError},
+    store::{Owner, StoreError},
 };
 
 const NAMESPACE: &str = "harness/calls";
@@ -31,8 +27,8 @@ const DEADLINE_MARGIN: Duration = Duration::from_secs(2);
 #[must_use]
 pub struct CallRequest {
     actor: Arc<Actor>,
-    id: String,
-    input: Value,
+    target: Target,
+    input: Result<Arc<Value>, String>,
     surface: Surface,
     scope: Scope,
     idempotency_key: Option<String>,
@@ -41,8 +37,17 @@ pub struct CallRequest {
 impl CallRequest {
     /// A call on the surface `direct`, in the global scope.
     pub fn new(actor: Actor, id: impl Into<String>, input: Value) -> Self {
-        let (actor, id, scope) = (Arc::new(actor), id.into(), Scope::default());
-        Self { actor, id, input, surface: Surface::Direct, scope, idempotency_key: None }
+        Self::on(Surface::Direct, Arc::new(actor), Target::Id(id.into()), Ok(Arc::new(input)))
+    }
+
+    /// For an adapter, which fixes its own surface.
+    pub(crate) fn on(
+        surface: Surface,
+        actor: Arc<Actor>,
+        target: Target,
+        input: Result<Arc<Value>, String>,
+    ) -> Self {
+        Self { actor, target, input, surface, scope: Scope::default(), idempotency_key: None }
     }
 
     /// Makes it a call from background work, on the surface `workflow`.
@@ -55,115 +60,121 @@ impl CallRequest {
         Self { scope: scope.into(), ..self }
     }
 
-    /// Once a call with this key has started, the actor's later ones get its outcome instead of
-    /// running, on any host and after any crash. With another id, input, scope or surface they
-    /// are a conflict. A read or an idempotent call that lost its host is run again instead.
+    /// Once a call with this key has started or asked for approval, the actor's later ones get its
+    /// envelope instead, on any host and after any crash. With another id, input, scope or surface
+    /// they are a conflict. A read or an idempotent call that lost its host is run again.
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         Self { idempotency_key: Some(key.into()), ..self }
     }
+
+    fn into_request(self, cancel: CancellationToken) -> Request {
+        Request::new(
+            self.target,
+            self.scope,
+            self.input,
+            Call::new(self.actor, self.surface, cancel),
+        )
+    }
 }
 
-/// What is stored under an idempotency key, from before the handler starts.
+/// What is stored under an idempotency key.
 #[derive(Serialize, Deserialize)]
 struct Claim {
     fingerprint: String,
-    execution: Execution,
-    deadline: Timestamp,
-    outcome: Option<Envelope>,
+    #[serde(flatten)]
+    state: ClaimState,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ClaimState {
+    Running { execution: Execution, deadline: Timestamp },
+    Answered(Envelope),
 }
 
 impl Pipeline {
     pub(crate) async fn call(
         &self,
-        store: &Store,
         request: CallRequest,
         cancel: CancellationToken,
     ) -> Result<Envelope, Error> {
         if let Some(key) = &request.idempotency_key {
             check_id("an idempotency key", key)?;
-            return self.call_once(store, &request, key, cancel).await;
+            return Box::pin(self.call_once(&request, key, cancel)).await;
         }
-        Ok(match self.admit_direct(&request, &new_id(), cancel) {
-            Ok(admitted) => admitted.execute().await,
-            Err(refusal) => refusal.into(),
+        Ok(match self.admit(request.into_request(cancel), Origin::default).await {
+            Ok(admitted) => self.execute(admitted).await,
+            Err(held) => held.envelope,
         })
     }
 
     async fn call_once(
         &self,
-        store: &Store,
-        request: &CallRequest,
+        call: &CallRequest,
         key: &str,
         cancel: CancellationToken,
     ) -> Result<Envelope, Error> {
-        let slot = json::encode(&(Owner::of(&request.actor), key));
+        let slot = json::encode(&(Owner::of(&call.actor), key));
         let fingerprint =
-            json::digest(&json!([request.id, request.surface, request.scope, request.input]));
+            json::digest(&json!([call.target.name(), call.surface, call.scope, call.input]));
+        let claim = async |version: i64, state: ClaimState| {
+            let claim = json::encode(&Claim { fingerprint: fingerprint.clone(), state });
+            self.store.backend.set(NAMESPACE, &slot, version, claim).await
+        };
         loop {
-            let stored = store.backend.get(NAMESPACE, &slot).await?;
+            let stored = self.store.backend.get(NAMESPACE, &slot).await?;
             let version = stored.as_ref().map_or(0, |stored| stored.version);
             let earlier = stored.map(|stored| json::decode::<Claim>(&stored.value)).transpose();
-            let interrupted = match earlier.map_err(StoreError::from)? {
-                Some(claim) if claim.fingerprint != fingerprint => {
+            let mut request = call.clone().into_request(cancel.clone());
+            match earlier.map_err(StoreError::from)? {
+                Some(earlier) if earlier.fingerprint != fingerprint => {
                     return Err(Error::Conflict { id: key.to_owned() });
                 }
-                Some(Claim { outcome: Some(outcome), .. }) => return Ok(outcome),
-                Some(claim) if claim.deadline > Timestamp::now() => {
-                    let wait = cancel.run_until_cancelled(tokio::time::sleep(POLL_INTERVAL));
-                    wait.await.ok_or(Error::ShuttingDown)?;
-                    continue;
+                Some(Claim { state: ClaimState::Answered(envelope), .. }) => return Ok(envelope),
+                Some(Claim { state: ClaimState::Running { execution, deadline }, .. }) => {
+                    if deadline > Timestamp::now() {
+                        let wait = cancel.run_until_cancelled(tokio::time::sleep(POLL_INTERVAL));
+                        wait.await.ok_or(Error::ShuttingDown)?;
+                        continue;
+                    }
+                    request = request.repeating(execution);
                 }
-                claim => claim.map(|claim| claim.execution),
-            };
-
-            let execution_id = interrupted.as_ref().map_or_else(new_id, |first| first.id.clone());
-            let admitted = self.admit_direct(request, &execution_id, cancel.clone());
-            let admitted = match &interrupted {
-                Some(first) => admitted.and_then(|admitted| admitted.repeating(first)),
-                None => admitted,
-            };
-            let admitted = match admitted {
-                Ok(admitted) => admitted,
-                Err(_) if interrupted.is_some() => return Ok(CallError::outcome_unknown().into()),
-                Err(refusal) => return Ok(refusal.into()),
-            };
-
-            let patience = admitted.info().timeout.saturating_add(DEADLINE_MARGIN);
-            let mut claim = Claim {
-                fingerprint: fingerprint.clone(),
-                execution: admitted.execution(),
-                deadline: Timestamp::now().checked_add(patience).unwrap_or(Timestamp::MAX),
-                outcome: None,
-            };
-            if store.backend.set(NAMESPACE, &slot, version, json::encode(&claim)).await? {
-                let outcome = admitted.execute().await;
-                let was_halted =
-                    cancel.is_cancelled() && outcome.code() == Some(ErrorCode::Cancelled);
-                if was_halted && claim.execution.repeatable {
-                    // Left as a crash would leave it, but with nothing to wait for.
-                    claim.deadline = Timestamp::UNIX_EPOCH;
-                } else {
-                    claim.outcome = Some(outcome.clone());
-                }
-                let saved = store.backend.set(NAMESPACE, &slot, version + 1, json::encode(&claim));
-                // The call has happened, so its caller is told so even if a repeat cannot be.
-                if let Err(error) = saved.await {
-                    tracing::error!("the outcome of a call was not stored: {error}");
-                }
-                return Ok(outcome);
+                None => {}
             }
-        }
-    }
 
-    fn admit_direct(
-        &self,
-        request: &CallRequest,
-        execution_id: &str,
-        cancel: CancellationToken,
-    ) -> Result<Admitted, CallError> {
-        let CallRequest { actor, id, input, surface, scope, .. } = request;
-        let (actor, execution_id) = (Arc::clone(actor), execution_id.into());
-        let call = Call { actor, surface: *surface, session_id: None, execution_id, cancel };
-        self.admit(Request { target: Target::Id(id), scope, input: Ok(input.clone()), call })
+            let named = || Some(key.to_owned());
+            let origin = || Origin { session: None, call_key: named(), idempotency_key: named() };
+            let admitted = match self.admit(request, origin).await {
+                Ok(admitted) => admitted,
+                Err(held) if held.approval.is_none() => return Ok(held.envelope),
+                Err(held)
+                    if claim(version, ClaimState::Answered(held.envelope.clone())).await? =>
+                {
+                    return Ok(held.envelope);
+                }
+                Err(_) => continue,
+            };
+            let patience = admitted.info().timeout.saturating_add(DEADLINE_MARGIN);
+            let deadline = Timestamp::now().checked_add(patience).unwrap_or(Timestamp::MAX);
+            let execution = admitted.execution();
+            if !claim(version, ClaimState::Running { execution: execution.clone(), deadline })
+                .await?
+            {
+                continue;
+            }
+
+            let envelope = self.execute(admitted).await;
+            let was_halted = cancel.is_cancelled() && envelope.code() == Some(ErrorCode::Cancelled);
+            let state = match was_halted && execution.repeatable {
+                // Left as a crash would leave it, but with nothing to wait for.
+                true => ClaimState::Running { execution, deadline: Timestamp::UNIX_EPOCH },
+                false => ClaimState::Answered(envelope.clone()),
+            };
+            // The call has happened, so its caller is told so even if a repeat cannot be.
+            if let Err(error) = claim(version + 1, state).await {
+                tracing::error!("the outcome of a call was not stored: {error}");
+            }
+            return Ok(envelope);
+        }
     }
 }

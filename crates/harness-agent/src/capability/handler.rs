@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 use futures::future::BoxFuture;
 use harness_core::{Actor, BoxError};
@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::record::{ErrorCode, Surface};
+use crate::{
+    error::new_id,
+    record::{CallError, ErrorCode, Surface},
+};
 
 /// What a handler knows of the call that it serves. It is cheap to clone.
 #[derive(Clone, Debug)]
@@ -16,10 +19,25 @@ pub struct Call {
     pub(crate) surface: Surface,
     pub(crate) session_id: Option<Arc<str>>,
     pub(crate) execution_id: Arc<str>,
+    pub(crate) approver: Option<Arc<Actor>>,
+    pub(crate) context: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) cancel: CancellationToken,
 }
 
 impl Call {
+    pub(crate) fn new(actor: Arc<Actor>, surface: Surface, cancel: CancellationToken) -> Self {
+        let execution_id = new_id().into();
+        Self {
+            actor,
+            surface,
+            session_id: None,
+            execution_id,
+            approver: None,
+            context: None,
+            cancel,
+        }
+    }
+
     /// Who is acting. It comes from authentication, never from the model.
     pub fn actor(&self) -> &Actor {
         &self.actor
@@ -35,7 +53,7 @@ impl Call {
         self.session_id.as_deref()
     }
 
-    /// Names this execution. It stays the same when the handler is run again after a crash.
+    /// Names this execution. It stays the same across retries, an approval and a crash.
     pub fn execution_id(&self) -> &str {
         &self.execution_id
     }
@@ -43,6 +61,16 @@ impl Call {
     /// The key to hand to a service that deduplicates requests. It is the execution id.
     pub fn idempotency_key(&self) -> &str {
         &self.execution_id
+    }
+
+    /// Who approved the call, if it needed that.
+    pub fn approver(&self) -> Option<&Actor> {
+        self.approver.as_deref()
+    }
+
+    /// What the application's [`ContextHook`](crate::ContextHook) built, if that is a `T`.
+    pub fn context<T: Any>(&self) -> Option<&T> {
+        self.context.as_deref()?.downcast_ref()
     }
 
     /// Completes when the call is cancelled or times out. The handler then has 250 ms to wind
@@ -68,19 +96,32 @@ pub struct NoInput {}
 pub struct HandlerError(pub(super) Failure);
 
 pub(super) enum Failure {
-    Public(ErrorCode, String),
+    Public(CallError),
     Private(BoxError),
 }
 
 impl HandlerError {
     /// A failure whose message the caller, and so a model, may read.
     pub fn public(message: impl Into<String>) -> Self {
-        Self(Failure::Public(ErrorCode::ExecutionFailed, message.into()))
+        Self(Failure::Public(CallError::new(ErrorCode::ExecutionFailed, message)))
     }
 
     /// A public refusal to act for this actor, with the code `FORBIDDEN`.
     pub fn forbidden(message: impl Into<String>) -> Self {
-        Self(Failure::Public(ErrorCode::Forbidden, message.into()))
+        Self(Failure::Public(CallError::new(ErrorCode::Forbidden, message)))
+    }
+
+    /// A public refusal of an actor that is no longer signed in, with the code `UNAUTHENTICATED`.
+    pub fn unauthenticated(message: impl Into<String>) -> Self {
+        Self(Failure::Public(CallError::new(ErrorCode::Unauthenticated, message)))
+    }
+
+    /// A public failure that may pass. It is [retried](crate::Capability::retry) as private ones
+    /// are, and marked retryable if the capability is safe to repeat.
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self(Failure::Public(
+            CallError::new(ErrorCode::ExecutionFailed, message).with_retryable(true),
+        ))
     }
 }
 
@@ -93,7 +134,7 @@ impl<E: Into<BoxError>> From<E> for HandlerError {
 impl fmt::Debug for HandlerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Failure::Public(code, message) => write!(f, "{code}: {message}"),
+            Failure::Public(error) => write!(f, "{error}"),
             Failure::Private(error) => error.fmt(f),
         }
     }

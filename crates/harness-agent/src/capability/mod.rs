@@ -1,19 +1,43 @@
 //! Tools with their governance metadata, and the one pipeline through which they are called.
 
 mod catalog;
+mod context;
+mod decision;
 mod definition;
+mod describe;
 mod direct;
+mod gate;
 mod handler;
+mod info;
+mod middleware;
 mod pipeline;
+mod policy;
+mod request;
+mod rights;
+mod run;
 mod schema;
+mod trail;
 
 pub use self::{
-    catalog::{CapabilityInfo, RegisterError},
+    catalog::RegisterError,
+    context::{CallContext, ContextHook},
+    decision::Decision,
     definition::Capability,
+    describe::{Filter, Listing},
     direct::CallRequest,
+    gate::APPROVAL_REQUESTED,
     handler::{Call, HandlerError, NoInput},
+    info::{CapabilityInfo, Demand},
+    middleware::{Middleware, NextHandler},
+    policy::{Attempt, Policy},
+    rights::{ApprovalDecision, ApprovalType},
 };
 pub(crate) use self::{
-    catalog::{Target, visible},
-    pipeline::{Admitted, Pipeline, Request},
+    catalog::{Target, all},
+    gate::{Held, Origin},
+    pipeline::{Admitted, Checked, Pipeline},
+    request::{Grant, Request},
+    rights::Rights,
+    run::is_inside_handler,
+    trail::audit_record,
 };

@@ -1,204 +1,341 @@
-//! The one way to a handler.
+//! The one way to a handler. [`Pipeline::screen`] and [`Pipeline::carry_out`] are its steps, in
+//! order. Between them stand the approval gate, and the caller's own record that the call starts.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::Duration,
 };
 
-use harness_core::{Cause, Context, Lease};
+use harness_core::{Context, Lease, Snapshot};
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
 use super::{
-    catalog::{CapabilityInfo, Registered, Target},
-    handler::{Bound, Call, Failure, HandlerError},
+    catalog::Registered,
+    context,
+    decision::Ruling,
+    gate::Gate,
+    handler::Bound,
+    info::{CapabilityInfo, Demand},
+    middleware::MIDDLEWARE,
+    policy::{Attempt, POLICIES, Policy},
+    request::Request,
+    run,
     schema::detail,
+    trail::{Denial, Trail},
 };
 use crate::{
+    guards::{Guards, consistently},
     json,
-    record::{CallError, Envelope, ErrorCode, Execution},
-    scope::Scope,
+    record::{CallError, Envelope, ErrorCode, Execution, Phase, PolicyRecord},
+    settings::Settings,
+    store::Store,
 };
 
-/// How long a handler has between its cancellation signal and being dropped.
-const WIND_DOWN: Duration = Duration::from_millis(250);
-
-#[derive(Clone)]
 pub(crate) struct Pipeline {
     pub(crate) ctx: Context,
-    pub(crate) max_output_bytes: usize,
+    pub(crate) store: Store,
+    pub(crate) settings: Settings,
 }
 
-pub(crate) struct Request<'a> {
-    pub(crate) target: Target<'a>,
-    pub(crate) scope: &'a Scope,
-    /// Text that did not parse is carried this far, so that only a visible capability reports it.
-    pub(crate) input: serde_json::Result<Value>,
-    pub(crate) call: Call,
+pub(crate) enum Checked {
+    Cleared(Box<Admitted>),
+    AtGate(Box<Gate>),
+    Refused(CallError),
 }
 
-/// A call that has passed every check. Only [`Pipeline::admit`] makes one, and only one of these
-/// reaches a handler. The caller records the start between the two.
+/// A call that has passed every check. Only this module makes one, and only one of these reaches
+/// a handler.
 pub(crate) struct Admitted {
-    capability: Lease<Arc<Registered>>,
-    input: Value,
+    request: Request,
+    screened: Screened,
+    trail: Trail,
+}
+
+/// The checks and the handler share the one lease, and so one revision of the code.
+pub(super) struct Screened {
+    pub(super) capability: Lease<Arc<Registered>>,
+    pub(super) attempt: Attempt,
+    pub(super) input_hash: Arc<str>,
     handler: Bound,
-    call: Call,
-    max_output_bytes: usize,
-    /// Whether an earlier start of this execution may have had its effect.
-    in_doubt: bool,
+    /// The demands for approval that have not been met.
+    pub(super) demands: Vec<Demand>,
 }
 
 impl Pipeline {
-    pub(crate) fn admit(&self, request: Request<'_>) -> Result<Admitted, CallError> {
-        let capability = self.resolve(&request).ok_or_else(not_found)?;
-        let (input, handler) = validate(&capability, request.input).map_err(invalid_input)?;
-        let max_output_bytes = self.max_output_bytes;
-        Ok(Admitted {
-            capability,
-            input,
-            handler,
-            call: request.call,
-            max_output_bytes,
-            in_doubt: false,
-        })
+    pub(crate) async fn check(&self, request: Request) -> Checked {
+        // 1. Record the request.
+        let trail = Trail::begin(&self.ctx, &request, self.settings.trace_actor_ids);
+        self.check_along(request, trail).await
     }
 
-    fn resolve(&self, request: &Request<'_>) -> Option<Lease<Arc<Registered>>> {
-        loop {
-            let snapshot = self.ctx.snapshot();
-            let entry = request.target.resolve(&snapshot, request.scope, request.call.surface)?;
-            // With no lease, it was replaced after the snapshot, and the next has its successor.
-            if let Some(lease) = entry.lease() {
-                return Some(lease);
+    /// Records a call that its caller has refused already, and gives the error to report.
+    pub(crate) fn turn_away(
+        &self,
+        request: &Request,
+        error: CallError,
+        reason: &'static str,
+    ) -> CallError {
+        let trail = Trail::begin(&self.ctx, request, self.settings.trace_actor_ids);
+        refuse(request, trail, error.because(reason))
+    }
+
+    pub(super) async fn check_along(&self, mut request: Request, mut trail: Trail) -> Checked {
+        let (cancel, span) = (request.call.cancel.clone(), trail.span.clone());
+        let screening = cancel.run_until_cancelled(self.screen(&mut request, &mut trail));
+        let screened = screening.instrument(span).await;
+        match screened.unwrap_or_else(|| Err(CallError::not_started().because("cancelled"))) {
+            Ok(screened) if screened.demands.is_empty() => {
+                Checked::Cleared(Box::new(Admitted { request, screened, trail }))
             }
+            // 6. The approval gate.
+            Ok(screened) => Checked::AtGate(Box::new(Gate::new(request, screened, trail))),
+            Err(denial) => Checked::Refused(refuse(&request, trail, denial)),
+        }
+    }
+
+    async fn screen(&self, request: &mut Request, trail: &mut Trail) -> Result<Screened, Denial> {
+        if request.repeats.as_ref().is_some_and(|first| !first.repeatable) {
+            return Err(CallError::outcome_unknown().because("interrupted"));
+        }
+
+        // 2. Check the actor, and build its context.
+        let context = context::build(&self.ctx, &mut request.call, self.settings.hook_timeout);
+        context.await.map_err(|error| error.because("actor"))?;
+
+        // 3. Resolve the name, check exposure, and ask the discovery policies.
+        let (capability, policies) = self.resolve(request, trail)?;
+        let (call, info) = (request.call.clone(), Arc::clone(&capability.info));
+        let mut attempt = Attempt { call, capability: info, input: None, phase: Phase::Discovery };
+        let mut demands = rule(&policies, &capability, &attempt, trail).await?;
+
+        // 4. Validate the input. Nothing can change it afterwards.
+        let (input, handler) = validate(&capability, &request.input)?;
+        let input_hash: Arc<str> = json::digest(&input).into();
+        trail.known.input_hash = Some(Arc::clone(&input_hash));
+
+        // 5. Ask the invocation policies.
+        (attempt.input, attempt.phase) = (Some(input), Phase::Invocation);
+        demands.extend(rule(&policies, &capability, &attempt, trail).await?);
+        demands.extend(capability.info.approval.clone());
+        if request.doubts.as_ref().is_some_and(|all| all.contains(&capability.id, &input_hash)) {
+            demands.push(Demand::new(
+                "The same call was interrupted earlier, and may have taken effect.",
+            ));
+        }
+        let demands = unmet(demands, request);
+
+        let screened = Screened { capability, attempt, input_hash, handler, demands };
+        screened.check_continuation(request)?;
+        Ok(screened)
+    }
+
+    pub(crate) async fn execute(&self, admitted: Box<Admitted>) -> Envelope {
+        let Admitted { request, screened, mut trail } = *admitted;
+        let span = trail.span.clone();
+        match self.carry_out(&request, screened, &mut trail).instrument(span).await {
+            Ok(result) => {
+                trail.end(result.as_ref().err().map(|error| error.code));
+                result.into()
+            }
+            Err(denial) => refuse(&request, trail, denial).into(),
+        }
+    }
+
+    async fn carry_out(
+        &self,
+        request: &Request,
+        screened: Screened,
+        trail: &mut Trail,
+    ) -> Result<Result<Value, CallError>, Denial> {
+        let Screened { capability, mut attempt, handler, .. } = screened;
+
+        // 7. Ask the execution policies, as they are now.
+        let (policies, middleware) = consistently(&self.ctx, |snapshot| {
+            Some((self.policies(snapshot)?, Guards::lease(snapshot, &MIDDLEWARE)?))
+        });
+        if middleware.vacant.is_some() {
+            return Err(CallError::policy_failed().because("middleware_missing"));
+        }
+        attempt.phase = Phase::Execution;
+        let demands = rule(&policies?, &capability, &attempt, trail).await?;
+        if let Some(demand) = unmet(demands, request).pop() {
+            return Err(
+                CallError::new(ErrorCode::PolicyDenied, demand.reason).because("late_demand")
+            );
+        }
+
+        // 8. Record the start, and run the middleware and the handler.
+        let cancelled = || CallError::not_started().because("cancelled");
+        if attempt.is_cancelled() {
+            return Err(cancelled());
+        } else if !trail.started(self.settings.strict_audit).await {
+            let message = "The call did not run, because it could not be audited.";
+            let error = CallError::new(ErrorCode::AuditUnavailable, message).with_retryable(true);
+            return Err(error.because("audit_unavailable"));
+        } else if attempt.is_cancelled() {
+            return Err(cancelled());
+        }
+        let output = run::run(&capability, middleware.present, attempt, handler, trail).await;
+
+        // 9. Validate the output and redact it. The caller records the end.
+        Ok(output
+            .and_then(|output| run::release(&capability, output, self.settings.tool_result_bytes)))
+    }
+
+    /// The capability and the policies, leased from one generation.
+    fn resolve(
+        &self,
+        request: &Request,
+        trail: &mut Trail,
+    ) -> Result<(Lease<Arc<Registered>>, Vec<Lease<Policy>>), Denial> {
+        let (policies, found) = consistently(&self.ctx, |snapshot| {
+            let found = request.target.find(snapshot, &request.scope).map(|entry| entry.lease());
+            Some((self.policies(snapshot)?, found.map_or(Some(None), |lease| lease.map(Some))?))
+        });
+        // First, so that this answer too is the same whether or not the capability exists.
+        let policies = policies?;
+        let capability = found.ok_or_else(|| not_found("unknown"))?;
+        trail.known.capability_id = Some(Arc::clone(&capability.id));
+        trail.known.revision = capability.identity().map(|identity| identity.revision().into());
+        if !capability.info.expose.contains(&request.call.surface) {
+            return Err(not_found("not_exposed"));
+        } else if request.grant.as_ref().is_some_and(|it| it.revision != trail.known.revision) {
+            return Err(changed_since_approval("its code has changed").because("revision_changed"));
+        }
+        Ok((capability, policies))
+    }
+
+    /// Every policy, unless one is missing that should be there. `None` asks for a new snapshot.
+    pub(super) fn policies(
+        &self,
+        snapshot: &Snapshot,
+    ) -> Option<Result<Vec<Lease<Policy>>, Denial>> {
+        let Guards { present, vacant } = Guards::lease(snapshot, &POLICIES)?;
+        let mut required = self.settings.required_policies.iter();
+        let absent = required.find(|name| snapshot.get(&POLICIES, *name).is_none());
+        Some(match vacant.as_ref().or(absent) {
+            None => Ok(present),
+            Some(name) => {
+                tracing::warn!(policy = name, "calls are refused while a policy is missing");
+                Err(CallError::policy_failed().with_retryable(true).because("policy_missing"))
+            }
+        })
+    }
+}
+
+/// Asks every policy of the attempt's phase, so that the audit log has each one's decision.
+async fn rule(
+    policies: &[Lease<Policy>],
+    capability: &Registered,
+    attempt: &Attempt,
+    trail: &mut Trail,
+) -> Result<Vec<Demand>, Denial> {
+    let phase = attempt.phase;
+    let (mut ruling, mut span) = (Ruling::Allow, None);
+    for at in 0..policies.len() + capability.policies.len() {
+        let policy =
+            policies.get(at).map_or_else(|| &capability.policies[at - policies.len()], |p| p);
+        if !policy.runs_in(phase) {
+            continue;
+        }
+        let span = span.get_or_insert_with(
+            || tracing::info_span!("agent.policy_evaluation", harness.policy.phase = %phase),
+        );
+        if let Some(decided) = policy.judge(attempt, false).instrument(span.clone()).await {
+            let (name, decision) = (Arc::clone(&policy.name), decided.name().into());
+            trail.known.policies.push(PolicyRecord { name, phase, decision });
+            ruling = ruling.and(decided);
+        }
+    }
+    match ruling {
+        Ruling::Allow => Ok(Vec::new()),
+        Ruling::Approval(demands) => Ok(demands),
+        Ruling::Hide => Err(not_found("hidden")),
+        Ruling::Failed => Err(CallError::policy_failed().because("policy_failed")),
+        Ruling::Deny(why) => {
+            Err(CallError::new(ErrorCode::PolicyDenied, why).because("policy_denied"))
         }
     }
 }
 
 fn validate(
     capability: &Registered,
-    input: serde_json::Result<Value>,
-) -> Result<(Value, Bound), Vec<Value>> {
-    let input = input.map_err(|error| vec![detail("", format!("not valid JSON: {error}"))])?;
-    capability.input.check(&input)?;
+    input: &Result<Arc<Value>, String>,
+) -> Result<(Arc<Value>, Bound), Denial> {
+    let invalid = |details| {
+        let error = CallError::new(ErrorCode::InputInvalid, "The input is not valid.");
+        CallError { details, ..error }.because("input_invalid")
+    };
+    let whole = |fault: &dyn std::fmt::Display| invalid(vec![detail("", fault)]);
+    let input = input.as_ref().map_err(|fault| whole(fault))?;
+    if let Some(fault) = json::unstorable(input) {
+        return Err(whole(&fault));
+    }
+    capability.input.check(input).map_err(invalid)?;
     // Binding runs the application's own `Deserialize`.
-    let bound = catch_unwind(AssertUnwindSafe(|| (capability.handler)(&input)));
-    let bound = bound.map_err(|_| vec![detail("", "the capability could not read it")])?;
-    Ok((input, bound.map_err(|error| vec![detail("", error)])?))
+    let bound = catch_unwind(AssertUnwindSafe(|| (capability.handler)(input)));
+    let bound = bound.map_err(|_| whole(&"the capability could not read it"))?;
+    Ok((Arc::clone(input), bound.map_err(|error| whole(&error))?))
+}
+
+fn unmet(mut demands: Vec<Demand>, request: &Request) -> Vec<Demand> {
+    if let Some(grant) = &request.grant {
+        demands.retain(|demand| !grant.types.contains(&demand.approval_type));
+    }
+    demands
+}
+
+/// The same for every cause, and without the name, so that it tells nothing of what exists.
+fn not_found(reason: &'static str) -> Denial {
+    CallError::new(ErrorCode::CapabilityNotFound, "There is no such capability.").because(reason)
+}
+
+fn changed_since_approval(what: &str) -> CallError {
+    let message = format!("The call did not run, because {what} since it was approved. Ask again.");
+    CallError::new(ErrorCode::ApprovalResumeMismatch, message)
+}
+
+fn refuse(request: &Request, trail: Trail, mut denial: Denial) -> CallError {
+    if request.is_in_doubt() {
+        denial.error = CallError::outcome_unknown();
+    }
+    trail.denied(denial)
+}
+
+impl Screened {
+    /// A call that goes on from an approval, or from an earlier start, must still be that call.
+    fn check_continuation(&self, request: &Request) -> Result<(), Denial> {
+        if request.grant.is_some() && !self.demands.is_empty() {
+            let error = changed_since_approval("it has come to need another approval");
+            return Err(error.because("new_demand"));
+        }
+        let Some(first) = &request.repeats else { return Ok(()) };
+        let (info, is_read) = (&self.capability.info, first.side_effect.is_read_only());
+        let is_same = first.capability_id == info.id && *first.input_hash == *self.input_hash;
+        let is_safe = (is_read && info.side_effect.is_read_only())
+            || (is_same && info.is_repeatable() && self.demands.is_empty());
+        is_safe.then_some(()).ok_or_else(|| CallError::outcome_unknown().because("interrupted"))
+    }
 }
 
 impl Admitted {
     pub(crate) fn info(&self) -> &CapabilityInfo {
-        &self.capability.info
+        &self.screened.capability.info
     }
 
     pub(crate) fn execution(&self) -> Execution {
         Execution {
-            id: self.call.execution_id.to_string(),
+            id: self.request.call.execution_id.to_string(),
             capability_id: self.info().id.clone(),
             side_effect: self.info().side_effect,
             repeatable: self.info().is_repeatable(),
-            input_hash: json::digest(&self.input),
+            input_hash: self.screened.input_hash.to_string(),
         }
     }
 
-    /// Lets this stand in for an execution that started and has no result, if that is safe: both
-    /// only read, or both are the same idempotent call.
-    pub(crate) fn repeating(self, first: &Execution) -> Result<Self, CallError> {
-        let now = self.execution();
-        let both_read = first.side_effect.is_read_only() && now.side_effect.is_read_only();
-        let same =
-            (&first.capability_id, &first.input_hash) == (&now.capability_id, &now.input_hash);
-        let is_safe = both_read || (first.repeatable && now.repeatable && same);
-        is_safe
-            .then_some(Self { in_doubt: !both_read, ..self })
-            .ok_or_else(CallError::outcome_unknown)
+    /// Lets go of a call that another host has claimed, and whose end that host will record.
+    pub(crate) fn yield_to_another(mut self: Box<Self>) {
+        self.trail.close(None);
     }
-
-    pub(crate) async fn execute(self) -> Envelope {
-        let Self { capability, handler, call, max_output_bytes, in_doubt, .. } = self;
-        if call.is_cancelled() {
-            let error =
-                if in_doubt { CallError::outcome_unknown() } else { CallError::not_started() };
-            return error.into();
-        }
-        let output = run(&capability, handler, call).await;
-        output.and_then(|output| check_output(&capability, output, max_output_bytes)).into()
-    }
-}
-
-async fn run(
-    capability: &Lease<Arc<Registered>>,
-    handler: Bound,
-    mut call: Call,
-) -> Result<Value, CallError> {
-    let info = &capability.info;
-    let signal = call.cancel.child_token();
-    call.cancel = signal.clone();
-    let mut running = std::pin::pin!(Cause::catch(async { Ok(handler(call).await) }));
-
-    let code = tokio::select! {
-        biased;
-        () = signal.cancelled() => ErrorCode::Cancelled,
-        () = capability.cancelled() => ErrorCode::Cancelled,
-        outcome = &mut running => {
-            return outcome.unwrap_or_else(|panic| Err(panic.into())).map_err(|e| failed(info, e));
-        }
-        () = sleep(info.timeout) => ErrorCode::Timeout,
-    };
-    signal.cancel();
-    match timeout(WIND_DOWN, running).await {
-        // A write that is known to have happened must not be reported as one that may have.
-        Ok(Ok(Ok(output))) if !info.side_effect.is_read_only() => Ok(output),
-        _ => Err(interrupted(info, code)),
-    }
-}
-
-fn check_output(capability: &Registered, output: Value, limit: usize) -> Result<Value, CallError> {
-    let fault = if !json::nests_within(&output, json::MAX_DEPTH) {
-        format!("is nested more than {} deep", json::MAX_DEPTH)
-    } else if !json::fits_within(&output, limit) {
-        format!("is over the limit of {limit} bytes (`tool_result_bytes`)")
-    } else if json::has_reserved_key(&output) {
-        "has a key that cannot be stored".to_owned()
-    } else if capability.output.as_ref().is_some_and(|schema| schema.check(&output).is_err()) {
-        "does not fit its schema".to_owned()
-    } else {
-        return Ok(output);
-    };
-    tracing::warn!(capability = capability.info.id, "the output {fault}");
-    let message = format!("The capability ran, but its output {fault}.");
-    Err(CallError::new(ErrorCode::OutputInvalid, message))
-}
-
-/// The same for every cause, and without the name, so that it tells nothing of what exists.
-fn not_found() -> CallError {
-    CallError::new(ErrorCode::CapabilityNotFound, "There is no such capability.")
-}
-
-fn invalid_input(details: Vec<Value>) -> CallError {
-    CallError { details, ..CallError::new(ErrorCode::InputInvalid, "The input is not valid.") }
-}
-
-fn failed(info: &CapabilityInfo, error: HandlerError) -> CallError {
-    match error.0 {
-        Failure::Public(code, message) => CallError::new(code, message),
-        Failure::Private(cause) => {
-            tracing::warn!(capability = info.id, "the handler failed: {cause}");
-            CallError::new(ErrorCode::ExecutionFailed, "The capability failed.")
-        }
-    }
-}
-
-fn interrupted(info: &CapabilityInfo, code: ErrorCode) -> CallError {
-    let what = match code {
-        ErrorCode::Timeout => format!("The call did not finish within {:?}.", info.timeout),
-        _ => "The call was cancelled.".to_owned(),
-    };
-    if info.side_effect.is_read_only() {
-        return CallError::new(code, what).with_retryable(true);
-    }
-    CallError::new(code, format!("{what} It had started, so it may still have taken effect."))
 }

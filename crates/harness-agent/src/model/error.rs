@@ -38,6 +38,12 @@ pub enum ModelErrorKind {
     Malformed,
 }
 
+impl std::fmt::Display for ModelErrorKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl ModelError {
     /// An error that is retryable if errors of its kind usually are.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {

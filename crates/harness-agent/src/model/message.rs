@@ -101,8 +101,7 @@ impl AssistantMessage {
         let mut seen = HashSet::new();
         for call in &mut self.calls {
             while call.id.is_empty() || taken.contains(&call.id) || !seen.insert(call.id.clone()) {
-                // Nine letters or digits is the one form that every provider accepts.
-                call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+                call.id = ToolCall::invent_id();
             }
         }
     }
@@ -124,6 +123,11 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// Nine letters or digits is the one form that every provider accepts.
+    pub(crate) fn invent_id() -> String {
+        std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()
+    }
+
     /// A call with no opaque data.
     pub fn new(
         id: impl Into<String>,

@@ -1,7 +1,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::{ApprovalStatus, AuditKind, Phase, TurnStatus};
 
 /// Displays a unit variant by its name in JSON.
 macro_rules! display_as_serialized {
@@ -13,7 +15,16 @@ macro_rules! display_as_serialized {
         }
     )+};
 }
-display_as_serialized!(Surface, SideEffect, Risk, ErrorCode);
+display_as_serialized!(
+    Surface,
+    SideEffect,
+    Risk,
+    ErrorCode,
+    ApprovalStatus,
+    AuditKind,
+    Phase,
+    TurnStatus
+);
 
 /// How a call arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -77,6 +88,14 @@ pub enum Envelope {
         /// The handler's output.
         data: Value,
     },
+    /// The call has not run. It will if someone approves it.
+    #[non_exhaustive]
+    ApprovalRequired {
+        /// The approval, which will hold the outcome.
+        approval_id: String,
+        /// Why it is needed, in words for a model.
+        message: String,
+    },
     /// The call was refused, or failed.
     Error {
         /// Why.
@@ -85,11 +104,24 @@ pub enum Envelope {
 }
 
 impl Envelope {
-    /// The output, or why there is none.
+    /// The output, or why there is none. A required approval becomes `APPROVAL_PENDING`, with its
+    /// `approvalId` in the details.
     pub fn into_result(self) -> Result<Value, CallError> {
         match self {
             Self::Ok { data } => Ok(data),
+            Self::ApprovalRequired { approval_id, message } => Err(CallError {
+                details: vec![json!({ "approvalId": approval_id })],
+                ..CallError::new(ErrorCode::ApprovalPending, message)
+            }),
             Self::Error { error } => Err(error),
+        }
+    }
+
+    /// The approval that the call waits for, if it does.
+    pub fn approval_id(&self) -> Option<&str> {
+        match self {
+            Self::ApprovalRequired { approval_id, .. } => Some(approval_id),
+            _ => None,
         }
     }
 
@@ -148,6 +180,20 @@ impl CallError {
         Self::new(ErrorCode::Cancelled, "The call was cancelled.").with_retryable(true)
     }
 
+    pub(crate) fn internal() -> Self {
+        Self::new(ErrorCode::InternalError, "The call did not run, because of a fault in the host.")
+    }
+
+    pub(crate) fn expired() -> Self {
+        Self::new(ErrorCode::ApprovalExpired, "The approval expired, so the call did not run.")
+    }
+
+    pub(crate) fn rejected(comment: Option<&str>) -> Self {
+        let message = "The approval was rejected, so the call did not run.";
+        let comment = comment.map(|comment| format!(" The approver said: {comment}"));
+        Self::new(ErrorCode::ApprovalRejected, message.to_owned() + &comment.unwrap_or_default())
+    }
+
     pub(crate) fn policy_failed() -> Self {
         Self::new(ErrorCode::PolicyFailed, "The call could not be checked, so it did not run.")
     }
@@ -168,12 +214,28 @@ pub enum ErrorCode {
     CapabilityNotFound,
     /// The input does not fit the schema.
     InputInvalid,
+    /// The call has no actor, or the application no longer knows it.
+    Unauthenticated,
     /// The application does not let this actor do this.
     Forbidden,
     /// A policy or hook refused the call.
     PolicyDenied,
     /// A policy or hook could not decide, which refuses the call.
     PolicyFailed,
+    /// The call belongs to an approval, whose outcome is the one that counts.
+    ApprovalPending,
+    /// The approval was rejected.
+    ApprovalRejected,
+    /// The approval's time ran out.
+    ApprovalExpired,
+    /// The approval has been granted already, and yields only one execution.
+    ApprovalConsumed,
+    /// The stored input is not the one that was approved.
+    ApprovalInputMismatch,
+    /// The requester may not decide this approval.
+    ApprovalSelfApproval,
+    /// The code, the stored request or the demands have changed since it was approved.
+    ApprovalResumeMismatch,
     /// The handler failed.
     ExecutionFailed,
     /// The handler's output does not fit its schema or a limit.
@@ -184,6 +246,36 @@ pub enum ErrorCode {
     Timeout,
     /// The call was cancelled.
     Cancelled,
+    /// Audit is strict, and the call's start could not be stored.
+    AuditUnavailable,
     /// The runtime failed.
     InternalError,
+}
+
+impl ErrorCode {
+    /// The code as JSON has it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CapabilityNotFound => "CAPABILITY_NOT_FOUND",
+            Self::InputInvalid => "INPUT_INVALID",
+            Self::Unauthenticated => "UNAUTHENTICATED",
+            Self::Forbidden => "FORBIDDEN",
+            Self::PolicyDenied => "POLICY_DENIED",
+            Self::PolicyFailed => "POLICY_FAILED",
+            Self::ApprovalPending => "APPROVAL_PENDING",
+            Self::ApprovalRejected => "APPROVAL_REJECTED",
+            Self::ApprovalExpired => "APPROVAL_EXPIRED",
+            Self::ApprovalConsumed => "APPROVAL_CONSUMED",
+            Self::ApprovalInputMismatch => "APPROVAL_INPUT_MISMATCH",
+            Self::ApprovalSelfApproval => "APPROVAL_SELF_APPROVAL",
+            Self::ApprovalResumeMismatch => "APPROVAL_RESUME_MISMATCH",
+            Self::ExecutionFailed => "EXECUTION_FAILED",
+            Self::OutputInvalid => "OUTPUT_INVALID",
+            Self::OutcomeUnknown => "OUTCOME_UNKNOWN",
+            Self::Timeout => "TIMEOUT",
+            Self::Cancelled => "CANCELLED",
+            Self::AuditUnavailable => "AUDIT_UNAVAILABLE",
+            Self::InternalError => "INTERNAL_ERROR",
+        }
+    }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Envelope, SideEffect, TurnError};
+use super::{Approval, Envelope, Resolution, SideEffect, TurnError};
 use crate::{
     json,
     model::{Answer, Chunk, Message, ModelError, RouteId, ToolCall, ToolDefinition},
@@ -66,6 +66,16 @@ pub(crate) enum LogEvent {
     },
     #[serde(rename = "call.result")]
     CallResult { call_id: String, result: Envelope },
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested { call_id: String, approval: Box<Approval> },
+    /// The model sees it as a call of `approval_result` with this id, and that call's result.
+    #[serde(rename = "approval.resolved")]
+    ApprovalResolved {
+        call_id: String,
+        resolution: Resolution,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        execution: Option<Execution>,
+    },
     #[serde(rename = "turn.ended")]
     TurnEnded {
         #[serde(default, skip_serializing_if = "Option::is_none")]

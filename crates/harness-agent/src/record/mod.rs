@@ -1,14 +1,21 @@
 //! The plain values that are stored. Changing how one serialises changes the stored format.
 
+mod approval;
+mod audit;
 mod call;
+mod doubts;
 mod entry;
 mod outcome;
 
 pub use self::{
+    approval::{Approval, ApprovalStatus, Resolution},
+    audit::{ActorRef, AuditKind, AuditRecord, Phase, PolicyRecord},
     call::{CallError, Envelope, ErrorCode, Risk, SideEffect, Surface},
     outcome::{TurnError, TurnStatus},
 };
 pub(crate) use self::{
+    approval::{Notice, Payload, Terms},
+    doubts::Doubts,
     entry::{Entry, Execution, LogEvent, RequestRecord, Span},
     outcome::Outcome,
 };

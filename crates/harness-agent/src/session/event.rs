@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 use crate::{
     error::Error,
     model::{Chunk, Message},
-    record::{Entry, Envelope, LogEvent, SideEffect, TurnError, TurnStatus},
+    record::{Approval, Entry, Envelope, LogEvent, Resolution, SideEffect, TurnError, TurnStatus},
 };
 
 /// Something that happened in a session. Prompts and what hooks add are never among them.
@@ -36,7 +36,7 @@ pub enum EventKind {
     #[serde(rename = "turn.started")]
     #[non_exhaustive]
     TurnStarted {
-        /// The user's message.
+        /// The user's message. It is empty in the turn that follows an approval.
         input: String,
     },
     /// More of the answer.
@@ -79,6 +79,20 @@ pub enum EventKind {
         /// The whole result, even if the model sees it cut.
         result: Envelope,
     },
+    /// A call waits for approval. Its result says so too.
+    #[serde(rename = "approval.requested")]
+    #[non_exhaustive]
+    ApprovalRequested {
+        /// The call.
+        call_id: String,
+        /// The approval's id.
+        approval_id: String,
+        /// The approval as it was then.
+        approval: Box<Approval>,
+    },
+    /// An approval has ended. Unless it expired undecided, this opens a turn that tells the model.
+    #[serde(rename = "approval.resolved")]
+    ApprovalResolved(Resolution),
     /// The turn is over, and all of it is stored.
     #[serde(rename = "turn.finished")]
     #[non_exhaustive]
@@ -164,6 +178,14 @@ fn public(event: &LogEvent) -> Option<EventKind> {
         },
         LogEvent::CallResult { call_id, result } => {
             EventKind::CallFinished { call_id: call_id.clone(), result: result.clone() }
+        }
+        LogEvent::ApprovalRequested { call_id, approval } => EventKind::ApprovalRequested {
+            call_id: call_id.clone(),
+            approval_id: approval.id.clone(),
+            approval: approval.clone(),
+        },
+        LogEvent::ApprovalResolved { resolution, .. } => {
+            EventKind::ApprovalResolved(resolution.clone())
         }
         LogEvent::TurnEnded { error } => {
             EventKind::TurnFinished { status: TurnStatus::of(error.as_ref()), error: error.clone() }

@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     json,
-    model::{Answer, Chunk, Message, ModelErrorKind, ToolCall, Usage},
-    record::{Entry, Execution, LogEvent, TurnError},
+    model::{Answer, AssistantMessage, Chunk, Message, ModelErrorKind, ToolCall, Usage},
+    record::{Doubts, Entry, Execution, LogEvent, Resolution, TurnError},
 };
 
 /// A pure fold over the log, so the same state comes of writing a log and of reading it back.
@@ -21,6 +21,7 @@ pub(crate) struct History {
     pub(super) defined: HashSet<String>,
     /// Roughly, the memory that this takes.
     pub(super) bytes: usize,
+    pub(crate) doubts: Doubts,
     pub(crate) open_turn: Option<Arc<str>>,
     pub(crate) turn: Progress,
 }
@@ -88,11 +89,16 @@ impl History {
                 }
             }
             LogEvent::CallResult { call_id, result } => {
-                turn.calls.pop_front_if(|pending| pending.call.id == *call_id);
+                let pending = turn.calls.pop_front_if(|pending| pending.call.id == *call_id);
+                self.doubts.note(pending.and_then(|it| it.execution).as_ref(), result);
                 self.push(Arc::new(Message::tool(call_id, json::encode(result))));
             }
             LogEvent::TurnEnded { error } => self.end_turn(error.as_ref()),
-            LogEvent::Ignorable => {}
+            LogEvent::ApprovalResolved { call_id, resolution, execution } => {
+                self.doubts.note(execution.as_ref(), &resolution.outcome);
+                self.resolve(call_id, resolution);
+            }
+            LogEvent::ApprovalRequested { .. } | LogEvent::Ignorable => {}
         }
     }
 
@@ -120,6 +126,27 @@ impl History {
         // Strict providers refuse an assistant message with neither text nor calls.
         if !message.content.is_empty() || !message.calls.is_empty() {
             self.push(Arc::new(Message::Assistant(message.clone())));
+        }
+    }
+
+    /// As a call and its result, so that nothing in it carries the authority of a prompt.
+    fn resolve(&mut self, call_id: &str, resolution: &Resolution) {
+        // Strict providers refuse two assistant messages in a row, so it joins the last one.
+        let mut said = match self.messages.last().map(AsRef::as_ref) {
+            Some(Message::Assistant(last)) if last.calls.is_empty() => {
+                let last = last.clone();
+                self.messages.pop();
+                last
+            }
+            _ => AssistantMessage::default(),
+        };
+        let arguments = serde_json::json!({ "approvalId": resolution.approval_id });
+        said.calls.push(ToolCall::new(call_id, "approval_result", arguments.to_string()));
+        self.push(Arc::new(Message::Assistant(said)));
+        self.push(Arc::new(Message::tool(call_id, json::encode(resolution))));
+        self.turn.first_message = self.messages.len();
+        if self.open_turn.is_none() {
+            self.push(Arc::new(Message::assistant("[The user has not been told of this yet.]")));
         }
     }
 

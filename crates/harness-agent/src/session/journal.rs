@@ -5,7 +5,7 @@ use crate::{
     json,
     model::Chunk,
     record::{Entry, LogEvent, Outcome},
-    store::{Append, Appended, Host, SessionLease, Store, StoreError},
+    store::{Append, Appended, Host, SessionLease, SessionNo, Store, StoreError},
 };
 
 /// Why a turn must stop at once, with nothing more logged or started.
@@ -50,6 +50,10 @@ impl Journal {
         feed.begin(lease, &turn_id, history.last_seq);
         let (uncommitted, chunks) = (Vec::new(), Vec::new());
         Self { store, host, lease, feed, turn_id, history, uncommitted, chunks, cancelled: false }
+    }
+
+    pub(crate) fn session(&self) -> SessionNo {
+        self.lease.session
     }
 
     pub(crate) fn record(&mut self, event: LogEvent) {

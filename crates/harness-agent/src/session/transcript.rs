@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     json,
     model::{AssistantMessage, Message},
-    record::{Entry, LogEvent, system_time},
+    record::{Entry, LogEvent, Resolution, system_time},
 };
 
 /// One message of a session's transcript.
@@ -47,6 +47,8 @@ pub enum Said {
         /// An envelope; or text, if the caller ran the tool itself.
         result: Value,
     },
+    /// How an approval ended.
+    Approval(Resolution),
 }
 
 impl TranscriptItem {
@@ -66,6 +68,7 @@ impl TranscriptItem {
             LogEvent::CallResult { call_id, result } => {
                 vec![Said::Tool { call_id, result: json::to_value(&result) }]
             }
+            LogEvent::ApprovalResolved { resolution, .. } => vec![Said::Approval(resolution)],
             _ => Vec::new(),
         };
         let item = |said| Self { said, turn_id: Arc::clone(&entry.turn_id), timestamp: entry.at };

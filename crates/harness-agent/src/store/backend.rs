@@ -122,6 +122,15 @@ pub(crate) enum Submitted {
     QueueFull,
 }
 
+impl Submitted {
+    pub(super) fn into_lease(self) -> Option<SessionLease> {
+        match self {
+            Self::Accepted(_, lease) => lease,
+            _ => None,
+        }
+    }
+}
+
 /// The turn at the head of an inbox.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Work {
@@ -157,7 +166,7 @@ pub(crate) struct Versioned {
 }
 
 #[async_trait]
-pub(crate) trait Backend: Send + Sync {
+pub(crate) trait Backend: super::Governance {
     /// Queues a turn, creating its session, unless its invocation is known or `max_queued` turns
     /// wait behind the running one. Then tries to [`acquire`](Self::acquire).
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted>;
@@ -216,13 +225,19 @@ pub(crate) trait Backend: Send + Sync {
     /// Copies a log up to `through_seq` into a new session of the same owner. False if it is gone.
     async fn fork(&self, session: SessionNo, through_seq: u64, new_id: String) -> Stored<bool>;
 
-    /// Removes a session with its log and its turns.
+    /// Removes a session with its log and its turns. Its approvals expire and lose their payloads.
     async fn delete(&self, session: SessionNo) -> Stored<()>;
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>>;
 
     /// Writes if the key is at version `expected`, where 0 means absent.
     async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool>;
+
+    /// Moves the clock by which approvals expire. False if it is a database's, which cannot be.
+    #[cfg(feature = "testing")]
+    fn advance_clock(&self, _by: Duration) -> bool {
+        false
+    }
 
     async fn close(&self);
 }

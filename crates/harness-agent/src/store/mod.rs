@@ -3,6 +3,7 @@
 mod backend;
 #[cfg(test)]
 mod conformance;
+mod governance;
 mod memory;
 #[cfg(feature = "sqlite")]
 mod sql;
@@ -12,7 +13,7 @@ use std::{fmt, sync::Arc};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
 pub use self::backend::StoreError;
-pub(crate) use self::backend::*;
+pub(crate) use self::{backend::*, governance::*};
 
 pub(crate) const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
 

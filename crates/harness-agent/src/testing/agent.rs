@@ -1,12 +1,18 @@
-use std::ops::Deref;
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 use harness_core::{Actor, BoxError, Kernel, Mount};
+use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::model::{Script, ScriptedModel};
 use crate::{
     agent::{AGENT, Agent, AgentPlugin},
+    approval,
+    audit::{AUDITED, AuditSink},
+    capability::{ApprovalDecision, Attempt, CallRequest, HandlerError, Middleware},
     error::Error,
     model::ModelRoute,
+    record::{Approval, ApprovalStatus, AuditRecord, Envelope},
     settings::Settings,
     store::Store,
     turn::{Reply, TurnRequest},
@@ -18,6 +24,7 @@ use crate::{
 pub struct TestAgent {
     agent: Agent,
     model: ScriptedModel,
+    audit: Arc<Mutex<Vec<AuditRecord>>>,
     kernel: Kernel,
 }
 
@@ -46,6 +53,11 @@ impl TestAgent {
         Actor::user("tester")
     }
 
+    /// The user `approver`, who has the role `approve`, and no tenant like the test actor.
+    pub fn approver() -> Actor {
+        Actor::user("approver").with_roles(["approve"])
+    }
+
     /// A request from the test actor in the test session.
     pub fn request(input: &str) -> TurnRequest {
         TurnRequest::new(Self::actor(), input).session(Self::SESSION)
@@ -54,6 +66,58 @@ impl TestAgent {
     /// Runs [`request`](Self::request) to its answer.
     pub async fn say(&self, input: &str) -> Result<Reply, Error> {
         self.ask(Self::request(input)).await
+    }
+
+    /// Calls a capability as the test actor, on the surface `direct`.
+    pub async fn invoke(&self, id: &str, input: Value) -> Result<Envelope, Error> {
+        self.call(CallRequest::new(Self::actor(), id, input)).await
+    }
+
+    /// The pending approvals that `approver` asked for or may decide, oldest first.
+    pub async fn pending(&self, approver: &Actor) -> Result<Vec<Approval>, Error> {
+        let pending = Some(ApprovalStatus::Pending);
+        let found = approval::list(&self.engine, approver, pending, i64::MAX, usize::MAX).await?;
+        Ok(found.into_iter().rev().map(|(_, approval)| approval).collect())
+    }
+
+    /// Approves all that are [`pending`](Self::pending), and gives them with their outcomes.
+    pub async fn approve_all(&self, approver: &Actor) -> Result<Vec<Approval>, Error> {
+        self.decide_all(ApprovalDecision::approve(approver.clone())).await
+    }
+
+    /// Rejects all that are [`pending`](Self::pending).
+    pub async fn reject_all(&self, approver: &Actor) -> Result<Vec<Approval>, Error> {
+        self.decide_all(ApprovalDecision::reject(approver.clone())).await
+    }
+
+    async fn decide_all(&self, decision: ApprovalDecision) -> Result<Vec<Approval>, Error> {
+        let mut decided = Vec::new();
+        for approval in self.pending(&decision.by).await? {
+            decided.push(self.decide(&approval.id, decision.clone()).await?);
+        }
+        Ok(decided)
+    }
+
+    /// Waits until this agent is running no turn, such as the one that follows an approval.
+    pub async fn idle(&self) {
+        self.engine.idle().await;
+    }
+
+    /// Moves forward the clock by which approvals expire, and settles those that do.
+    ///
+    /// # Panics
+    /// Unless the store is in memory: a database has its own clock.
+    pub async fn advance_clock(&self, by: Duration) -> Result<(), Error> {
+        assert!(
+            self.engine.store.backend.advance_clock(by),
+            "only the memory store has a manual clock"
+        );
+        approval::sweep(&self.engine).await
+    }
+
+    /// Every audit record so far, of every tenant.
+    pub fn audit_records(&self) -> Vec<AuditRecord> {
+        self.audit.lock().clone()
     }
 
     /// The model, to add scripts or read requests.
@@ -88,6 +152,26 @@ impl TestAgentBuilder {
         self
     }
 
+    /// Answers in place of the handler of `id`. All else applies as it would: policies, approval,
+    /// other middleware, validation, redaction and audit.
+    pub fn stub(
+        self,
+        id: &str,
+        answer: impl Fn(&Attempt) -> Result<Value, HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        let (name, id) = (format!("stub of {id}"), id.to_owned());
+        let stub = Middleware::new(name, move |call, next| {
+            let stubbed = (call.capability().id == id).then(|| answer(&call));
+            async move {
+                match stubbed {
+                    Some(answer) => answer,
+                    None => next.run().await,
+                }
+            }
+        });
+        self.plugin(stub.order(i32::MAX))
+    }
+
     /// Uses this store. Two test agents that share one are two hosts.
     pub fn store(self, store: Store) -> Self {
         Self { store, ..self }
@@ -104,15 +188,22 @@ impl TestAgentBuilder {
         let Self { store, mut settings, model, mut plugins } = self;
         let route = ModelRoute::new("test", "scripted", model.clone());
         settings.default_route.get_or_insert_with(|| route.id().clone());
-        plugins.extend([store.into(), route.into(), AgentPlugin::new(settings).into()]);
+        plugins.extend([
+            AuditSink::store(store.clone()).into(),
+            store.into(),
+            route.into(),
+            AgentPlugin::new(settings).into(),
+        ]);
 
-        let kernel = Kernel::new();
+        let (kernel, audit) = (Kernel::new(), Arc::<Mutex<Vec<_>>>::default());
+        let captured = Arc::clone(&audit);
+        kernel.on(&AUDITED, move |record| captured.lock().push(record.clone()))?;
         let fibers: Result<Vec<_>, _> = plugins.into_iter().map(|p| kernel.mount(p)).collect();
         for fiber in fibers? {
             fiber.ready().await?;
         }
         let agent = Agent::clone(&*kernel.lookup(&AGENT)?.ok_or("the agent did not start")?);
         agent.take_over_turns();
-        Ok(TestAgent { agent, model, kernel })
+        Ok(TestAgent { agent, model, audit, kernel })
     }
 }

@@ -19,9 +19,11 @@
 //! ```
 
 mod agent;
+mod conformance;
 mod model;
 
 pub use self::{
     agent::{TestAgent, TestAgentBuilder},
+    conformance::{Adapter, Conformance},
     model::{Gate, Script, ScriptedModel},
 };

@@ -9,52 +9,60 @@ use super::{
     run::{Run, Stop},
 };
 use crate::{
-    capability::{Admitted, Call, Request, Target},
-    error::new_id,
+    capability::{Admitted, Checked, Held, Origin, Request, Target},
     model::ToolCall,
-    record::{CallError, Envelope, ErrorCode, LogEvent, Surface, TurnError},
+    record::{CallError, ErrorCode, LogEvent, TurnError},
     session::PendingCall,
 };
 
 const MAX_CONCURRENT_READS: usize = 16;
 
-type Admission = Result<Admitted, CallError>;
+type Admission = Result<Box<Admitted>, Held>;
 
 impl Run<'_> {
     /// Gives results to the next call that has side effects, or the next run of calls that have
     /// none.
     pub(super) async fn run_calls(&mut self) -> Result<(), Stop> {
         let batch = self.admit_batch().await?;
-        let executions: Vec<_> = batch
-            .iter()
-            .map(|(_, admission)| admission.as_ref().ok().map(Admitted::execution))
-            .collect();
-        let wrote = executions.iter().flatten().any(|each| !each.side_effect.is_read_only());
-        for ((pending, _), execution) in batch.iter().zip(executions) {
+        let mut is_irreversible = false;
+        for (pending, admission) in &batch {
+            let execution = admission.as_ref().ok().map(|admitted| admitted.execution());
+            is_irreversible |= execution.as_ref().is_some_and(|it| !it.side_effect.is_read_only());
             if pending.execution.is_none() && execution.is_some() {
                 self.journal.record(LogEvent::call_started(&pending.call, execution));
             }
         }
         self.commit().await?;
 
+        let pipeline = self.pipeline;
         let (pending, admissions): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let execute = async |admission: Admission| Ok(pipeline.execute(admission?).await);
         let mut results: FuturesOrdered<_> = admissions.into_iter().map(execute).collect();
         let mut finished = Vec::new();
         for pending in pending {
-            let Some((admitted, result)) = results.next().await else { break };
+            let Some(result) = results.next().await else { break };
+            let (result, held) = match result {
+                Ok(result) => (result, None),
+                Err(Held { envelope, approval }) => (envelope, Some(approval)),
+            };
             if self.is_suspending() && result.code() == Some(ErrorCode::Cancelled) {
                 // With no result, the next host treats it as it would after a crash.
                 return Err(TurnError::Cancelled.into());
             }
-            if !admitted {
-                self.record_refusal(&pending);
-            }
             let call_id = pending.call.id.clone();
+            if let Some(approval) = held {
+                self.record_refusal(&pending);
+                if let Some(approval) = approval {
+                    is_irreversible = true;
+                    self.journal
+                        .record(LogEvent::ApprovalRequested { call_id: call_id.clone(), approval });
+                }
+            }
             self.journal.record(LogEvent::CallResult { call_id, result: result.clone() });
             finished.push(PostExecute { turn: Arc::clone(&self.info), call: pending.call, result });
         }
         // Reads can be run again, so their results may wait for the next commit.
-        if wrote {
+        if is_irreversible {
             self.commit().await?;
         }
         for finished in finished {
@@ -64,17 +72,25 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn admit_batch(&self) -> Result<Vec<(PendingCall, Admission)>, TurnError> {
+    async fn admit_batch(&mut self) -> Result<Vec<(PendingCall, Admission)>, Stop> {
         let mut batch = Vec::new();
-        for pending in self.journal.history.turn.calls.iter().take(MAX_CONCURRENT_READS) {
-            if !batch.is_empty() && !self.looks_read_only(&pending.call) {
-                break;
-            }
-            let admission = self.admit(pending).await?;
+        while let Some(pending) = self.journal.history.turn.calls.get(batch.len()).cloned()
+            && batch.len() < MAX_CONCURRENT_READS
+            && (batch.is_empty() || self.looks_read_only(&pending.call))
+        {
+            let admission = match self.check(&pending).await? {
+                Checked::Cleared(admitted) => Ok(admitted),
+                Checked::Refused(error) => Err(error.into()),
+                Checked::AtGate(gate) => {
+                    // An approval must never outlive the answer that asked for it.
+                    self.commit().await?;
+                    Box::pin(self.pipeline.pass(gate, self.origin(&pending.call))).await
+                }
+            };
             let writes = admission.as_ref().is_ok_and(|a| !a.info().side_effect.is_read_only());
             // A hook or a replacement can make a write of what looked like a read.
             if !writes || batch.is_empty() {
-                batch.push((pending.clone(), admission));
+                batch.push((pending, admission));
             }
             if writes {
                 break;
@@ -86,57 +102,59 @@ impl Run<'_> {
     /// A write is checked only when its time has come, after all the calls before it have ended.
     fn looks_read_only(&self, call: &ToolCall) -> bool {
         let snapshot = self.pipeline.ctx.snapshot();
-        let found =
-            Target::ToolName(&call.name).resolve(&snapshot, &self.info.scope, Surface::Agent);
+        let found = Target::ToolName(call.name.clone()).find(&snapshot, &self.info.scope);
         found.is_none_or(|capability| capability.info.side_effect.is_read_only())
     }
 
-    async fn admit(&self, pending: &PendingCall) -> Result<Admission, TurnError> {
-        let Some(first) = &pending.execution else {
-            return self.check(&pending.call, new_id()).await;
+    async fn check(&self, pending: &PendingCall) -> Result<Checked, TurnError> {
+        let call = match &pending.execution {
+            // The pipeline will not run it again, so there is nothing for a hook to decide.
+            Some(first) if !first.repeatable => pending.call.clone(),
+            _ => match self.pre_execute(&pending.call).await? {
+                Ok(call) => call,
+                Err(refusal) => {
+                    return Ok(Checked::Refused(self.turn_away(pending, refusal, "hook")));
+                }
+            },
         };
-        if !first.repeatable {
-            return Ok(Err(CallError::outcome_unknown()));
-        }
-        let admission = self.check(&pending.call, first.id.clone()).await?;
-        Ok(match admission.and_then(|admitted| admitted.repeating(first)) {
-            // A refusal now would hide that the first attempt may have had its effect.
-            Err(_) if !first.side_effect.is_read_only() => Err(CallError::outcome_unknown()),
-            admission => admission,
-        })
+        Ok(self.pipeline.check(self.request(pending, &call)).await)
     }
 
-    async fn check(&self, call: &ToolCall, execution_id: String) -> Result<Admission, TurnError> {
+    async fn pre_execute(&self, call: &ToolCall) -> Result<Result<ToolCall, CallError>, TurnError> {
         let proposed = PreExecute { turn: Arc::clone(&self.info), call: call.clone() };
         let proceed = |proposed: PreExecute| async { Verdict::Proceed(proposed.call) };
         let verdict = self.pipeline.ctx.waterfall(&PRE_EXECUTE, proposed, proceed);
-        let call = match self.hook("tools/pre-execute", verdict).await {
-            Ok(Verdict::Proceed(call)) => call,
-            Ok(Verdict::Refuse(why)) => {
-                return Ok(Err(CallError::new(ErrorCode::PolicyDenied, why)));
-            }
-            Err(TurnError::Cancelled) => return Err(TurnError::Cancelled),
-            Err(_) => return Ok(Err(CallError::policy_failed())),
-        };
-        Ok(self.pipeline.admit(Request {
-            target: Target::ToolName(&call.name),
-            scope: &self.info.scope,
-            input: serde_json::from_str(&call.arguments),
-            call: Call {
-                actor: Arc::clone(&self.info.actor),
-                surface: Surface::Agent,
-                session_id: Some(Arc::clone(&self.info.session_id)),
-                execution_id: execution_id.into(),
-                cancel: self.cancel.clone(),
-            },
-        }))
+        match self.hook("tools/pre-execute", verdict).await {
+            Ok(Verdict::Proceed(call)) => Ok(Ok(call)),
+            Ok(Verdict::Refuse(why)) => Ok(Err(CallError::new(ErrorCode::PolicyDenied, why))),
+            Err(TurnError::Cancelled) => Err(TurnError::Cancelled),
+            Err(_) => Ok(Err(CallError::policy_failed())),
+        }
     }
-}
 
-/// Whether it was admitted, and its result.
-async fn execute(admission: Admission) -> (bool, Envelope) {
-    match admission {
-        Ok(admitted) => (true, admitted.execute().await),
-        Err(refusal) => (false, refusal.into()),
+    fn request(&self, pending: &PendingCall, call: &ToolCall) -> Request {
+        let (target, input) =
+            (Target::ToolName(call.name.clone()), Request::parse(&call.arguments));
+        let request = Request::new(target, self.info.scope.clone(), input, self.call());
+        let request = Request { doubts: Some(self.journal.history.doubts.clone()), ..request };
+        pending.execution.iter().cloned().fold(request, Request::repeating)
+    }
+
+    /// Ends a call that does not reach the pipeline, with the audit trail that it would have left.
+    pub(super) fn turn_away(
+        &self,
+        pending: &PendingCall,
+        error: CallError,
+        reason: &'static str,
+    ) -> CallError {
+        self.pipeline.turn_away(&self.request(pending, &pending.call), error, reason)
+    }
+
+    fn origin(&self, call: &ToolCall) -> Origin {
+        Origin {
+            session: Some((self.journal.session(), self.info.route.clone())),
+            call_key: Some(format!("{} {}", self.info.turn_id, call.id)),
+            idempotency_key: None,
+        }
     }
 }

@@ -12,6 +12,8 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use tracing::Span;
+
 use super::{
     request::{Queued, TurnRequest},
     worker::Worker,
@@ -30,9 +32,10 @@ use crate::{
 pub(crate) struct Engine {
     pub(crate) pipeline: Pipeline,
     pub(crate) store: Store,
-    pub(crate) settings: Settings,
     pub(crate) feeds: Feeds,
-    pub(super) host: Host,
+    pub(crate) host: Host,
+    /// The span in which each turn was asked for, until its worker or its handle takes it.
+    pub(super) callers: Mutex<HashMap<String, Span>>,
     pub(super) histories: Mutex<HistoryCache>,
     pub(super) workers: Mutex<HashMap<SessionNo, Arc<Worker>>>,
     /// One permit for each worker.
@@ -56,8 +59,8 @@ pub(super) struct Accepted {
 impl Engine {
     pub(crate) fn new(ctx: Context, store: Store, settings: Settings) -> Self {
         Self {
-            pipeline: Pipeline { ctx, max_output_bytes: settings.tool_result_bytes },
-            store,
+            store: store.clone(),
+            callers: Mutex::default(),
             feeds: Feeds::default(),
             host: Host { id: new_id().into(), lease: settings.lease },
             histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
@@ -68,8 +71,12 @@ impl Engine {
             closing: CancellationToken::new(),
             halt: CancellationToken::new(),
             closed: CancellationToken::new(),
-            settings,
+            pipeline: Pipeline { ctx, store, settings },
         }
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.pipeline.settings
     }
 
     pub(crate) fn log(&self, session: SessionNo) -> Log {
@@ -111,7 +118,7 @@ impl Engine {
                     attached: input.attached,
                     request: json::encode(&Queued { actor, session_id, route, input }),
                 };
-                let max_queued = self.settings.queued_turns;
+                let max_queued = self.settings().queued_turns;
                 (self.store.backend.submit(&self.host, turn, max_queued).await?, Some(permit))
             }
             // What would refuse a new turn is no reason to withhold a known one.
@@ -126,7 +133,7 @@ impl Engine {
             Submitted::Known(row) if row.fingerprint == fingerprint => (row, None),
             Submitted::Known(_) => return Err(Error::Conflict { id: invocation_id }),
             Submitted::QueueFull => {
-                return Err(Error::QueueFull { limit: self.settings.queued_turns });
+                return Err(Error::QueueFull { limit: self.settings().queued_turns });
             }
         };
         let engine = Arc::clone(self);
@@ -141,7 +148,7 @@ impl Engine {
     fn resolve_route(&self, wanted: Option<RouteId>) -> Result<RouteId, Error> {
         let snapshot = self.pipeline.ctx.snapshot();
         let routes = || snapshot.iter(&ROUTES).map(|(id, _)| id);
-        let wanted = wanted.or_else(|| self.settings.default_route.clone());
+        let wanted = wanted.or_else(|| self.settings().default_route.clone());
         let found = match &wanted {
             Some(wanted) => snapshot.get(&ROUTES, wanted).map(|route| route.id()),
             None => routes().next().filter(|_| routes().nth(1).is_none()),
@@ -152,12 +159,21 @@ impl Engine {
         })
     }
 
-    pub(super) fn reserve(&self) -> Result<OwnedSemaphorePermit, Error> {
-        if self.closing.is_cancelled() {
-            return Err(Error::ShuttingDown);
+    pub(crate) fn check_open(&self) -> Result<(), Error> {
+        if self.closing.is_cancelled() { Err(Error::ShuttingDown) } else { Ok(()) }
+    }
+
+    /// If there is no room, the lease lapses and a sweep finds the session.
+    pub(crate) fn work_on(self: &Arc<Self>, lease: SessionLease) {
+        if let Ok(permit) = self.reserve() {
+            self.start_worker(lease, permit);
         }
+    }
+
+    pub(super) fn reserve(&self) -> Result<OwnedSemaphorePermit, Error> {
+        self.check_open()?;
         let permit = Arc::clone(&self.capacity).try_acquire_owned();
-        permit.map_err(|_| Error::Busy { limit: self.settings.running_turns })
+        permit.map_err(|_| Error::Busy { limit: self.settings().running_turns })
     }
 
     /// Works on a session if nobody else does and there is room.
@@ -215,10 +231,17 @@ impl Engine {
         Ok(())
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) async fn idle(&self) {
+        while let Some(worker) = { self.workers.lock().values().next().cloned() } {
+            worker.gone.cancelled().await;
+        }
+    }
+
     pub(crate) async fn shutdown(&self) {
         self.closing.cancel();
         self.work.close();
-        if timeout(self.settings.shutdown_grace, self.work.wait()).await.is_err() {
+        if timeout(self.settings().shutdown_grace, self.work.wait()).await.is_err() {
             self.halt.cancel();
             self.work.wait().await;
         }

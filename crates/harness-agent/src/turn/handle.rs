@@ -3,6 +3,8 @@ use std::{fmt, sync::Arc};
 use serde::{Serialize, Serializer};
 use tokio::sync::futures::Notified;
 
+use tracing::Span;
+
 use super::{
     engine::{Accepted, Engine},
     request::TurnRequest,
@@ -74,6 +76,9 @@ impl Turn {
             turn,
             feed,
         };
+        if !Span::current().is_disabled() {
+            handle.engine.callers.lock().insert(handle.turn_id().to_owned(), Span::current());
+        }
         start_worker();
         Ok(handle)
     }
@@ -189,6 +194,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
+        self.engine.callers.lock().remove(self.turn_id());
         if self.attached && !self.saw_end && self.turn.row.outcome.is_none() {
             let engine = Arc::clone(&self.engine);
             let (owner, invocation_id) = (self.turn.owner.clone(), self.invocation_id().to_owned());

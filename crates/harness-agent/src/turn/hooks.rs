@@ -17,12 +17,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use harness_core::{Parallel, Serial, Waterfall};
+use harness_core::{Emit, Parallel, Serial, Waterfall};
 
 use super::request::TurnInfo;
+pub use crate::{
+    audit::{AUDIT_LOST, AUDITED},
+    capability::APPROVAL_REQUESTED,
+};
 use crate::{
     model::{Answer, ModelError, ModelRequest, ToolCall},
-    record::Envelope,
+    record::{Envelope, TurnStatus},
 };
 
 /// Before each attempt at a model request, which it may rewrite. The log keeps what it changed,
@@ -42,6 +46,21 @@ pub const PRE_EXECUTE: Waterfall<PreExecute, Verdict> = Waterfall::new("tools/pr
 
 /// After each call has its result. A failure is only logged.
 pub const POST_EXECUTE: Parallel<PostExecute> = Parallel::new("tools/post-execute");
+
+/// After a turn's end is stored, on the host that ended it.
+pub const TURN_ENDED: Emit<TurnEnded> = Emit::new("agent/turn-ended");
+
+/// The payload of [`TURN_ENDED`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TurnEnded {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// How it ended.
+    pub status: TurnStatus,
+    /// How long this host worked on it.
+    pub duration: Duration,
+}
 
 /// The payload of [`PRE_STEP`].
 #[derive(Clone, Debug)]

@@ -2,16 +2,18 @@
 
 mod calls;
 mod engine;
+mod follow_up;
 mod handle;
 pub mod hooks;
 mod prompt;
 mod request;
 mod run;
+mod spans;
 mod step;
 mod upkeep;
 mod worker;
 
-pub(crate) use self::engine::Engine;
+pub(crate) use self::{engine::Engine, follow_up::follow_up};
 pub use self::{
     handle::{Reply, Turn},
     prompt::PromptSection,

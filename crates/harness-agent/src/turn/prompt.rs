@@ -1,9 +1,12 @@
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use harness_core::{BoxError, Context, Effect, Plugin, Registry, Snapshot};
+use harness_core::{Context, Effect, Registry, Snapshot};
 
 use super::request::TurnInfo;
-use crate::scope::{Scope, Scoped};
+use crate::{
+    guards::registers_as_plugin,
+    scope::{Scope, Scoped},
+};
 
 const SECTIONS: Registry<Scoped, PromptSection> = Registry::new("prompt section");
 
@@ -59,19 +62,4 @@ pub(super) fn render(snapshot: &Snapshot, turn: &TurnInfo, instructions: &str) -
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
-impl Plugin for PromptSection {
-    async fn load(&self, ctx: Context) -> Result<(), BoxError> {
-        self.clone().register(&ctx)?;
-        Ok(())
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-}
-
-impl fmt::Debug for PromptSection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PromptSection").field("name", &self.name).finish_non_exhaustive()
-    }
-}
+registers_as_plugin!(PromptSection);

@@ -8,6 +8,7 @@ use crate::{
     error::{Error, check_id},
     json,
     model::{Message, RouteId, ToolDefinition},
+    record::Notice,
     scope::Scope,
 };
 
@@ -27,6 +28,8 @@ pub struct TurnRequest {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Input {
     pub(super) messages: Vec<Arc<Message>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) notice: Option<Notice>,
     #[serde(skip_serializing_if = "Scope::is_global")]
     pub(super) scope: Scope,
     #[serde(skip_serializing_if = "String::is_empty")]

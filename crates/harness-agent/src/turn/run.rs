@@ -4,13 +4,19 @@
 use std::sync::Arc;
 
 use harness_core::Cause;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
-use super::request::{Input, TurnInfo};
+use super::{
+    hooks::{TURN_ENDED, TurnEnded},
+    request::{Input, TurnInfo},
+    spans,
+};
 use crate::{
-    capability::Pipeline,
-    model::{Answer, ModelError, ModelErrorKind},
-    record::{CallError, LogEvent, Outcome, TurnError},
+    capability::{Call, Pipeline},
+    model::{Answer, ModelError, ModelErrorKind, ToolCall},
+    record::{CallError, LogEvent, Notice, Outcome, Surface, TurnError, TurnStatus},
     session::{Interrupted, Journal, PendingCall},
     settings::Settings,
 };
@@ -51,6 +57,12 @@ impl From<Interrupted> for Stop {
 impl Run<'_> {
     /// Works until the turn has ended or is suspended, with either in the log.
     pub(super) async fn run(mut self, invocation_id: String) -> Result<(), Interrupted> {
+        if self.input.notice.as_ref().is_some_and(|notice| !notice.starts_turn) {
+            self.close_abandoned_turn();
+            self.record_notice();
+            return self.journal.commit_outcome(&TurnError::Cancelled.into()).await;
+        }
+        let start = Instant::now();
         let worked = async {
             self.open(invocation_id).await?;
             self.work().await
@@ -64,20 +76,42 @@ impl Run<'_> {
             Err(Stop::Failed(error)) => error.into(),
             Err(Stop::Interrupted(interrupted)) => return Err(interrupted),
         };
+        spans::end(
+            &Span::current(),
+            self.journal.history.turn.usage,
+            outcome.error().map(TurnError::code),
+        );
         self.close(outcome.error().cloned());
-        self.journal.commit_outcome(&outcome).await
+        self.journal.commit_outcome(&outcome).await?;
+
+        let (turn, status) = (self.info, TurnStatus::of(outcome.error()));
+        self.pipeline.ctx.emit(&TURN_ENDED, &TurnEnded { turn, status, duration: start.elapsed() });
+        Ok(())
     }
 
     async fn open(&mut self, invocation_id: String) -> Result<(), Stop> {
-        match &self.journal.history.open_turn {
-            Some(open) if *open == self.info.turn_id => return self.resume().await,
-            // Ended in the inbox by a version that could not read this log.
-            Some(_) => self.close(Some(TurnError::Cancelled)),
-            None => {}
+        if self.journal.history.open_turn.as_ref() == Some(&self.info.turn_id) {
+            return self.resume().await;
         }
+        self.close_abandoned_turn();
         self.journal.record(LogEvent::TurnStarted { invocation_id });
         self.journal.record(LogEvent::Input { messages: std::mem::take(&mut self.input.messages) });
+        self.record_notice();
         Ok(())
+    }
+
+    /// A version that could not read this log may have ended a turn in the inbox alone.
+    fn close_abandoned_turn(&mut self) {
+        if self.journal.history.open_turn.is_some() {
+            self.close(Some(TurnError::Cancelled));
+        }
+    }
+
+    fn record_notice(&mut self) {
+        if let Some(Notice { resolution, execution, .. }) = self.input.notice.take() {
+            let call_id = ToolCall::invent_id();
+            self.journal.record(LogEvent::ApprovalResolved { call_id, resolution, execution });
+        }
     }
 
     async fn resume(&mut self) -> Result<(), Stop> {
@@ -126,9 +160,10 @@ impl Run<'_> {
     fn close(&mut self, error: Option<TurnError>) {
         while let Some(pending) = self.journal.history.turn.calls.front().cloned() {
             let error = match &pending.execution {
-                None => CallError::not_started(),
-                Some(started) if started.side_effect.is_read_only() => CallError::cancelled(),
-                Some(_) => CallError::outcome_unknown(),
+                // The caller's own tools are no business of the audit log.
+                None if !self.input.caller_tools.is_empty() => CallError::not_started(),
+                None => self.turn_away(&pending, CallError::not_started(), "turn_ended"),
+                Some(_) => self.turn_away(&pending, CallError::cancelled(), "turn_ended"),
             };
             self.record_refusal(&pending);
             self.journal
@@ -153,6 +188,12 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// A new call by this turn's actor.
+    pub(super) fn call(&self) -> Call {
+        let call = Call::new(Arc::clone(&self.info.actor), Surface::Agent, self.cancel.clone());
+        Call { session_id: Some(Arc::clone(&self.info.session_id)), ..call }
+    }
+
     pub(super) fn is_suspending(&self) -> bool {
         self.halt.is_cancelled() && !self.input.attached
     }
@@ -167,7 +208,7 @@ impl Run<'_> {
             Cause::catch_within(self.settings.hook_timeout, async { Ok(dispatch.await?) });
         let outcome = self.cancel.run_until_cancelled(bounded).await.ok_or(TurnError::Cancelled)?;
         outcome.map_err(|cause| {
-            tracing::error!(hook = name, turn = &*self.info.turn_id, "{cause}");
+            tracing::error!(target: crate::CAUSES, hook = name, turn = &*self.info.turn_id, "{cause}");
             TurnError::Hook { hook: name.to_owned() }
         })
     }

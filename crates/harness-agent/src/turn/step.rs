@@ -9,18 +9,21 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
+use tracing::Instrument;
+
 use super::{
     hooks::{POST_STEP, PRE_STEP, PostStep, PreStep, STEP_FAILED, StepFailed, TryAgain},
     prompt,
     run::{Run, Stop},
+    spans,
 };
 use crate::{
-    capability,
+    capability::Filter,
     model::{
         Answer, Chunk, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelRoute,
-        ModelStream, ROUTES,
+        ModelStream, ROUTES, ToolDefinition, Usage,
     },
-    record::{LogEvent, Surface, TurnError},
+    record::{LogEvent, TurnError},
 };
 
 /// Chunks reach this host's readers at once, and the log in batches of this age.
@@ -44,7 +47,11 @@ impl Run<'_> {
         let route = route.ok_or_else(|| TurnError::RouteGone { route: self.info.route.clone() })?;
 
         let mut streamed = Streamed::default();
-        let attempt = self.attempt(route, request, &mut streamed).await?;
+        let span = spans::model(&self.info);
+        let attempt = self.attempt(route, request, &mut streamed).instrument(span.clone()).await?;
+        let usage = attempt.as_ref().map_or(Usage::default(), |answer| answer.usage);
+        spans::end(&span, usage, attempt.as_ref().err().map(ModelError::kind));
+        drop(span);
         match attempt {
             Ok(answer) => self.accept(answer, &streamed).await,
             Err(error) => self.recover(error, &streamed).await?,
@@ -55,16 +62,9 @@ impl Run<'_> {
     /// Builds the request, lets the hooks rewrite it, and records it.
     async fn prepare(&mut self) -> Result<ModelRequest, TurnError> {
         let (ctx, info, input) = (&self.pipeline.ctx, &self.info, &self.input);
-        let snapshot = ctx.snapshot();
-        let render = async { Ok(prompt::render(&snapshot, info, &input.instructions)) };
+        let render = async { Ok(prompt::render(&ctx.snapshot(), info, &input.instructions)) };
         let prompt = self.hook("prompt section", render).await?;
-        let tools = if input.caller_tools.is_empty() {
-            let capabilities = capability::visible(&snapshot, &info.scope, Surface::Agent);
-            capabilities.map(|capability| Arc::clone(&capability.definition)).collect()
-        } else {
-            input.caller_tools.clone()
-        };
-        drop(snapshot);
+        let tools = self.tools().await?;
 
         let (history, limit) = (&self.journal.history, self.settings.model_tool_result_bytes);
         let projected = history.messages(limit);
@@ -83,6 +83,17 @@ impl Run<'_> {
             self.journal.record(event);
         }
         Ok(request)
+    }
+
+    /// If the actor is refused or a policy is missing there are none, and the model can say so.
+    async fn tools(&self) -> Result<Vec<Arc<ToolDefinition>>, TurnError> {
+        if !self.input.caller_tools.is_empty() {
+            return Ok(self.input.caller_tools.clone());
+        }
+        let filter = Filter::default().scope(self.info.scope.clone());
+        let listing = self.cancel.run_until_cancelled(self.pipeline.describe(self.call(), &filter));
+        let listings = listing.await.ok_or(TurnError::Cancelled)?.unwrap_or_default();
+        Ok(listings.into_iter().map(|listing| listing.definition).collect())
     }
 
     /// The outer error ends the turn; the inner one ends only the attempt.

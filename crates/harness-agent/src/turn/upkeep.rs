@@ -13,19 +13,22 @@ impl Engine {
     /// Keeps this host's leases, and hears of cancellations made through other hosts.
     pub(crate) async fn keep_up(self: Arc<Self>) {
         tokio::join!(
-            self.every(self.settings.lease / 3, "renewing leases", || self.renew()),
+            self.every(self.settings().lease / 3, "renewing leases", || self.renew()),
             self.every(POLL_INTERVAL, "looking for cancellations", || self.poll()),
         );
     }
 
     /// Takes over the turns of hosts that have gone.
-    pub(crate) async fn take_over(self: Arc<Self>) {
-        let period = (self.settings.lease / 4).min(Duration::from_secs(1));
-        self.every(period, "looking for interrupted turns", || self.sweep()).await;
+    pub(crate) async fn take_over(self: &Arc<Self>) {
+        self.every(self.sweep_period(), "looking for interrupted turns", || self.sweep()).await;
+    }
+
+    pub(crate) fn sweep_period(&self) -> Duration {
+        (self.settings().lease / 4).min(Duration::from_secs(1))
     }
 
     /// Logs the first failure of each spell, so a store that is down does not flood the log.
-    async fn every<Chore>(&self, period: Duration, what: &str, chore: impl Fn() -> Chore)
+    pub(crate) async fn every<Chore>(&self, period: Duration, what: &str, chore: impl Fn() -> Chore)
     where
         Chore: Future<Output = Result<(), Error>>,
     {

@@ -8,10 +8,13 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
+use tracing::{Instrument, Span};
+
 use super::{
     engine::Engine,
     request::{Queued, TurnInfo},
     run::Run,
+    spans,
 };
 use crate::{
     error::Error,
@@ -24,12 +27,14 @@ use crate::{
 pub(super) struct Worker {
     pub(super) lease: SessionLease,
     halt: CancellationToken,
+    /// Fires once it is off the engine's list.
+    pub(super) gone: CancellationToken,
     running: Mutex<Option<(Arc<str>, CancellationToken)>>,
 }
 
 impl Worker {
     pub(super) fn new(lease: SessionLease, halt: CancellationToken) -> Self {
-        Self { lease, halt, running: Mutex::default() }
+        Self { lease, halt, gone: CancellationToken::new(), running: Mutex::default() }
     }
 
     /// Stops work on the session, leaving its turns to whoever holds it next.
@@ -59,6 +64,7 @@ impl Worker {
         if workers.get(&session).is_some_and(|worker| Arc::ptr_eq(worker, &self)) {
             workers.remove(&session);
         }
+        self.gone.cancel();
     }
 
     async fn drain(&self, engine: &Engine, feed: &Arc<Feed>) -> Result<(), Interrupted> {
@@ -104,17 +110,20 @@ impl Worker {
             route,
             scope: input.scope.clone(),
         };
+        let caller = engine.callers.lock().remove(&*turn_id).unwrap_or_else(Span::none);
+        let span = spans::turn(&caller, &info, engine.settings().trace_actor_ids);
+        drop(caller);
         let mut journal = journal(history);
         let run = Run {
             pipeline: &engine.pipeline,
-            settings: &engine.settings,
+            settings: engine.settings(),
             journal: &mut journal,
             info: Arc::new(info),
             input,
             cancel,
             halt: &self.halt,
         };
-        run.run(work.invocation_id).await?;
+        run.run(work.invocation_id).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));
         Ok(())
     }

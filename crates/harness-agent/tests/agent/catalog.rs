@@ -40,7 +40,8 @@ async fn a_collision_of_ids_or_tool_names_leaves_nothing_behind() {
     }
     constant("a_b", 2).tool_name("free").register(agent.kernel()).unwrap();
 
-    let listed = agent.capabilities(Surface::Agent);
+    let listed =
+        agent.describe(&TestAgent::actor(), Surface::Agent, &Default::default()).await.unwrap();
     let names: Vec<_> = listed.iter().map(|info| (&*info.id, &*info.tool_name)).collect();
     assert_eq!(names, [("a.b", "a_b"), ("a_b", "free")]);
 }
@@ -54,7 +55,14 @@ async fn nothing_is_reachable_on_a_surface_that_it_does_not_name() {
     let request = CallRequest::new(TestAgent::actor(), "job", json!({}));
 
     agent.say("go").await.unwrap();
-    assert!(offered(&agent).is_empty() && agent.capabilities(Surface::Direct).is_empty());
+    assert!(
+        offered(&agent).is_empty()
+            && agent
+                .describe(&TestAgent::actor(), Surface::Direct, &Default::default())
+                .await
+                .unwrap()
+                .is_empty()
+    );
     assert!(agent.call(request.clone()).await.unwrap().into_result().is_err());
     assert_eq!(probe.starts(), 0);
     assert_eq!(agent.call(request.workflow()).await.unwrap().into_result().unwrap(), "job");

@@ -1,5 +1,5 @@
 use axum::Json;
-use harness_agent::{CallRequest, Envelope, ErrorCode, Surface};
+use harness_agent::{CallRequest, Envelope, ErrorCode, Filter, Surface};
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,22 +11,22 @@ use super::{
 };
 
 #[derive(Deserialize)]
-pub(super) struct Filter {
+pub(super) struct Which {
     surface: Option<Surface>,
 }
 
 pub(super) async fn list(
-    Chatter(agent, _): Chatter,
-    Query(filter): Query<Filter>,
+    Chatter(agent, actor): Chatter,
+    Query(which): Query<Which>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Value>, ApiError> {
     let limit = paging.limit(1000)?;
-    let surface = filter.surface.unwrap_or(Surface::Direct);
+    let surface = which.surface.unwrap_or(Surface::Direct);
     // No caller can reach what is only for background work, so none is told of it.
     if !matches!(surface, Surface::Agent | Surface::Mcp | Surface::Direct) {
         return Err(ApiError::invalid("`surface` must be `agent`, `mcp` or `direct`"));
     }
-    let mut page = agent.capabilities(surface);
+    let mut page = agent.describe(&actor, surface, &Filter::default()).await?;
     page.retain(|capability| {
         paging.cursor.as_ref().is_none_or(|last| capability.tool_name > *last)
     });
@@ -57,8 +57,10 @@ pub(super) async fn call(
 
 fn status(envelope: &Envelope) -> StatusCode {
     match envelope.code() {
+        None if envelope.approval_id().is_some() => StatusCode::ACCEPTED,
         None => StatusCode::OK,
         Some(ErrorCode::InputInvalid) => StatusCode::BAD_REQUEST,
+        Some(ErrorCode::Unauthenticated) => StatusCode::UNAUTHORIZED,
         Some(ErrorCode::PolicyDenied | ErrorCode::Forbidden) => StatusCode::FORBIDDEN,
         Some(ErrorCode::CapabilityNotFound) => StatusCode::NOT_FOUND,
         Some(ErrorCode::Timeout) => StatusCode::GATEWAY_TIMEOUT,

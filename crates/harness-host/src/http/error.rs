@@ -3,7 +3,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use harness_agent::{
-    Error, StoreError, TurnError,
+    Error, ErrorCode, StoreError, TurnError,
     model::{ModelError, ModelErrorKind},
 };
 use http::{
@@ -93,10 +93,12 @@ impl From<Error> for ApiError {
             Error::Turn(TurnError::Model(provider)) => Some(provider.clone()),
             _ => None,
         };
+        if let Error::Store(cause) = &error {
+            tracing::error!("{cause}");
+        }
         let message = match &error {
             // A driver's own words may name a file, a server or an account.
             Error::Store(StoreError::Unavailable(_)) => {
-                tracing::error!("{error}");
                 "the database is unavailable; the host's log has the cause".to_owned()
             }
             _ => error.to_string(),
@@ -110,6 +112,14 @@ fn status(error: &Error) -> StatusCode {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
         Error::NotFound { .. } | Error::Deleted => StatusCode::NOT_FOUND,
         Error::Conflict { .. } | Error::Turn(TurnError::Cancelled) => StatusCode::CONFLICT,
+        Error::Refused(refusal) => match refusal.code {
+            ErrorCode::Unauthenticated => StatusCode::UNAUTHORIZED,
+            ErrorCode::Forbidden | ErrorCode::ApprovalSelfApproval => StatusCode::FORBIDDEN,
+            ErrorCode::ApprovalConsumed
+            | ErrorCode::ApprovalRejected
+            | ErrorCode::ApprovalExpired => StatusCode::CONFLICT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        },
         Error::QueueFull { .. } | Error::Busy { .. } => StatusCode::TOO_MANY_REQUESTS,
         Error::Turn(TurnError::StepLimit { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
         Error::Turn(TurnError::Model(provider)) if provider.kind() == ModelErrorKind::Timeout => {

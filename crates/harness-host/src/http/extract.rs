@@ -23,7 +23,12 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    /// The only way to the actor, so no handler can forget to name a role.
+    /// For a route on which the agent itself checks the actor's rights.
+    pub(super) fn with_any_role(self) -> (Agent, Actor) {
+        (self.agent, self.actor)
+    }
+
+    /// The actor is private, so that no handler can forget to name a role.
     pub(super) fn with_role(&self, role: &str) -> Result<&Actor, ApiError> {
         let refusal = || ApiError::forbidden(format!("this needs the role `{role}`"));
         Some(&self.actor).filter(|actor| actor.has_role(role)).ok_or_else(refusal)

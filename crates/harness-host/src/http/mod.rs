@@ -1,5 +1,7 @@
 //! The HTTP API as one tower `Service`. axum routes inside it, and appears in no signature.
 
+mod approvals;
+mod audit;
 mod body;
 mod capabilities;
 mod chat;
@@ -9,6 +11,7 @@ mod invocations;
 mod json_body;
 mod limits;
 mod linger;
+mod metrics;
 mod origin;
 mod routes;
 mod sessions;

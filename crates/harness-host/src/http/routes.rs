@@ -7,7 +7,10 @@ use axum::{
 use http::StatusCode;
 use serde_json::json;
 
-use super::{capabilities, chat, error::ApiError, extract::Shared, invocations, sessions};
+use super::{
+    approvals, audit, capabilities, chat, error::ApiError, extract::Shared, invocations, metrics,
+    sessions,
+};
 
 pub(super) const HEALTH: &str = "/health";
 
@@ -23,6 +26,12 @@ pub enum Routes {
     Sessions,
     /// `/api/v1/capabilities` and all below it.
     Capabilities,
+    /// `/api/v1/approvals` and all below it.
+    Approvals,
+    /// `/api/v1/audit`
+    Audit,
+    /// `/metrics`
+    Metrics,
     /// `/health`, which needs no actor.
     Health,
 }
@@ -30,8 +39,17 @@ pub enum Routes {
 impl Routes {
     /// Every group. A later release may add to it.
     pub fn all() -> impl Iterator<Item = Self> {
-        [Self::ChatCompletions, Self::Invocations, Self::Sessions, Self::Capabilities, Self::Health]
-            .into_iter()
+        [
+            Self::ChatCompletions,
+            Self::Invocations,
+            Self::Sessions,
+            Self::Capabilities,
+            Self::Approvals,
+            Self::Audit,
+            Self::Metrics,
+            Self::Health,
+        ]
+        .into_iter()
     }
 
     fn table(self) -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
@@ -56,6 +74,13 @@ impl Routes {
                 ("/api/v1/capabilities", get(capabilities::list)),
                 ("/api/v1/capabilities/{id}", post(capabilities::call)),
             ],
+            Self::Approvals => vec![
+                ("/api/v1/approvals", get(approvals::list)),
+                ("/api/v1/approvals/{id}", get(approvals::show)),
+                ("/api/v1/approvals/{id}/decision", post(approvals::decide)),
+            ],
+            Self::Audit => vec![("/api/v1/audit", get(audit::list))],
+            Self::Metrics => vec![("/metrics", get(metrics::show))],
             Self::Health => vec![(HEALTH, get(async || Json(json!({ "status": "ok" }))))],
         }
     }

@@ -4,7 +4,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream};
-use harness_agent::{EventId, Session};
+use harness_agent::{AdminAccess, EventId, Session};
 use harness_core::Actor;
 use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
@@ -26,16 +26,20 @@ pub(super) struct Whose {
 
 impl Whose {
     /// `role` is what the caller needs for a session of its own.
-    fn owner(self, caller: &Caller, role: &str) -> Result<Actor, ApiError> {
-        let Some(id) = self.actor else { return caller.with_role(role).cloned() };
-        Ok(match caller.with_role(roles::ADMIN)?.tenant() {
-            Some(tenant) => Actor::user(id).with_tenant(tenant),
-            None => Actor::user(id),
-        })
+    fn owner(
+        self,
+        caller: &Caller,
+        role: &str,
+        access: AdminAccess<'_>,
+    ) -> Result<Actor, ApiError> {
+        match self.actor {
+            Some(id) => Ok(caller.agent.as_admin(caller.with_role(roles::ADMIN)?, &id, access)),
+            None => caller.with_role(role).cloned(),
+        }
     }
 
     async fn open(self, caller: &Caller, role: &str, id: &str) -> Result<Session, ApiError> {
-        Ok(caller.agent.session(&self.owner(caller, role)?, id).await?)
+        Ok(caller.agent.session(&self.owner(caller, role, AdminAccess::Read(id))?, id).await?)
     }
 }
 
@@ -44,7 +48,7 @@ pub(super) async fn list(
     Query(whose): Query<Whose>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Value>, ApiError> {
-    let owner = whose.owner(&caller, roles::CHAT)?;
+    let owner = whose.owner(&caller, roles::CHAT, AdminAccess::List)?;
     let page = caller.agent.sessions(&owner, paging.limit(100)?, paging.cursor.as_deref()).await?;
     Ok(list_body("sessions", page.items, page.next_cursor))
 }
@@ -63,7 +67,8 @@ pub(super) async fn delete(
     Id(id): Id,
     Query(whose): Query<Whose>,
 ) -> Result<StatusCode, ApiError> {
-    whose.open(&caller, roles::CHAT, &id).await?.delete().await?;
+    let owner = whose.owner(&caller, roles::CHAT, AdminAccess::Delete(&id))?;
+    caller.agent.session(&owner, &id).await?.delete().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

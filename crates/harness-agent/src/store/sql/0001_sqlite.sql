@@ -53,3 +53,38 @@ CREATE TABLE harness_values (
     value      TEXT NOT NULL,
     PRIMARY KEY (namespace, key)
 ) STRICT;
+
+-- `due_at` is when a host must next look at it: its expiry while it is pending, then the end of
+-- its runner's lease, and never once it is settled.
+CREATE TABLE harness_approvals (
+    no          INTEGER PRIMARY KEY AUTOINCREMENT,
+    id          TEXT NOT NULL UNIQUE,
+    tenant      TEXT NOT NULL,
+    actor       TEXT NOT NULL,
+    session     INTEGER,
+    fingerprint TEXT NOT NULL,
+    call_key    TEXT,
+    status      TEXT NOT NULL DEFAULT 'pending',
+    version     INTEGER NOT NULL DEFAULT 1,
+    created_at  INTEGER NOT NULL,
+    expires_at  INTEGER NOT NULL,
+    due_at      INTEGER,
+    terms       TEXT NOT NULL,
+    payload     TEXT
+) STRICT;
+CREATE INDEX harness_approvals_by_tenant ON harness_approvals (tenant, no);
+CREATE INDEX harness_approvals_pending ON harness_approvals (tenant, no) WHERE status = 'pending';
+CREATE INDEX harness_approvals_by_fingerprint ON harness_approvals (fingerprint);
+CREATE INDEX harness_approvals_by_session ON harness_approvals (session) WHERE session IS NOT NULL;
+CREATE INDEX harness_approvals_due ON harness_approvals (due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE harness_audit (
+    no            INTEGER PRIMARY KEY AUTOINCREMENT,
+    tenant        TEXT NOT NULL,
+    actor         TEXT NOT NULL,
+    capability_id TEXT,
+    execution_id  TEXT NOT NULL,
+    body          TEXT NOT NULL
+) STRICT;
+CREATE INDEX harness_audit_by_tenant ON harness_audit (tenant, no);
+CREATE INDEX harness_audit_by_execution ON harness_audit (tenant, execution_id, no);

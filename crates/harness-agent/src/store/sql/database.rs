@@ -121,3 +121,27 @@ pub(in crate::store) trait Database: Send + Sync {
 
     async fn close(&self);
 }
+
+pub(super) fn millis(duration: std::time::Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// Each statement is a round trip, so rows go many to a statement.
+pub(super) async fn insert<const COLUMNS: usize>(
+    db: &mut dyn Connection,
+    table: &'static str,
+    rows: Vec<[Cell; COLUMNS]>,
+) -> Stored<()> {
+    /// This bounds both a statement's parameters and the number of distinct statements.
+    const ROWS_PER_INSERT: usize = 32;
+
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let values: Vec<Cell> = rows.by_ref().take(ROWS_PER_INSERT).flatten().collect();
+        let marks: Vec<String> = (1..=values.len()).map(|number| format!("${number}")).collect();
+        let tuples: Vec<String> = marks.chunks(COLUMNS).map(|row| row.join(", ")).collect();
+        let text = format!("INSERT INTO {table} VALUES ({})", tuples.join("), (")).into();
+        db.all(Statement { text, values }).await?;
+    }
+    Ok(())
+}

@@ -1,10 +1,7 @@
 //! The transactions on a session's inbox, lease and log.
 
-use super::database::{Connection, Row, Statement, sql};
+use super::database::{Connection, Row, Statement, insert, millis, sql};
 use crate::{json, store::backend::*};
-
-/// Rows in one `INSERT`, which bounds both its parameters and the number of distinct statements.
-const ROWS_PER_INSERT: usize = 32;
 
 pub(super) fn tenant(owner: &Owner) -> String {
     json::encode(&owner.tenant)
@@ -12,10 +9,6 @@ pub(super) fn tenant(owner: &Owner) -> String {
 
 pub(super) fn actor(owner: &Owner) -> String {
     json::encode(&owner.actor)
-}
-
-fn lease_millis(host: &Host) -> u64 {
-    host.lease.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 pub(super) fn find_turn(owner: &Owner, invocation_id: &str) -> Statement {
@@ -124,18 +117,18 @@ pub(super) async fn acquire(
         number += 1;
     }
     let lease = SessionLease { session, number };
-    db.all(grant(lease, &host.id, lease_millis(&host))).await?;
+    db.all(grant(lease, &host.id, millis(host.lease))).await?;
     Ok(Some(lease))
 }
 
-fn grant(lease: SessionLease, holder: &str, millis: u64) -> Statement {
+fn grant(lease: SessionLease, holder: &str, length: u64) -> Statement {
     sql!(
         "UPDATE harness_sessions SET lease_number = $2, lease_holder = $3, lease_until = NOW + $4 \
          WHERE no = $1",
         lease.session,
         lease.number,
         holder,
-        millis,
+        length,
     )
 }
 
@@ -157,7 +150,7 @@ pub(super) async fn renew(
         "UPDATE harness_sessions SET lease_until = NOW + $2 \
          WHERE lease_holder = $1 AND no IN (SELECT value FROM json_each($3)) RETURNING no",
         &host.id,
-        lease_millis(&host),
+        millis(host.lease),
         json::encode(&sessions),
     );
     db.all(renew).await?.iter_mut().map(Row::integer).collect()
@@ -199,7 +192,7 @@ pub(super) async fn next(
     };
     if let Some(origin) = row.optional_text()?.filter(|o| **o != *host.id && !work.cancelled) {
         let passed = SessionLease { number: lease.number + 1, ..lease };
-        return db.all(grant(passed, &origin, lease_millis(&host))).await.map(|_| None);
+        return db.all(grant(passed, &origin, millis(host.lease))).await.map(|_| None);
     }
     let run = "UPDATE harness_turns SET running = 1 WHERE session = $1 AND turn_id = $2";
     db.all(sql!(run, lease.session, &work.turn_id)).await?;
@@ -217,21 +210,13 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
         lease.number,
         after_seq,
         after_seq + entries.len() as u64,
-        lease_millis(&host),
+        millis(host.lease),
         &turn_id,
     );
     let Some(mut row) = db.first(advance).await? else { return Ok(Appended::Fenced) };
 
-    let mut entries = (after_seq + 1..).zip(entries).peekable();
-    while entries.peek().is_some() {
-        let (mut rows, mut values) = (Vec::new(), vec![lease.session.into()]);
-        for (seq, body) in entries.by_ref().take(ROWS_PER_INSERT) {
-            values.extend([seq.into(), body.into()]);
-            rows.push(format!("($1, ${}, ${})", values.len() - 1, values.len()));
-        }
-        let text = format!("INSERT INTO harness_events VALUES {}", rows.join(", ")).into();
-        db.all(Statement { text, values }).await?;
-    }
+    let cells = |(seq, body): (u64, String)| [lease.session.into(), seq.into(), body.into()];
+    insert(db, "harness_events", (after_seq + 1..).zip(entries).map(cells).collect()).await?;
     if let Some(outcome) = outcome {
         db.all(sql!(
             "UPDATE harness_turns SET outcome = $3, request = NULL \

@@ -1,6 +1,7 @@
 //! The store in SQL, apart from what is particular to one database.
 
 mod database;
+mod governance;
 mod inbox;
 mod sqlite;
 
@@ -208,6 +209,7 @@ async fn fork(db: &mut dyn Connection, from: SessionNo, through: u64, id: String
 }
 
 async fn delete(db: &mut dyn Connection, session: SessionNo) -> Stored<()> {
+    db.all(governance::forget_session(session)).await?;
     db.all(sql!("DELETE FROM harness_sessions WHERE no = $1", session)).await?;
     db.all(sql!("DELETE FROM harness_events WHERE session = $1", session)).await?;
     db.all(sql!("DELETE FROM harness_turns WHERE session = $1", session)).await.map(drop)

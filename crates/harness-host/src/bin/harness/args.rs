@@ -18,6 +18,8 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Run one turn on a running host; Ctrl-C cancels it
     Invoke(InvokeArgs),
+    /// List, show, approve or reject approvals on a running host
+    Approvals(ApprovalsArgs),
     /// List, show, export or delete sessions on a running host
     Sessions(SessionsArgs),
     /// List the capabilities that you can reach on a running host
@@ -129,6 +131,44 @@ pub(crate) enum SessionsAction {
         #[arg(value_parser = id)]
         id: String,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct ApprovalsArgs {
+    #[command(subcommand)]
+    pub(crate) action: ApprovalsAction,
+    #[command(flatten)]
+    pub(crate) client: ClientArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ApprovalsAction {
+    /// List those that you asked for or may decide, newest first
+    List {
+        /// Only those in this state
+        #[arg(long, default_value = "pending", value_parser = STATUSES)]
+        status: String,
+    },
+    /// Print one, with its whole input
+    Show {
+        #[arg(value_parser = id)]
+        id: String,
+    },
+    /// Let the call run, and print its outcome
+    Approve(DecisionArgs),
+    /// Refuse the call
+    Reject(DecisionArgs),
+}
+
+const STATUSES: [&str; 6] = ["pending", "approved", "rejected", "expired", "consumed", "all"];
+
+#[derive(Args)]
+pub(crate) struct DecisionArgs {
+    #[arg(value_parser = id)]
+    pub(crate) id: String,
+    /// Words for the requester and its model
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) comment: Option<String>,
 }
 
 /// A URL drops dot segments, tabs and line ends, so such an id would name something else.

@@ -123,6 +123,13 @@ fn print_said(said: &Value) -> io::Result<()> {
     if said["role"] == "tool" {
         return print_line(summary(&format!("← {}", text(&said["result"]))));
     }
+    if said["role"] == "approval" {
+        let (capability, status) = (text(&said["capabilityId"]), text(&said["status"]));
+        return print_line(summary(&format!(
+            "← approval of {capability}, {status}: {}",
+            said["outcome"]
+        )));
+    }
     if said["content"].as_str().is_some_and(|content| !content.is_empty()) {
         print_line(format_args!("{}: {}", text(&said["role"]), text(&said["content"])))?;
     }
@@ -133,19 +140,43 @@ fn print_said(said: &Value) -> io::Result<()> {
 
 pub(crate) async fn capabilities(args: ClientArgs) -> Result {
     let client = Client::new(&args)?;
-    let mut by_id = BTreeMap::new();
+    let mut by_id = BTreeMap::<String, Reach>::new();
     for surface in ["agent", "mcp", "direct"] {
-        let listed = client.list("capabilities", &[("surface", surface)]).await?;
-        by_id.extend(listed.into_iter().map(|capability| (text(&capability["id"]), capability)));
+        for listing in client.list("capabilities", &[("surface", surface)]).await? {
+            let reach = by_id.entry(text(&listing["id"])).or_default();
+            reach.surfaces.push(surface);
+            reach.needs_approval.extend((listing["requiresApproval"] == true).then_some(surface));
+            reach.listing = listing;
+        }
     }
     if args.json {
-        return Ok(print_line(json!({ "capabilities": by_id.into_values().collect::<Vec<_>>() }))?);
+        let listings = by_id.into_values().map(|Reach { mut listing, needs_approval, .. }| {
+            listing["requiresApproval"] = (!needs_approval.is_empty()).into();
+            listing
+        });
+        return Ok(print_line(json!({ "capabilities": listings.collect::<Vec<_>>() }))?);
     }
-    let rows = by_id.into_iter().map(|(id, it)| {
-        let surfaces = items(&it["expose"]).map(text).collect::<Vec<_>>().join(",");
-        [id, text(&it["sideEffect"]), text(&it["risk"]), surfaces, text(&it["description"])]
+    let rows = by_id.into_iter().map(|(id, Reach { listing: it, surfaces, needs_approval })| {
+        let approval =
+            if needs_approval.is_empty() { "no".to_owned() } else { needs_approval.join(",") };
+        [
+            id,
+            text(&it["sideEffect"]),
+            text(&it["risk"]),
+            surfaces.join(","),
+            approval,
+            text(&it["description"]),
+        ]
     });
-    Ok(print_table(["ID", "SIDE EFFECT", "RISK", "SURFACES", "DESCRIPTION"], rows)?)
+    Ok(print_table(["ID", "SIDE EFFECT", "RISK", "SURFACES", "APPROVAL", "DESCRIPTION"], rows)?)
+}
+
+/// A capability, and the surfaces on which the caller is offered it.
+#[derive(Default)]
+struct Reach {
+    listing: Value,
+    surfaces: Vec<&'static str>,
+    needs_approval: Vec<&'static str>,
 }
 
 fn text(value: &Value) -> String {

@@ -16,7 +16,10 @@ use reqwest::Url;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
 
-use crate::Result;
+use crate::{
+    Result,
+    policies::{FilePolicy, Rights},
+};
 
 pub(crate) const TOKEN_VARIABLE: &str = "HARNESS_TOKEN";
 
@@ -26,6 +29,8 @@ pub(crate) struct Config {
     pub(crate) provider: Vec<Provider>,
     pub(crate) agent: Agent,
     pub(crate) token: Vec<Token>,
+    pub(crate) policy: Vec<FilePolicy>,
+    pub(crate) approval: BTreeMap<String, Rights>,
     pub(crate) server: Server,
     pub(crate) limits: Limits,
 }
@@ -90,6 +95,10 @@ pub(crate) struct Agent {
     pub(crate) retries: Option<u32>,
     pub(crate) lease_seconds: Option<Seconds<100>>,
     pub(crate) shutdown_grace_seconds: Option<Seconds<0>>,
+    pub(crate) approve_high_risk: Option<bool>,
+    pub(crate) required_policies: Option<Vec<String>>,
+    pub(crate) strict_audit: Option<bool>,
+    pub(crate) trace_actor_ids: Option<bool>,
 }
 
 #[derive(Deserialize)]

@@ -2,11 +2,14 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use harness_agent::{Agent, Turn, TurnRequest};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use harness_agent::{Agent, Approval, ApprovalDecision, ApprovalType, Turn, TurnRequest};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader, Lines, Stdin},
+    sync::{mpsc, oneshot},
+};
 
 use crate::{
-    Result,
+    Result, approvals,
     args::RunArgs,
     config::Config,
     setup,
@@ -17,11 +20,14 @@ use crate::{
 pub(crate) async fn run(args: RunArgs) -> Result {
     let signals = Signals::catch()?;
     let mut config = Config::load(args.host.config.as_deref())?;
-    let builder = setup::builder(&args.host, &mut config)?.take_over_turns(false);
+    let (approver, questions) = terminal_approver();
+    let builder = setup::builder(&args.host, &mut config)?.plugin(approver).take_over_turns(false);
 
-    setup::with_harness(builder, &args.host, async |harness| {
+    setup::with_harness(builder, &args.host, &config, async |harness| {
         let (agent, session) = (harness.agent(), args.session.clone());
-        let mut conversation = Conversation { agent, signals, session, json: args.json };
+        let lines = BufReader::new(tokio::io::stdin()).lines();
+        let mut conversation =
+            Conversation { agent, signals, lines, questions, session, json: args.json };
         let outcome = match &args.prompt {
             Some(prompt) => conversation.turn(prompt).await,
             None => conversation.converse().await,
@@ -36,9 +42,26 @@ pub(crate) async fn run(args: RunArgs) -> Result {
     .await
 }
 
+type Question = (Approval, oneshot::Sender<ApprovalDecision>);
+
+/// Passes each approval to the conversation, which owns the terminal.
+fn terminal_approver() -> (ApprovalType, mpsc::Receiver<Question>) {
+    let (ask, questions) = mpsc::channel(1);
+    let approver = setup::operators_rights().inline(move |approval| {
+        let (ask, (answer, answered)) = (ask.clone(), oneshot::channel());
+        async move {
+            ask.send((approval, answer)).await?;
+            Ok(answered.await?)
+        }
+    });
+    (approver, questions)
+}
+
 struct Conversation<'a> {
     agent: &'a Agent,
     signals: Signals,
+    lines: Lines<BufReader<Stdin>>,
+    questions: mpsc::Receiver<Question>,
     session: Option<String>,
     json: bool,
 }
@@ -47,13 +70,12 @@ impl Conversation<'_> {
     /// A turn for each line of standard input. A person carries on after a failure; a script stops.
     async fn converse(&mut self) -> Result {
         let is_person = io::stdin().is_terminal();
-        let mut lines = BufReader::new(tokio::io::stdin()).lines();
         loop {
             if is_person {
                 write!(io::stderr(), "> ")?;
             }
             let line = tokio::select! {
-                line = lines.next_line() => line.map_err(|e| format!("standard input: {e}"))?,
+                line = self.lines.next_line() => line.map_err(|e| format!("standard input: {e}"))?,
                 signal = self.signals.next() => if is_person { None } else { Err(signal)? },
             };
             let Some(line) = line else {
@@ -99,18 +121,48 @@ impl Conversation<'_> {
     }
 
     async fn follow(&mut self, turn: &mut Turn, view: &mut TurnView) -> Result {
-        loop {
+        let signal = loop {
             tokio::select! {
+                biased;
+                signal = self.signals.next() => break signal,
+                // Before any question, so that what led up to it is on the screen.
                 event = turn.next_event() => match event? {
                     Some(_) if self.json => {}
                     Some(event) => view.show(&event.kind)?,
                     None => return Ok(()),
                 },
-                signal = self.signals.next() => {
-                    turn.cancel().await?;
-                    return Err(signal.into());
+                Some(question) = self.questions.recv() => {
+                    view.end_line()?;
+                    if let Some(signal) = self.ask(question).await? {
+                        break signal;
+                    }
                 }
             }
+        };
+        turn.cancel().await?;
+        Err(signal.into())
+    }
+
+    /// Only a yes approves. Any other words reject, and go to the model as the reason.
+    async fn ask(&mut self, (approval, mut answer): Question) -> Result<Option<Interrupted>> {
+        terminal::note(approvals::describe(&approval));
+        write!(io::stderr(), "Allow it? [y/N, or say why not] ")?;
+        let (line, signal) = tokio::select! {
+            line = self.lines.next_line() => (line.map_err(|e| format!("standard input: {e}"))?, None),
+            signal = self.signals.next() => (None, Some(signal)),
+            () = answer.closed() => (None, None),
+        };
+        // Only a person's Enter has ended the line.
+        if line.is_none() || !io::stdin().is_terminal() {
+            terminal::note("");
         }
+        let (words, operator) = (line.unwrap_or_default(), setup::operator());
+        let decision = match words.trim().to_lowercase().as_str() {
+            "y" | "yes" => ApprovalDecision::approve(operator),
+            "" | "n" | "no" => ApprovalDecision::reject(operator),
+            _ => ApprovalDecision::reject(operator).comment(words.trim()),
+        };
+        answer.send(decision).ok();
+        Ok(signal)
     }
 }

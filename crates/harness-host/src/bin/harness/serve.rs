@@ -7,11 +7,10 @@ use std::{
 };
 
 use harness_host::{HttpApiBuilder, HttpLimits, Tokens, prelude::*};
-use hyper::server::conn::http1;
+use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
-    service::TowerToHyperService,
 };
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
@@ -22,6 +21,7 @@ use crate::{
     setup,
     signals::Signals,
     state::StateFolder,
+    telemetry,
 };
 
 /// How long connections get to deliver their last responses, once the agent has stopped.
@@ -30,14 +30,14 @@ const FLUSH: Duration = Duration::from_secs(2);
 pub(crate) async fn serve(args: ServeArgs) -> Result {
     let mut signals = Signals::catch()?;
     let mut config = Config::load(args.host.config.as_deref())?;
-    let builder = setup::builder(&args.host, &mut config)?;
+    let builder = setup::with_rights(setup::builder(&args.host, &mut config)?, &config);
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
         format!("cannot listen on {}: {error}; choose another address with --listen", args.listen)
     })?;
     let address = listener.local_addr()?;
     let (tokens, token_file) = tokens(&args.host, &config)?;
 
-    setup::with_harness(builder, &args.host, async |harness| {
+    setup::with_harness(builder, &args.host, &config, async |harness| {
         let api = configure(HttpApi::builder(harness.clone(), tokens), &config, address).build();
         let mut head_timeout = Duration::from_secs(10);
         set(&mut head_timeout, config.limits.head_seconds);
@@ -82,7 +82,8 @@ async fn accept(
             Ok((socket, _)) => {
                 // Tokens are small, and must not wait for each other.
                 socket.set_nodelay(true).ok();
-                let service = TowerToHyperService::new(api.clone());
+                let api = api.clone();
+                let service = service_fn(move |request| telemetry::traced(api.clone(), request));
                 connections
                     .spawn(graceful.watch(http.serve_connection(TokioIo::new(socket), service)));
             }

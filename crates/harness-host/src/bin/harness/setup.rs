@@ -1,6 +1,6 @@
 //! From flags and the file to a running Harness, for `serve` and `run` alike.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use harness_agent::Retry;
 use harness_host::{HarnessBuilder, prelude::*};
@@ -10,13 +10,32 @@ use crate::{
     args::HostArgs,
     builtin,
     config::{Config, set},
+    policies::{self, FilePolicy},
     providers,
     state::{StateFolder, create_private},
+    terminal,
 };
 
 /// The one user of a host that has no `[[token]]`, and of the terminal.
 pub(crate) fn operator() -> Actor {
-    Actor::user("operator").with_roles([roles::CHAT, roles::ADMIN])
+    Actor::user("operator").with_roles([roles::CHAT, roles::APPROVE, roles::ADMIN])
+}
+
+/// The operator is alone, and so decides every approval.
+pub(crate) fn operators_rights() -> ApprovalType {
+    ApprovalType::fallback().allow_requester(true)
+}
+
+/// Who decides approvals that are stored.
+pub(crate) fn with_rights(builder: HarnessBuilder, config: &Config) -> HarnessBuilder {
+    if config.token.is_empty() {
+        return builder.plugin(operators_rights());
+    }
+    config
+        .approval
+        .iter()
+        .map(|(name, rights)| rights.to_type(name))
+        .fold(builder, HarnessBuilder::plugin)
 }
 
 /// Checks all that can be checked without touching the database.
@@ -25,7 +44,17 @@ pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBui
     let builder = routes.into_iter().fold(Harness::builder(), HarnessBuilder::model);
     let mut builder = builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin);
 
-    let Config { agent, limits, .. } = config;
+    let Config { agent, limits, policy, .. } = config;
+    let mut names = HashSet::new();
+    if let Some(twin) = policy.iter().find(|policy| !names.insert(&policy.name)) {
+        return Err(
+            format!("two policies are named `{}`; give each its own name", twin.name).into()
+        );
+    }
+    builder = policy.iter().map(FilePolicy::to_policy).fold(builder, HarnessBuilder::plugin);
+    if agent.approve_high_risk.unwrap_or(true) {
+        builder = builder.plugin(policies::approve_high_risk());
+    }
     if let Some(text) = &agent.system_prompt {
         builder = builder.plugin(PromptSection::new("system", text));
     }
@@ -36,6 +65,9 @@ pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBui
         set(&mut settings.max_steps, agent.max_steps);
         set(&mut settings.lease, agent.lease_seconds);
         set(&mut settings.shutdown_grace, agent.shutdown_grace_seconds);
+        set(&mut settings.required_policies, agent.required_policies.clone());
+        set(&mut settings.strict_audit, agent.strict_audit);
+        set(&mut settings.trace_actor_ids, agent.trace_actor_ids);
         set(&mut settings.queued_turns, limits.queued_turns);
         set(&mut settings.running_turns, limits.running_turns);
         set(&mut settings.tool_result_bytes, limits.tool_result_bytes);
@@ -47,17 +79,30 @@ pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBui
 pub(crate) async fn with_harness(
     builder: HarnessBuilder,
     args: &HostArgs,
+    config: &Config,
     work: impl AsyncFnOnce(&Harness) -> Result,
 ) -> Result {
     let store = open_store(args).await?;
     let outcome = async {
         let harness = builder.store(store.clone()).start().await?;
+        warn_of_idle_policies(&harness, &config.policy);
         let outcome = work(&harness).await;
         outcome.and(harness.shutdown().await.map_err(Into::into))
     };
     let outcome = outcome.await;
     store.close().await;
     outcome
+}
+
+/// A misspelled id would otherwise leave open what its policy was meant to guard.
+fn warn_of_idle_policies(harness: &Harness, policies: &[FilePolicy]) {
+    let catalog = harness.agent().catalog();
+    for idle in policies.iter().filter(|policy| !catalog.iter().any(|it| policy.can_match(it))) {
+        terminal::report(&format_args!(
+            "warning: the policy `{}` matches no capability",
+            idle.name
+        ));
+    }
 }
 
 async fn open_store(args: &HostArgs) -> Result<Store> {

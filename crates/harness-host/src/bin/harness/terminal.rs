@@ -10,10 +10,11 @@ use harness_agent::{EventKind, model::FinishReason};
 
 const SUMMARY_CHARS: usize = 160;
 
-/// Text from a model or a tool, with no control character that could drive the terminal.
+/// Text from a model or a tool, with nothing that could drive the terminal or reorder a line.
 fn inert(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t' | '\r'), "\u{fffd}")
-        .replace('\r', "")
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let controls = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    text.replace('\r', "").replace(|c| controls(c) || reorders(c), "\u{fffd}")
 }
 
 /// One line, cut if it is long.

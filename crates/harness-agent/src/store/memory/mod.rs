@@ -1,3 +1,6 @@
+mod clock;
+mod governance;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use async_trait::async_trait;
@@ -5,6 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use self::{clock::Clock, governance::Ledger};
 use super::backend::*;
 
 #[derive(Default)]
@@ -17,6 +21,8 @@ struct Tables {
     turns: HashMap<(Owner, String), TurnRow>,
     values: HashMap<(String, String), Versioned>,
     last_session: SessionNo,
+    ledger: Ledger,
+    clock: Clock,
 }
 
 struct Session {
@@ -70,6 +76,30 @@ impl Session {
 }
 
 impl Tables {
+    fn submit(&mut self, host: &Host, turn: NewTurn, max_queued: usize) -> Submitted {
+        let key = (turn.owner.clone(), turn.invocation_id.clone());
+        if let Some(known) = self.turns.get(&key) {
+            return Submitted::Known(known.clone());
+        }
+        let session = self.open(&turn.owner, &turn.session_id);
+        if session.inbox.len() > max_queued {
+            return Submitted::QueueFull;
+        }
+        let row = TurnRow {
+            session: session.row.no,
+            session_id: turn.session_id.clone(),
+            turn_id: turn.turn_id.clone(),
+            fingerprint: turn.fingerprint.clone(),
+            after_seq: session.row.last_seq,
+            outcome: None,
+        };
+        let lease = session.acquire(host);
+        let origin = turn.attached.then(|| host.id.to_string());
+        session.inbox.push_back(Queued { turn, origin, running: false, cancelled: false });
+        self.turns.insert(key, row.clone());
+        Submitted::Accepted(row, lease)
+    }
+
     fn leased(&mut self, lease: SessionLease) -> Option<&mut Session> {
         let session = self.sessions.get_mut(&lease.session)?;
         (session.lease_number == lease.number && session.holder.is_some()).then_some(session)
@@ -108,28 +138,7 @@ impl Tables {
 #[async_trait]
 impl Backend for Memory {
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted> {
-        let mut tables = self.0.lock();
-        let key = (turn.owner.clone(), turn.invocation_id.clone());
-        if let Some(known) = tables.turns.get(&key) {
-            return Ok(Submitted::Known(known.clone()));
-        }
-        let session = tables.open(&turn.owner, &turn.session_id);
-        if session.inbox.len() > max_queued {
-            return Ok(Submitted::QueueFull);
-        }
-        let row = TurnRow {
-            session: session.row.no,
-            session_id: turn.session_id.clone(),
-            turn_id: turn.turn_id.clone(),
-            fingerprint: turn.fingerprint.clone(),
-            after_seq: session.row.last_seq,
-            outcome: None,
-        };
-        let lease = session.acquire(host);
-        let origin = turn.attached.then(|| host.id.to_string());
-        session.inbox.push_back(Queued { turn, origin, running: false, cancelled: false });
-        tables.turns.insert(key, row.clone());
-        Ok(Submitted::Accepted(row, lease))
+        Ok(self.0.lock().submit(host, turn, max_queued))
     }
 
     async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>> {
@@ -269,6 +278,7 @@ impl Backend for Memory {
         if let Some(deleted) = tables.sessions.remove(&session) {
             tables.session_numbers.remove(&(deleted.owner, deleted.row.id));
             tables.turns.retain(|_, turn| turn.session != session);
+            tables.ledger.forget_session(session);
         }
         Ok(())
     }
@@ -285,6 +295,12 @@ impl Backend for Memory {
             values.insert(key, Versioned { version: expected + 1, value });
         }
         Ok(matches)
+    }
+
+    #[cfg(feature = "testing")]
+    fn advance_clock(&self, by: std::time::Duration) -> bool {
+        self.0.lock().clock.ahead += by;
+        true
     }
 
     async fn close(&self) {}

@@ -1,0 +1,132 @@
+use std::{sync::Arc, task::Poll};
+
+use harness_core::Actor;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::Agent;
+use crate::{
+    capability::{
+        self, Call, CallRequest, Capability, CapabilityInfo, Filter, HandlerError, Listing,
+        Request, Target,
+    },
+    error::Error,
+    record::{Envelope, Risk, Surface},
+};
+
+/// # Capabilities
+impl Agent {
+    /// Calls a capability through the pipeline. A refused or failed call is an [`Envelope`] too.
+    /// Once started, the call runs to its end even if this future is dropped.
+    pub async fn call(&self, request: CallRequest) -> Result<Envelope, Error> {
+        self.call_until(request, self.engine.halt.clone()).await
+    }
+
+    /// `cancel` must be the engine's `halt`, or a child of it.
+    pub(crate) async fn call_until(
+        &self,
+        request: CallRequest,
+        cancel: CancellationToken,
+    ) -> Result<Envelope, Error> {
+        tokio::task::coop::consume_budget().await;
+        let (engine, running) = (Arc::clone(&self.engine), self.engine.work.token());
+        engine.check_open()?;
+        let mut call = Box::pin(async move {
+            let _running = running;
+            engine.pipeline.call(request, cancel).await
+        });
+        // A task would cost more than all the rest of a call that never has to wait.
+        match futures::poll!(&mut call) {
+            Poll::Ready(envelope) => envelope,
+            Poll::Pending => {
+                self.engine.spawn(call.in_current_span()).await.unwrap_or(Err(Error::ShuttingDown))
+            }
+        }
+    }
+
+    /// What `actor` may call on `surface`, in order of tool name: the capabilities that are
+    /// exposed there, that `filter` selects, and that no discovery policy withholds.
+    pub async fn describe(
+        &self,
+        actor: &Actor,
+        surface: Surface,
+        filter: &Filter,
+    ) -> Result<Vec<Listing>, Error> {
+        let call = Call::new(Arc::new(actor.clone()), surface, self.engine.halt.clone());
+        Ok(self.engine.pipeline.describe(call, filter).await?)
+    }
+
+    /// Every registered capability, with no policy applied: the application's own view, which is
+    /// not for showing to an actor.
+    pub fn catalog(&self) -> Vec<Arc<CapabilityInfo>> {
+        capability::all(&self.engine.pipeline.ctx.snapshot())
+    }
+
+    /// The actor's tools, for a model loop that is not Harness's own.
+    pub fn tool_set(&self, actor: Actor, filter: Filter) -> ToolSet {
+        ToolSet { agent: self.clone(), actor: Arc::new(actor), filter }
+    }
+
+    /// The tool with which an MCP client, which has no session, learns an approval's outcome.
+    pub(super) fn approval_status(&self) -> Capability {
+        #[derive(Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        struct Which {
+            approval_id: String,
+        }
+
+        let agent = self.clone();
+        let description = "Get the status of an approval that a call of yours asked for, and the \
+            call's outcome once it has one.";
+        let status = Capability::read("approval_status", description, move |which: Which, call| {
+            let agent = agent.clone();
+            async move {
+                let found = match agent.approval(call.actor(), &which.approval_id).await {
+                    Err(Error::Store(error)) => return Err(error.into()),
+                    found => found.ok().filter(|it| *it.requester.id == *call.actor().id()),
+                };
+                found.ok_or_else(|| HandlerError::public("You have asked for no such approval."))
+            }
+        });
+        status.risk(Risk::Low).expose([Surface::Mcp])
+    }
+}
+
+/// One actor's capabilities in the shapes of Chat Completions. Its surface is `agent`.
+///
+/// ```
+/// # async fn demo(agent: harness_agent::Agent) -> Result<(), harness_agent::Error> {
+/// let tools = agent.tool_set(harness_core::Actor::user("ada"), Default::default());
+/// let request = serde_json::json!({ "model": "any", "tools": tools.definitions().await? });
+///
+/// // For each of the model's calls, the envelope's JSON is the tool message.
+/// let envelope = tools.call("orders_get", r#"{"id": 7}"#).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct ToolSet {
+    agent: Agent,
+    actor: Arc<Actor>,
+    filter: Filter,
+}
+
+impl ToolSet {
+    /// The `tools` of a request.
+    pub async fn definitions(&self) -> Result<Vec<Value>, Error> {
+        let listings = self.agent.describe(&self.actor, Surface::Agent, &self.filter).await?;
+        Ok(listings
+            .iter()
+            .map(|it| json!({ "type": "function", "function": it.definition }))
+            .collect())
+    }
+
+    /// Runs a call as the model wrote it. The filter only shapes the list; to keep a capability
+    /// from being called, use a policy.
+    pub async fn call(&self, name: &str, arguments: &str) -> Result<Envelope, Error> {
+        let (target, input) = (Target::ToolName(name.to_owned()), Request::parse(arguments));
+        let request = CallRequest::on(Surface::Agent, Arc::clone(&self.actor), target, input);
+        self.agent.call(request.scope(self.filter.seen_from().clone())).await
+    }
+}

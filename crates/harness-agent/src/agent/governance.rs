@@ -1,0 +1,89 @@
+use std::sync::Arc;
+
+use harness_core::Actor;
+use tracing::Instrument;
+
+use super::{Agent, page::Page};
+use crate::{
+    approval, audit,
+    capability::ApprovalDecision,
+    error::Error,
+    json,
+    record::{Approval, ApprovalStatus, AuditRecord},
+    store::{AuditFilter, StoreError},
+};
+
+/// Which audit records to read. The default is all of them.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct AuditQuery(AuditFilter);
+
+impl AuditQuery {
+    /// Only those of the actor with this id.
+    pub fn actor(self, id: impl Into<String>) -> Self {
+        Self(AuditFilter { actor: Some(id.into()), ..self.0 })
+    }
+
+    /// Only those of this capability.
+    pub fn capability(self, id: impl Into<String>) -> Self {
+        Self(AuditFilter { capability_id: Some(id.into()), ..self.0 })
+    }
+
+    /// Only those of this call.
+    pub fn execution(self, id: impl Into<String>) -> Self {
+        Self(AuditFilter { execution_id: Some(id.into()), ..self.0 })
+    }
+}
+
+/// # Approvals and audit
+impl Agent {
+    /// The approvals that `actor` asked for or may decide, newest first, at most 1000 at a time.
+    pub async fn approvals(
+        &self,
+        actor: &Actor,
+        status: Option<ApprovalStatus>,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<Approval>, Error> {
+        let read = |before: Option<i64>, limit| {
+            approval::list(&self.engine, actor, status, before.unwrap_or(i64::MAX), limit)
+        };
+        Page::read(limit, cursor, read).await
+    }
+
+    /// One approval that `actor` asked for or may decide.
+    pub async fn approval(&self, actor: &Actor, id: &str) -> Result<Approval, Error> {
+        approval::get(&self.engine, actor, id).await
+    }
+
+    /// Decides a pending approval. If that grants it, the call is checked again and run as its
+    /// requester, and this returns with its outcome. It goes on even if this future is dropped.
+    ///
+    /// It fails with [`Error::Refused`] if the decider lacks the right, or the approval has been
+    /// decided or has expired.
+    pub async fn decide(&self, id: &str, decision: ApprovalDecision) -> Result<Approval, Error> {
+        approval::check_decision(&decision)?;
+        self.engine.check_open()?;
+        let deciding = approval::decide(Arc::clone(&self.engine), id.to_owned(), decision);
+        self.engine.spawn(deciding.in_current_span()).await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// What [`AuditSink::store`](crate::AuditSink::store) has kept of one tenant, oldest first, at
+    /// most 1000 records at a time. Who may read them is for the caller to check.
+    pub async fn audit(
+        &self,
+        tenant: Option<&str>,
+        query: &AuditQuery,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<AuditRecord>, Error> {
+        audit::flush_store(&self.engine.pipeline.ctx).await;
+        let read = |after: Option<i64>, limit| async move {
+            let rows = self.engine.store.backend.audit(tenant, &query.0, after.unwrap_or(0), limit);
+            let decode = |(no, body): (i64, String)| json::decode(&body).map(|record| (no, record));
+            let records = rows.await?.into_iter().map(decode).collect::<Result<_, _>>();
+            Ok(records.map_err(StoreError::from)?)
+        };
+        Page::read(limit, cursor, read).await
+    }
+}

@@ -1,0 +1,150 @@
+//! Running a handler within its bounds, and releasing its output.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use harness_core::{Cause, Lease};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::{
+    catalog::Registered,
+    handler::{Bound, Failure, HandlerError},
+    info::CapabilityInfo,
+    middleware::{self, Middleware},
+    policy::Attempt,
+    trail::Trail,
+};
+use crate::{
+    json,
+    record::{CallError, ErrorCode},
+};
+
+/// How long a handler has between its cancellation signal and being dropped.
+const WIND_DOWN: Duration = Duration::from_millis(250);
+
+tokio::task_local! {
+    static INSIDE_HANDLER: ();
+}
+
+/// Whether the current task is running a capability's handler or middleware.
+pub(crate) fn is_inside_handler() -> bool {
+    INSIDE_HANDLER.try_with(|()| ()).is_ok()
+}
+
+pub(super) async fn run(
+    capability: &Lease<Arc<Registered>>,
+    mut middleware: Vec<Lease<Middleware>>,
+    mut attempt: Attempt,
+    handler: Bound,
+    trail: &mut Trail,
+) -> Result<Value, CallError> {
+    let info = &capability.info;
+    middleware.sort_by_key(|layer| layer.order);
+    let signal = attempt.call.cancel.child_token();
+    attempt.call.cancel = signal.clone();
+    let tries = try_until_done(capability, &middleware, &attempt, handler, trail);
+    let tries = tries.instrument(tracing::info_span!("agent.procedure_execution"));
+    let mut running = pin!(INSIDE_HANDLER.scope((), tries));
+
+    let code = tokio::select! {
+        biased;
+        // What a handler says after its signal is judged below.
+        outcome = &mut running => match outcome {
+            _ if signal.is_cancelled() => return settle(info, ErrorCode::Cancelled, outcome.ok()),
+            outcome => return outcome,
+        },
+        () = signal.cancelled() => ErrorCode::Cancelled,
+        () = capability.cancelled() => ErrorCode::Cancelled,
+        () = async { sleep(info.timeout).await } => ErrorCode::Timeout,
+    };
+    signal.cancel();
+    settle(info, code, timeout(WIND_DOWN, running).await.ok().and_then(Result::ok))
+}
+
+/// The result of a handler that was told to stop, and may have finished regardless.
+fn settle(
+    info: &CapabilityInfo,
+    code: ErrorCode,
+    output: Option<Value>,
+) -> Result<Value, CallError> {
+    let what = match code {
+        ErrorCode::Timeout => format!("The call did not finish within {:?}.", info.timeout),
+        _ => "The call was cancelled.".to_owned(),
+    };
+    if info.side_effect.is_read_only() {
+        return Err(CallError::new(code, what).with_retryable(true));
+    }
+    // A write that is known to have happened must not be reported as one that may have.
+    let doubt = || format!("{what} It had started, so it may still have taken effect.");
+    output.ok_or_else(|| CallError::new(code, doubt()))
+}
+
+async fn try_until_done(
+    capability: &Registered,
+    middleware: &[Lease<Middleware>],
+    attempt: &Attempt,
+    mut handler: Bound,
+    trail: &mut Trail,
+) -> Result<Value, CallError> {
+    let (info, (retries, first_delay)) = (&capability.info, capability.retry);
+    let mut retry = 0;
+    loop {
+        let tried =
+            Cause::catch(async { Ok(middleware::start(middleware, attempt, handler).await) });
+        let (error, is_transient) = match tried.await {
+            Ok(Ok(output)) => return Ok(output),
+            Ok(Err(HandlerError(Failure::Public(error)))) => {
+                let is_transient = error.retryable;
+                (error.with_retryable(is_transient && info.is_repeatable()), is_transient)
+            }
+            Ok(Err(HandlerError(Failure::Private(cause)))) => (failed(info, cause), true),
+            Err(panic) => (failed(info, panic), false),
+        };
+        if !is_transient || retry == retries {
+            return Err(error);
+        }
+        let delay = first_delay.saturating_mul(2_u32.saturating_pow(retry));
+        if attempt.cancel.run_until_cancelled(sleep(delay)).await.is_none() {
+            return Err(error);
+        }
+        retry += 1;
+        trail.retried(retry);
+        let bound = catch_unwind(AssertUnwindSafe(|| (capability.handler)(attempt.input())));
+        handler = bound.ok().and_then(Result::ok).ok_or(error)?;
+    }
+}
+
+fn failed(info: &CapabilityInfo, cause: impl std::fmt::Display) -> CallError {
+    tracing::warn!(target: crate::CAUSES, capability = info.id, "the handler failed: {cause}");
+    CallError::new(ErrorCode::ExecutionFailed, "The capability failed.")
+}
+
+/// The output as its caller may have it.
+pub(super) fn release(
+    capability: &Registered,
+    output: Value,
+    limit: usize,
+) -> Result<Value, CallError> {
+    let storable = |output: Value| json::unstorable(&output).map_or(Ok(output), Err);
+    let released = storable(output).and_then(|mut output| {
+        if capability.output.as_ref().is_some_and(|schema| schema.check(&output).is_err()) {
+            return Err("does not fit its schema".to_owned());
+        }
+        if let Some(redact) = &capability.redact_output {
+            output = storable(redact.apply(output).ok_or("could not be redacted")?)?;
+        }
+        let too_large = || format!("is over the limit of {limit} bytes (`tool_result_bytes`)");
+        json::fits_within(&output, limit).then_some(output).ok_or_else(too_large)
+    });
+    released.map_err(|fault| {
+        tracing::warn!(capability = capability.info.id, "the output {fault}");
+        let message = format!("The capability ran, but its output {fault}.");
+        CallError::new(ErrorCode::OutputInvalid, message)
+    })
+}

@@ -1,0 +1,27 @@
+//! How a session hears what became of its approval.
+
+use std::sync::Arc;
+
+use super::request::{Input, Queued};
+use crate::{
+    error::new_id,
+    json,
+    record::{Notice, Terms},
+    store::{NewTurn, Owner},
+};
+
+/// The inbox entry that carries `notice`, if the approval was asked for in a session.
+pub(crate) fn follow_up(terms: &Terms, notice: Notice) -> Option<NewTurn> {
+    let (session_id, route) = (terms.session_id.as_deref()?.to_owned(), terms.route.clone()?);
+    let input = Input { notice: Some(notice), scope: terms.scope.clone(), ..Input::default() };
+    let actor = Arc::unwrap_or_clone(Arc::clone(&terms.actor));
+    Some(NewTurn {
+        owner: Owner::of(&actor),
+        session_id: session_id.clone(),
+        invocation_id: new_id(),
+        turn_id: new_id(),
+        fingerprint: String::new(),
+        attached: false,
+        request: json::encode(&Queued { actor, session_id, route, input }),
+    })
+}

@@ -1,0 +1,84 @@
+//! `harness approvals`, and how an approval is shown to whoever decides it.
+
+use harness_agent::{Approval, ApprovalStatus, Envelope};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    Result,
+    args::{ApprovalsAction, ApprovalsArgs, DecisionArgs},
+    client::Client,
+    terminal::{print_line, print_table},
+};
+
+pub(crate) async fn approvals(args: ApprovalsArgs) -> Result {
+    let (client, as_json) = (Client::new(&args.client)?, args.client.json);
+    let request = match &args.action {
+        ApprovalsAction::List { status } => return list(&client, status, as_json).await,
+        ApprovalsAction::Show { id } => client.request(Method::GET, &["approvals", id]),
+        ApprovalsAction::Approve(which) => decision(&client, which, "approve"),
+        ApprovalsAction::Reject(which) => decision(&client, which, "reject"),
+    };
+    let body = client.json(request).await?;
+    let approval: Approval = serde_json::from_value(body.clone())?;
+    match &args.action {
+        _ if as_json => print_line(body)?,
+        ApprovalsAction::Show { .. } => {
+            print_line(format_args!("{}\n{}", describe(&approval), state(&approval)))?
+        }
+        _ => print_line(state(&approval))?,
+    }
+    match (&args.action, approval.outcome) {
+        (ApprovalsAction::Approve(_), Some(Envelope::Error { error })) => {
+            Err(format!("it was approved, but the call gave {}", error.code).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn decision(client: &Client, which: &DecisionArgs, verb: &str) -> reqwest::RequestBuilder {
+    let request = client.request(Method::POST, &["approvals", &which.id, "decision"]);
+    request.json(&json!({ "decision": verb, "comment": which.comment }))
+}
+
+async fn list(client: &Client, status: &str, as_json: bool) -> Result {
+    let filter = Vec::from_iter((status != "all").then_some(("status", status)));
+    let listed = client.list("approvals", &filter).await?;
+    if as_json {
+        return Ok(print_line(json!({ "approvals": listed }))?);
+    }
+    let approvals: Vec<Approval> = serde_json::from_value(listed.into())?;
+    let rows = approvals.into_iter().map(|it| {
+        let (status, requester) = (it.status.to_string(), it.requester.id.to_string());
+        [
+            it.id.clone(),
+            status,
+            it.capability_id.clone(),
+            requester,
+            expiry(&it),
+            it.input.to_string(),
+        ]
+    });
+    Ok(print_table(["ID", "STATUS", "CAPABILITY", "REQUESTER", "EXPIRES", "INPUT"], rows)?)
+}
+
+/// All that a decider must see, with the input whole.
+pub(crate) fn describe(approval: &Approval) -> String {
+    let Approval { capability_id, requester, reasons, input, .. } = approval;
+    format!("{} asks to call {capability_id}. {}\n{input:#}", requester.id, reasons.join(" "))
+}
+
+fn state(approval: &Approval) -> String {
+    match (&approval.outcome, approval.status) {
+        (Some(Envelope::Ok { data }), _) => format!("approved: {data}"),
+        (Some(Envelope::Error { error }), ApprovalStatus::Consumed) => format!("approved: {error}"),
+        (_, ApprovalStatus::Pending) => format!("pending until {}", expiry(approval)),
+        (_, status) => status.to_string(),
+    }
+}
+
+fn expiry(approval: &Approval) -> String {
+    jiff::Timestamp::try_from(approval.expires_at())
+        .map(|at| format!("{at:.0}"))
+        .unwrap_or_default()
+}

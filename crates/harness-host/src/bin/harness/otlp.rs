@@ -1,0 +1,69 @@
+//! Exports spans over OTLP/HTTP, as OpenTelemetry's own environment variables say.
+
+use std::{collections::HashMap, time::Duration};
+
+use harness_agent::internal::{is_loopback, tls_config};
+use hyper::HeaderMap;
+use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
+use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
+use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
+use tracing::{Span, Subscriber};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
+
+use crate::{
+    Result,
+    config::{WebUrl, secret},
+};
+
+const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+/// For one export, and so for how long a collector that is down can hold up the exit.
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Exporter(SdkTracerProvider);
+
+impl Exporter {
+    pub(crate) fn from_environment() -> Result<Option<Self>> {
+        let named = ENDPOINTS.into_iter().find_map(|name| Some((name, secret(name)?)));
+        let Some((variable, endpoint)) = named else { return Ok(None) };
+        let WebUrl(url) =
+            WebUrl::parse(&endpoint).map_err(|fault| format!("{variable}: {fault}"))?;
+
+        let client =
+            reqwest::blocking::Client::builder().tls_backend_preconfigured(tls_config(&url)?);
+        let client = if is_loopback(&url) { client.no_proxy() } else { client };
+        let client = client.timeout(EXPORT_TIMEOUT).build()?;
+        let exporter = SpanExporter::builder().with_http().with_http_client(client).build()?;
+        let resource = Resource::builder()
+            .with_service_name(secret("OTEL_SERVICE_NAME").unwrap_or("harness".into()));
+        let provider = SdkTracerProvider::builder().with_resource(resource.build());
+        Ok(Some(Self(provider.with_batch_exporter(exporter).build())))
+    }
+
+    /// Harness's own spans, and no log line: those can hold what an application's error says.
+    pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
+        let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("harness"));
+        let layer = layer.with_location(false).with_threads(false).with_tracked_inactivity(false);
+        layer.with_filter(filter_fn(|it| it.is_span() && it.target().starts_with("harness")))
+    }
+}
+
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.shutdown_with_timeout(EXPORT_TIMEOUT) {
+            tracing::warn!("the last spans were not exported: {error}");
+        }
+    }
+}
+
+/// Makes `span` a child of the caller's, if the request names one.
+pub(crate) fn continue_trace(span: &Span, headers: &HeaderMap) {
+    if span.is_disabled() {
+        return;
+    }
+    let header = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
+    let carried: HashMap<_, _> =
+        ["traceparent", "tracestate"].into_iter().filter_map(header).collect();
+    // This fails only if nothing is exporting.
+    span.set_parent(TraceContextPropagator::new().extract(&carried)).ok();
+}

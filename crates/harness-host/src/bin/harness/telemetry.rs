@@ -1,0 +1,69 @@
+//! The log on standard error, and the span around each request.
+
+use std::io;
+
+use futures::future::BoxFuture;
+use harness_host::{HttpApi, ResponseBody};
+use hyper::{Request, Response, body::Incoming};
+use tower_service::Service;
+use tracing::{Instrument, field::Empty};
+use tracing_subscriber::{
+    EnvFilter, Layer,
+    filter::{FilterExt, filter_fn},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
+
+use crate::Result;
+
+/// Whatever must be flushed when the program ends. Dropping it does that.
+pub(crate) struct Telemetry {
+    #[cfg(feature = "otel")]
+    _exporter: Option<crate::otlp::Exporter>,
+}
+
+pub(crate) fn start(is_server: bool) -> Result<Telemetry> {
+    // In the terminal a failure is reported once, as the command's own error.
+    let default = if is_server { "warn,harness=info" } else { "error" };
+    let wanted = EnvFilter::try_from_env("HARNESS_LOG").unwrap_or_else(|_| default.into());
+    // Spans are for the exporter. rmcp logs whole messages, and with them inputs and outputs.
+    let is_fit = filter_fn(|line| line.is_event() && !line.target().starts_with("rmcp"));
+    let log = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(io::stderr)
+        // Otherwise a log on a full disk would panic whichever task wrote to it.
+        .log_internal_errors(false);
+    let subscriber = tracing_subscriber::registry().with(log.with_filter(is_fit.and(wanted)));
+
+    #[cfg(feature = "otel")]
+    let exporter = crate::otlp::Exporter::from_environment()?;
+    #[cfg(feature = "otel")]
+    let subscriber = subscriber.with(exporter.as_ref().map(crate::otlp::Exporter::layer));
+    subscriber.init();
+    Ok(Telemetry {
+        #[cfg(feature = "otel")]
+        _exporter: exporter,
+    })
+}
+
+/// Serves a request in a span that ends with the response's head. A path can hold a user's words,
+/// so it is left out.
+pub(crate) fn traced(
+    mut api: HttpApi,
+    request: Request<Incoming>,
+) -> BoxFuture<'static, Result<Response<ResponseBody>, std::convert::Infallible>> {
+    let method = request.method().as_str();
+    let span = tracing::info_span!(
+        "http.request",
+        otel.kind = "server",
+        http.request.method = method,
+        http.response.status_code = Empty,
+    );
+    #[cfg(feature = "otel")]
+    crate::otlp::continue_trace(&span, request.headers());
+    Box::pin(async move {
+        let Ok(response) = api.call(request).instrument(span.clone()).await;
+        span.record("http.response.status_code", i64::from(response.status().as_u16()));
+        Ok(response)
+    })
+}

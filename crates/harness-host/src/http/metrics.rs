@@ -1,0 +1,27 @@
+use std::sync::Arc;
+
+use axum::{
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use harness_agent::Error;
+use http::header::CONTENT_TYPE;
+use prometheus::TextEncoder;
+
+use super::{
+    error::ApiError,
+    extract::{Caller, Shared},
+};
+use crate::{auth::roles, metrics::METRICS};
+
+pub(super) async fn show(
+    caller: Caller,
+    State(shared): State<Arc<Shared>>,
+) -> Result<Response, ApiError> {
+    caller.with_role(roles::ADMIN)?;
+    let registry = shared.harness.kernel().lookup(&METRICS).ok().flatten();
+    let text =
+        registry.and_then(|registry| TextEncoder::new().encode_to_string(&registry.gather()).ok());
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text.ok_or(Error::ShuttingDown)?)
+        .into_response())
+}

@@ -1,0 +1,129 @@
+//! Counts what the agent's events say. No label holds anything that a caller or a model chose.
+
+use std::future::ready;
+
+use harness_agent::{
+    AuditKind, AuditRecord,
+    hooks::{AUDIT_LOST, AUDITED, POST_STEP, TURN_ENDED},
+};
+use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, core::Collector,
+    exponential_buckets,
+};
+
+pub(crate) const METRICS: ServiceKey<Registry> = ServiceKey::new("harness/metrics");
+
+/// The plugin that provides [`METRICS`].
+pub(crate) struct Metrics;
+
+impl Plugin for Metrics {
+    async fn load(&self, ctx: Context) -> Result<(), BoxError> {
+        let registry = Registry::new_custom(Some("harness".to_owned()), None)?;
+        count_calls(&ctx, &registry)?;
+        count_turns(&ctx, &registry)?;
+        ctx.provide(&METRICS, registry.into())?;
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        "metrics"
+    }
+
+    fn provides(&self) -> Vec<ServiceName> {
+        vec![METRICS.name()]
+    }
+}
+
+fn count_calls(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
+    let labels = ["capability", "surface", "outcome"];
+    let calls = counter(registry, "capability_calls_total", "Calls that have ended.", &labels)?;
+    let labels = ["capability", "event"];
+    let approvals =
+        counter(registry, "approvals_total", "Approvals asked for and decided.", &labels)?;
+    let durations =
+        histogram(registry, "capability_duration_seconds", "Time in handlers.", "capability")?;
+    ctx.on(&AUDITED, move |record| {
+        let capability = capability_label(record);
+        let approval_event = match record.kind {
+            AuditKind::ApprovalRequested => Some("requested"),
+            AuditKind::Approved => Some("approved"),
+            AuditKind::Rejected => Some("rejected"),
+            _ => None,
+        };
+        if let Some(event) = approval_event {
+            approvals.with_label_values(&[capability, event]).inc();
+        }
+        let has_ended = record.kind == AuditKind::Completed || record.code.is_some();
+        if has_ended && record.kind != AuditKind::Discovered {
+            let outcome = record.code.map_or("ok", |code| code.as_str());
+            calls.with_label_values(&[capability, &record.surface.to_string(), outcome]).inc();
+        }
+        if let Some(micros) = record.duration_micros {
+            durations.with_label_values(&[capability]).observe(micros as f64 / 1e6);
+        }
+    })?;
+
+    let lost = IntCounter::new("audit_records_lost_total", "Records that a sink did not take.")?;
+    let lost = registered(registry, lost)?;
+    ctx.on(&AUDIT_LOST, move |count| lost.inc_by(*count))?;
+    Ok(())
+}
+
+/// Until its input has been validated, a call's name may be anything that its caller made up.
+fn capability_label(record: &AuditRecord) -> &str {
+    let was_found = record.input_hash.is_some()
+        || matches!(
+            record.reason.as_deref(),
+            Some("input_invalid" | "policy_denied" | "policy_failed")
+        );
+    record.capability_id.as_deref().filter(|_| was_found).unwrap_or("unknown")
+}
+
+fn count_turns(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
+    let durations =
+        histogram(registry, "turn_duration_seconds", "Turns that have ended.", "status")?;
+    ctx.on(&TURN_ENDED, move |ended| {
+        let status = ended.status.to_string();
+        durations.with_label_values(&[status]).observe(ended.duration.as_secs_f64());
+    })?;
+
+    let labels = ["provider", "model", "direction"];
+    let tokens =
+        counter(registry, "model_tokens_total", "Tokens that providers reported.", &labels)?;
+    ctx.on_parallel(&POST_STEP, move |step| {
+        let (route, usage) = (&step.turn.route, step.answer.usage);
+        for (direction, count) in [("input", usage.input), ("output", usage.output)] {
+            tokens.with_label_values(&[route.provider(), route.model(), direction]).inc_by(count);
+        }
+        ready(Ok(()))
+    })?;
+    Ok(())
+}
+
+fn counter(
+    registry: &Registry,
+    name: &str,
+    help: &str,
+    labels: &[&str],
+) -> prometheus::Result<IntCounterVec> {
+    registered(registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+}
+
+/// With buckets from a millisecond to four minutes.
+fn histogram(
+    registry: &Registry,
+    name: &str,
+    help: &str,
+    label: &str,
+) -> prometheus::Result<HistogramVec> {
+    let options = HistogramOpts::new(name, help).buckets(exponential_buckets(0.001, 4.0, 10)?);
+    registered(registry, HistogramVec::new(options, &[label])?)
+}
+
+fn registered<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: C,
+) -> prometheus::Result<C> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}
