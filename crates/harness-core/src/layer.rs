@@ -38,6 +38,9 @@ pub(crate) trait Registration: Send + Sync {
         None
     }
 
+    /// Ends the vacancy in its place. It is apart from `publish`, which may yet be rolled back.
+    fn fill_vacancy(&self, _: &mut Layer) {}
+
     fn conflict_with(&self, holder: &Owner) -> Error {
         Error::Conflict { what: self.label(), holder: holder.name.to_string() }
     }
@@ -54,6 +57,7 @@ impl Layer {
             }
             registration.publish(self);
         }
+        registrations.iter().for_each(|registration| registration.fill_vacancy(self));
         Ok(())
     }
 

@@ -112,7 +112,7 @@ impl Snapshot {
 
     /// The keys whose plugins are restarting, waiting for a service or failed, in a registry that
     /// [tracks them](Registry::tracking_vacancies). A vacancy ends when the key is registered
-    /// again, or its plugin is disposed or replaced.
+    /// again, or its plugin is disposed, or replaced by one that has loaded whole.
     pub fn vacancies<'a, K: 'static, V>(
         &'a self,
         registry: &Registry<K, V>,
@@ -152,6 +152,9 @@ where
         Arc::make_mut(&mut layer.registries).edit(self.registry, |table| {
             table.insert(self.key.clone(), self.entry.clone());
         });
+    }
+
+    fn fill_vacancy(&self, layer: &mut Layer) {
         if self.tracks_vacancies {
             Arc::make_mut(&mut layer.registries).edit(self.registry, |table: &mut Vacancies<K>| {
                 table.remove(&self.key);
@@ -194,7 +197,7 @@ impl<K: Ord + Clone + fmt::Display + Send + Sync + 'static> Registration for Vac
 
     fn publish(&self, layer: &mut Layer) {
         Arc::make_mut(&mut layer.registries).edit(self.registry, |table| {
-            table.insert(self.key.clone(), Arc::clone(&self.owner));
+            table.entry(self.key.clone()).or_insert_with(|| Arc::clone(&self.owner));
         });
     }
 

@@ -113,9 +113,12 @@ impl<L: Clone> Graph<L> {
     }
 
     fn begin_unload(&mut self, id: NodeId, error: Option<Error>) {
-        if let Phase::Active(life) = &self.nodes[&id].phase {
+        let phase = &self.nodes[&id].phase;
+        if let Some(life) = phase.life() {
             let registrations = life.registrations();
-            self.withdraw(id, &registrations);
+            if matches!(phase, Phase::Active(_)) {
+                self.withdraw(id, &registrations);
+            }
             self.leave_vacancies(id, &registrations);
         }
         self.begin_unwind(id, error);

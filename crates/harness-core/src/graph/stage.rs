@@ -86,7 +86,8 @@ impl<L: Clone> Graph<L> {
             }
         }
 
-        let serving: Vec<NodeId> = outgoing.into_iter().filter(|id| self.is_serving(*id)).collect();
+        let serving: Vec<NodeId> =
+            outgoing.iter().copied().filter(|id| self.is_serving(*id)).collect();
         let (added, removed) = (self.registrations(&incoming), self.registrations(&serving));
         self.live.withdraw(&removed);
         if let Err(conflict) = self.live.publish(&added) {
@@ -95,6 +96,9 @@ impl<L: Clone> Graph<L> {
         }
         self.providers_changed(&removed);
         self.providers_changed(&added);
+        if incoming.iter().any(|id| matches!(self.nodes[id].phase, Phase::Pending)) {
+            self.hand_over_vacancies(&outgoing, &removed, candidate);
+        }
 
         self.stages.remove(&candidate);
         for id in incoming {

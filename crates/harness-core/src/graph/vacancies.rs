@@ -10,11 +10,32 @@ use crate::{layer::Registration, lease::NodeId};
 
 impl<L: Clone> Graph<L> {
     pub(super) fn leave_vacancies(&mut self, id: NodeId, withdrawn: &[Arc<dyn Registration>]) {
-        let mut vacancies: Vec<_> = withdrawn.iter().filter_map(|each| each.vacancy()).collect();
         let node = &self.nodes[&id];
-        if vacancies.is_empty() || node.stage.is_some() || self.goes_on_purpose(node) {
-            return;
+        if node.stage.is_none() && !self.goes_on_purpose(node) {
+            self.open_vacancies(id, withdrawn);
         }
+    }
+
+    /// A successor that still waits for a service has yet to say what it registers, so it answers
+    /// for all that its predecessor had.
+    pub(super) fn hand_over_vacancies(
+        &mut self,
+        outgoing: &[NodeId],
+        withdrawn: &[Arc<dyn Registration>],
+        successor: NodeId,
+    ) {
+        for id in outgoing {
+            let mut inherited = std::mem::take(&mut self.node_mut(*id).vacancies);
+            self.node_mut(successor).vacancies.append(&mut inherited);
+        }
+        self.open_vacancies(successor, withdrawn);
+    }
+
+    fn open_vacancies(&mut self, id: NodeId, missing: &[Arc<dyn Registration>]) {
+        let unheld = |each: &Arc<dyn Registration>| {
+            each.vacancy().filter(|_| each.holder(&self.live).is_none())
+        };
+        let mut vacancies: Vec<_> = missing.iter().filter_map(unheld).collect();
         vacancies.iter().for_each(|vacancy| vacancy.publish(&mut self.live));
         vacancies.append(&mut self.node_mut(id).vacancies);
         self.keep_open_vacancies(id, vacancies);
@@ -38,11 +59,12 @@ impl<L: Clone> Graph<L> {
         self.node_mut(id).vacancies = vacancies;
     }
 
-    /// Whether the unload that takes this node with it is a disposal.
+    /// Whether the unload that takes this node with it is a disposal. A shutdown is none: work that
+    /// is still under way must not find its guards lifted.
     fn goes_on_purpose(&self, node: &Node<L>) -> bool {
         std::iter::successors(Some(node), |node| self.unloading_parent(node))
             .last()
-            .is_some_and(|origin| origin.intent == Intent::Dispose)
+            .is_some_and(|origin| origin.intent == Intent::Dispose && origin.parent.is_some())
     }
 
     fn unloading_parent(&self, node: &Node<L>) -> Option<&Node<L>> {

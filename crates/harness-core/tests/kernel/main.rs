@@ -20,3 +20,4 @@ mod restart;
 mod services;
 mod shutdown;
 mod support;
+mod vacancies;

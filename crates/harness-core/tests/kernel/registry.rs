@@ -80,3 +80,38 @@ async fn a_reader_that_loses_the_race_for_a_lease_finds_the_next_generation() {
     assert!(stale.get(&TOOLS, "search").unwrap().lease().is_none());
     assert_eq!(*kernel.snapshot().get(&TOOLS, "search").unwrap().lease().unwrap(), "new");
 }
+
+#[tokio::test(start_paused = true)]
+async fn changed_since_waits_for_a_registry_and_for_nothing_else() {
+    let kernel = Kernel::new();
+    let before = kernel.snapshot();
+    let mut change = std::pin::pin!(kernel.changed_since(&before));
+    assert!(is_stuck(&mut change).await);
+    active(&kernel, database("database", &Log::default())).await;
+    answer_roll_call(&kernel, "listener").unwrap();
+    assert!(is_stuck(&mut change).await);
+
+    let read = kernel.register(&TOOLS, "read", "root").unwrap();
+    let after = promptly(change).await;
+    assert_eq!(tools(&after), [("read", "root")]);
+
+    read.undo().await.unwrap();
+    assert_eq!(
+        tools(&promptly(kernel.changed_since(&after)).await),
+        [],
+        "an earlier change counts"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn changed_since_wakes_every_reader_with_the_whole_of_a_replacement() {
+    let (kernel, log) = (Kernel::new(), Log::default());
+    let fiber = active(&kernel, publisher("old", &log)).await;
+    let before = kernel.snapshot();
+    let reader = async || tools(&kernel.changed_since(&before).await);
+
+    let (first, second, _) =
+        tokio::join!(reader(), reader(), fiber.replace(publisher("new", &log)));
+
+    assert_eq!([first, second], [[("search", "new")]; 2]);
+}
