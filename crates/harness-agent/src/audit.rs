@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use crate::{
-    guards::lease_all,
+    guards::{Guards, lease_all},
     json,
     record::AuditRecord,
     store::{AuditRow, Owner, Store},
@@ -149,7 +149,7 @@ struct Losses {
 }
 
 impl Losses {
-    fn add(&self, count: u64, why: impl fmt::Display) {
+    fn add(&self, count: u64, why: &str) {
         let before = self.total.fetch_add(count, Ordering::Relaxed);
         // Each time the total doubles, so that a sink that is down does not flood the log.
         if (before + count).checked_ilog2() > before.checked_ilog2() {
@@ -175,7 +175,10 @@ async fn write_batches(mut queue: mpsc::Receiver<Item>, write: Write, losses: Ar
         let waiting = items.drain(..).filter_map(|(_, stored)| stored);
         match written {
             Ok(()) => waiting.for_each(|stored| stored.send(()).unwrap_or(())),
-            Err(cause) => losses.add(count, cause),
+            Err(cause) => {
+                tracing::warn!(target: crate::CAUSES, sink = losses.sink, "a sink failed: {cause}");
+                losses.add(count, "the sink failed");
+            }
         }
     }
 }
@@ -185,7 +188,12 @@ pub(crate) fn record(ctx: &Context, record: AuditRecord) {
     ctx.emit(&AUDITED, &record);
     let (record, sinks) = (Arc::new(record), lease_all(ctx, &SINKS));
     sinks.present.iter().for_each(|sink| sink.push(&record));
-    if sinks.vacant.is_some() {
+    note_absence(ctx, &sinks);
+}
+
+fn note_absence(ctx: &Context, sinks: &Guards<Queue>) {
+    if let Some(sink) = &sinks.vacant {
+        tracing::warn!(sink, "an audit record is lost: the sink is not running");
         ctx.emit(&AUDIT_LOST, &1);
     }
 }
@@ -194,6 +202,7 @@ pub(crate) fn record(ctx: &Context, record: AuditRecord) {
 pub(crate) async fn record_durably(ctx: &Context, record: AuditRecord) -> bool {
     ctx.emit(&AUDITED, &record);
     let (record, sinks) = (Arc::new(record), lease_all(ctx, &SINKS));
+    note_absence(ctx, &sinks);
     let stored =
         join_all(sinks.present.iter().map(|sink| sink.confirm(Some(Arc::clone(&record))))).await;
     sinks.vacant.is_none() && !stored.is_empty() && stored.into_iter().all(|stored| stored)

@@ -34,9 +34,10 @@ pub(super) enum Next {
 
 impl Case {
     pub(super) fn read(engine: &Arc<Engine>, row: ApprovalRow) -> Result<Self, Error> {
-        let terms = json::decode(&row.terms).map_err(StoreError::from)?;
-        let payload =
-            row.payload.as_deref().map(json::decode).transpose().map_err(StoreError::from)?;
+        // Without the parser's message, which is logged and could quote the input.
+        let damaged = |_| StoreError::Unreadable(format!("approval `{}` is damaged", row.id));
+        let terms = json::decode(&row.terms).map_err(damaged)?;
+        let payload = row.payload.as_deref().map(json::decode).transpose().map_err(damaged)?;
         Ok(Self { engine: Arc::clone(engine), row, terms, payload: payload.unwrap_or_default() })
     }
 

@@ -60,6 +60,8 @@ pub(crate) async fn list(
     limit: usize,
 ) -> Result<Vec<(i64, Approval)>, Error> {
     let rights = Rights::current(&engine.pipeline.ctx);
+    // An empty list would tell an approver that nothing waits.
+    rights.check_complete()?;
     let tenant = reader.tenant().map(str::to_owned);
     let requester = (!rights.has_any(reader)).then(|| reader.id().to_owned());
     let mut query = ApprovalQuery { tenant, requester, status, before, limit };
@@ -69,9 +71,15 @@ pub(crate) async fn list(
         let is_last_page = rows.len() < limit;
         for row in rows {
             query.before = row.no;
-            let case = Case::read(engine, row)?;
-            if check_may_read(&rights, &case, reader).is_ok() {
-                readable.push((query.before, case.view()));
+            match Case::read(engine, row) {
+                Ok(case) if check_may_read(&rights, &case, reader).is_ok() => {
+                    readable.push((query.before, case.view()));
+                }
+                Ok(_) => {}
+                // One damaged row must not keep a tenant from all the others.
+                Err(error) => {
+                    tracing::error!(no = query.before, "an approval is left out: {error}")
+                }
             }
         }
         if is_last_page || readable.len() >= limit {

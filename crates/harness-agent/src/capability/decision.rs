@@ -10,7 +10,9 @@ pub enum Decision {
     Allow,
     /// The call may run once someone has approved it.
     RequireApproval(Demand),
-    /// The caller is told that there is no such capability.
+    /// The caller is told that there is no such capability. Give it from a
+    /// [discovery](crate::Policy::discovery) policy: by the time that any other is asked, invalid
+    /// input has been answered as such.
     Hide,
     /// The caller gets `POLICY_DENIED` with this message.
     Deny(String),

@@ -8,7 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{catalog::Target, gate::Origin, handler::Call, pipeline::Pipeline, request::Request};
+use super::{
+    catalog::Target,
+    gate::Origin,
+    handler::Call,
+    pipeline::{Checked, Pipeline},
+    request::Request,
+};
 use crate::{
     error::{Error, check_id},
     json,
@@ -88,7 +94,12 @@ struct Claim {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum ClaimState {
-    Running { execution: Execution, deadline: Timestamp },
+    /// The key belongs to this call, which has not started.
+    Reserved {},
+    Running {
+        execution: Execution,
+        deadline: Timestamp,
+    },
     Answered(Envelope),
 }
 
@@ -123,7 +134,7 @@ impl Pipeline {
         };
         loop {
             let stored = self.store.backend.get(NAMESPACE, &slot).await?;
-            let version = stored.as_ref().map_or(0, |stored| stored.version);
+            let mut version = stored.as_ref().map_or(0, |stored| stored.version);
             let earlier = stored.map(|stored| json::decode::<Claim>(&stored.value)).transpose();
             let mut request = call.clone().into_request(cancel.clone());
             match earlier.map_err(StoreError::from)? {
@@ -139,12 +150,28 @@ impl Pipeline {
                     }
                     request = request.repeating(execution);
                 }
-                None => {}
+                Some(Claim { state: ClaimState::Reserved {}, .. }) | None => {}
             }
 
-            let named = || Some(key.to_owned());
-            let origin = || Origin { session: None, call_key: named(), idempotency_key: named() };
-            let admitted = match self.admit(request, origin).await {
+            let is_repeat = request.repeats.is_some();
+            let admission = match self.check(request).await {
+                Checked::Cleared(admitted) => Ok(admitted),
+                Checked::Refused(error) => Err(error.into()),
+                Checked::AtGate(gate) => {
+                    // Or two inputs that race for the key would each leave an approval behind.
+                    if version == 0 {
+                        if !claim(0, ClaimState::Reserved {}).await? {
+                            continue;
+                        }
+                        version = 1;
+                    }
+                    let named = || Some(key.to_owned());
+                    let origin =
+                        Origin { session: None, call_key: named(), idempotency_key: named() };
+                    self.pass(gate, origin).await
+                }
+            };
+            let admitted = match admission {
                 Ok(admitted) => admitted,
                 Err(held) if held.approval.is_none() => return Ok(held.envelope),
                 Err(held)
@@ -160,12 +187,19 @@ impl Pipeline {
             if !claim(version, ClaimState::Running { execution: execution.clone(), deadline })
                 .await?
             {
+                if is_repeat {
+                    admitted.yield_to_another();
+                }
                 continue;
             }
 
-            let envelope = self.execute(admitted).await;
+            let executed = self.try_execute(admitted).await;
+            let has_started = is_repeat || executed.is_ok();
+            let envelope = executed.unwrap_or_else(Envelope::from);
             let was_halted = cancel.is_cancelled() && envelope.code() == Some(ErrorCode::Cancelled);
             let state = match was_halted && execution.repeatable {
+                // A refusal is not kept, so that the call can be made again once its cause is gone.
+                _ if !has_started => ClaimState::Reserved {},
                 // Left as a crash would leave it, but with nothing to wait for.
                 true => ClaimState::Running { execution, deadline: Timestamp::UNIX_EPOCH },
                 false => ClaimState::Answered(envelope.clone()),

@@ -75,8 +75,12 @@ impl Gate {
             types: demands.iter().map(|demand| demand.approval_type.clone()).collect(),
         };
         let expires_in = demands.iter().map(|demand| demand.expires_in).min().unwrap_or_default();
-        let mut reasons: Vec<String> = demands.into_iter().map(|demand| demand.reason).collect();
-        reasons.dedup();
+        let mut reasons = Vec::new();
+        for demand in demands {
+            if !reasons.contains(&demand.reason) {
+                reasons.push(demand.reason);
+            }
+        }
         let input = attempt.input.unwrap_or_default();
         let redacted_input = match &capability.redact_input {
             Some(redact) => redact.apply((*input).clone()).map(|shown| Some([shown])),
@@ -111,6 +115,9 @@ impl Pipeline {
         mut gate: Box<Gate>,
         origin: Origin,
     ) -> Result<Box<Admitted>, Held> {
+        if gate.request.call.is_cancelled() {
+            return Err(gate.trail.denied(CallError::not_started().because("cancelled")).into());
+        }
         let Some(payload) = gate.payload.take() else {
             return Err(gate
                 .trail

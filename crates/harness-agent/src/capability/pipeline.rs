@@ -131,14 +131,19 @@ impl Pipeline {
     }
 
     pub(crate) async fn execute(&self, admitted: Box<Admitted>) -> Envelope {
+        self.try_execute(admitted).await.unwrap_or_else(Envelope::from)
+    }
+
+    /// An error means that the handler was not started.
+    pub(super) async fn try_execute(&self, admitted: Box<Admitted>) -> Result<Envelope, CallError> {
         let Admitted { request, screened, mut trail } = *admitted;
         let span = trail.span.clone();
         match self.carry_out(&request, screened, &mut trail).instrument(span).await {
             Ok(result) => {
                 trail.end(result.as_ref().err().map(|error| error.code));
-                result.into()
+                Ok(result.into())
             }
-            Err(denial) => refuse(&request, trail, denial).into(),
+            Err(denial) => Err(refuse(&request, trail, denial)),
         }
     }
 

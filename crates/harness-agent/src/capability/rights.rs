@@ -121,6 +121,15 @@ impl Rights {
         named(name).or_else(|| named(FALLBACK))
     }
 
+    /// Fails while a description is missing, since the fallback may be more lenient.
+    pub(crate) fn check_complete(&self) -> Result<(), CallError> {
+        if self.0.vacant.is_none() {
+            return Ok(());
+        }
+        let message = "Who may decide cannot be checked at present.";
+        Err(CallError::new(ErrorCode::PolicyFailed, message).with_retryable(true))
+    }
+
     /// Whether `decider` may decide what `requester` asked for, given that it needs all `types`.
     pub(crate) fn check<'a>(
         &self,
@@ -128,10 +137,7 @@ impl Rights {
         requester: &Actor,
         decider: &Actor,
     ) -> Result<(), CallError> {
-        if self.0.vacant.is_some() {
-            let message = "Who may decide cannot be checked at present.";
-            return Err(CallError::new(ErrorCode::PolicyFailed, message).with_retryable(true));
-        }
+        self.check_complete()?;
         for name in types {
             let described = self.of(name);
             let has_role =

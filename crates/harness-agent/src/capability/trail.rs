@@ -13,8 +13,14 @@ use crate::{
     record::{AuditKind, AuditRecord, CallError, ErrorCode},
 };
 
-/// A name that resolves to nothing is the caller's own text, of any length.
 const MAX_NAME_BYTES: usize = 128;
+
+/// A name that resolves to nothing is the caller's own text, and a confused model writes its
+/// arguments there. Only as much is kept as could be an id.
+fn name_part(text: &str) -> &str {
+    let fits = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
+    &text[..text.bytes().take(MAX_NAME_BYTES).take_while(fits).count()]
+}
 
 /// A refusal, with the reason that only the audit log learns.
 pub(super) struct Denial {
@@ -60,10 +66,8 @@ impl Trail {
             otel.status_code = Empty,
             error.type = Empty,
         );
-        let name = target.name();
         let known = AuditRecord {
-            capability_id: found
-                .or_else(|| Some(name[..name.floor_char_boundary(MAX_NAME_BYTES)].into())),
+            capability_id: found.or_else(|| Some(name_part(target.name()).into())),
             approval_id: grant.as_ref().map(|grant| Arc::clone(&grant.approval_id)),
             ..audit_record(AuditKind::Requested, call)
         };

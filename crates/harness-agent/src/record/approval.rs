@@ -89,10 +89,12 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    /// Equal for two requests exactly if one approval can serve both.
+    /// Equal for two requests exactly if one approval can serve both. Roles and attributes are left
+    /// out: a new token or a context hook changes them, and a second approval would run twice.
     pub(crate) fn fingerprint(&self) -> String {
         let Self { capability_id, actor, surface, scope, session_id, input_hash, .. } = self;
-        let who = json!([actor, surface, scope, session_id, self.idempotency_key]);
+        let who =
+            json!([actor.tenant(), actor.id(), surface, scope, session_id, self.idempotency_key]);
         json::digest(&json!([who, capability_id, self.revision, input_hash, self.types]))
     }
 }

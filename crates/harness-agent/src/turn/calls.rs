@@ -88,11 +88,13 @@ impl Run<'_> {
                 }
             };
             let writes = admission.as_ref().is_ok_and(|a| !a.info().side_effect.is_read_only());
+            // Checking another call could end the turn, with this approval stored but not logged.
+            let waits = admission.as_ref().is_err_and(|held| held.approval.is_some());
             // A hook or a replacement can make a write of what looked like a read.
             if !writes || batch.is_empty() {
                 batch.push((pending, admission));
             }
-            if writes {
+            if writes || waits {
                 break;
             }
         }

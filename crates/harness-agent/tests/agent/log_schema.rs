@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::StreamExt;
 use harness_agent::{
-    Retry, SideEffect, Store,
+    ApprovalDecision, Demand, Retry, SideEffect, Store,
     hooks::PRE_STEP,
     model::{Chunk, Message, ModelEvent, ToolCall, ToolDefinition},
     testing::{Gate, Script, TestAgent},
@@ -68,9 +68,27 @@ async fn varied_log() -> Vec<Value> {
     export(&second).await
 }
 
+/// A log in which one approval is granted, one is rejected and one expires.
+async fn log_of_approvals() -> Vec<Value> {
+    let save = Probe::open(SideEffect::Write, "save").tool().approval(Demand::new("Always."));
+    let ask = || [calls(&["save"]), done(), done()];
+    let agent = scripted([ask(), ask(), ask()].concat()).plugin(save).start().await.unwrap();
+    for decide in [ApprovalDecision::approve, ApprovalDecision::reject] {
+        agent.say("save").await.unwrap();
+        let id = &agent.pending(&TestAgent::approver()).await.unwrap()[0].id;
+        agent.decide(id, decide(TestAgent::approver()).comment("Seen.")).await.unwrap();
+        agent.idle().await;
+    }
+    agent.say("save").await.unwrap();
+    agent.advance_clock(std::time::Duration::from_secs(3600)).await.unwrap();
+    agent.idle().await;
+    export(&agent).await
+}
+
 #[tokio::test(start_paused = true)]
 async fn exported_lines_of_every_type_fit_the_schema() {
-    let (log, validator, schema) = (varied_log().await, validator(), schema());
+    let log = [varied_log().await, log_of_approvals().await].concat();
+    let (validator, schema) = (validator(), schema());
     for line in &log {
         assert!(validator.is_valid(line), "{line}");
     }

@@ -12,20 +12,20 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-struct File {
-    store: Store,
+pub(crate) struct File {
+    pub(crate) store: Store,
     path: PathBuf,
     _folder: TempDir,
 }
 
 impl File {
-    async fn new() -> Self {
+    pub(crate) async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("store.db");
         Self { store: Store::sqlite(&path).await.unwrap(), path, _folder: folder }
     }
 
-    async fn execute(&self, sql: impl Into<String>) {
+    pub(crate) async fn execute(&self, sql: impl Into<String>) {
         let mut db = SqliteConnectOptions::new().filename(&self.path).connect().await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(sql.into())).execute(&mut db).await.unwrap();
         db.close().await.unwrap();
@@ -43,7 +43,7 @@ impl File {
     }
 
     /// Looks at the bytes, which covers every table and the free pages too.
-    fn holds(&self, text: &str) -> bool {
+    pub(crate) fn holds(&self, text: &str) -> bool {
         let files = [self.path.clone(), self.path.with_extension("db-wal")];
         let bytes = files.map(|file| std::fs::read(file).unwrap_or_default()).concat();
         String::from_utf8_lossy(&bytes).contains(text)
@@ -57,13 +57,14 @@ async fn a_deleted_session_leaves_nothing_in_the_file() {
     let call = Script::call("echo", json!({"text": MARKER}));
     let agent = host(&file.store, [call, Script::text(MARKER), halfway(&gate)]);
     let agent = agent.plugin(constant("echo", MARKER)).start().await.unwrap();
-    let request = || TestAgent::request(MARKER).session(MARKER).instructions(MARKER);
+    // The session's id is no marker, since the audit log keeps ids.
+    let request = || TestAgent::request(MARKER).instructions(MARKER);
     agent.ask(request().invocation(MARKER)).await.unwrap();
     let _running_and_queued = [agent.start(request()).await, agent.start(request()).await];
     gate.reached().await;
     assert!(file.holds(MARKER));
 
-    agent.session(&TestAgent::actor(), MARKER).await.unwrap().delete().await.unwrap();
+    session(&agent).await.delete().await.unwrap();
     agent.shutdown().await;
     file.store.close().await;
     assert!(!file.holds(MARKER));

@@ -1,5 +1,7 @@
 //! What every [`Backend`] must do. Each case runs against each store.
 
+mod approvals;
+mod audit;
 mod inbox;
 mod leases;
 mod sessions;
@@ -9,7 +11,7 @@ mod values;
 
 use std::time::Duration;
 
-use super::backend::*;
+use super::{backend::*, governance::*};
 
 /// Makes a test for each store out of each named `async fn(&dyn Backend)`.
 macro_rules! on_every_store {
