@@ -106,8 +106,8 @@ impl HarnessBuilder {
         Self { timeouts, ..self }
     }
 
-    /// Whether to continue the turns and approvals of hosts that have died, as it does by default. Turn it off
-    /// for a short-lived process that shares a store with a server.
+    /// Whether to continue the turns and approvals of hosts that have died, as it does by default.
+    /// Turn it off for a short-lived process that shares a store with a server.
     pub fn take_over_turns(self, take_over_turns: bool) -> Self {
         Self { take_over_turns, ..self }
     }

@@ -3,7 +3,7 @@
 use std::future::ready;
 
 use harness_agent::{
-    AuditKind, AuditRecord,
+    AuditKind, AuditRecord, ErrorCode,
     hooks::{AUDIT_LOST, AUDITED, POST_STEP, TURN_ENDED},
 };
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
@@ -40,7 +40,7 @@ fn count_calls(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
     let calls = counter(registry, "capability_calls_total", "Calls that have ended.", &labels)?;
     let labels = ["capability", "event"];
     let approvals =
-        counter(registry, "approvals_total", "Approvals asked for and decided.", &labels)?;
+        counter(registry, "approvals_total", "Requests for approval, and their ends.", &labels)?;
     let durations =
         histogram(registry, "capability_duration_seconds", "Time in handlers.", "capability")?;
     ctx.on(&AUDITED, move |record| {
@@ -49,7 +49,7 @@ fn count_calls(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
             AuditKind::ApprovalRequested => Some("requested"),
             AuditKind::Approved => Some("approved"),
             AuditKind::Rejected => Some("rejected"),
-            _ => None,
+            _ => (record.code == Some(ErrorCode::ApprovalExpired)).then_some("expired"),
         };
         if let Some(event) = approval_event {
             approvals.with_label_values(&[capability, event]).inc();

@@ -66,9 +66,6 @@ impl ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = self.status.into_response();
-        if self.status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
         if let Some(wait) = self.provider.as_ref().and_then(ModelError::retry_after) {
             response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
         }
@@ -78,6 +75,10 @@ impl IntoResponse for ApiError {
 }
 
 pub(super) fn render(mut response: Response, speaks_openai: bool) -> Response {
+    // Here, since an envelope can have this status too.
+    if response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
     if let Some(error) = response.extensions_mut().remove::<ApiError>() {
         let body = if speaks_openai { error.openai_body() } else { error.body() };
         *response.body_mut() = Body::from(body.to_string());

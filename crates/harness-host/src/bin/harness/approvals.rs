@@ -19,7 +19,17 @@ pub(crate) async fn approvals(args: ApprovalsArgs) -> Result {
         ApprovalsAction::Approve(which) => decision(&client, which, "approve"),
         ApprovalsAction::Reject(which) => decision(&client, which, "reject"),
     };
-    let body = client.json(request).await?;
+    let body = client.json(request).await.map_err(|failure| match &args.action {
+        ApprovalsAction::Approve(which) | ApprovalsAction::Reject(which)
+            if failure.leaves_doubt() =>
+        {
+            format!(
+                "{failure}; it may have been decided, see `harness approvals show {}`",
+                which.id
+            )
+        }
+        _ => failure.to_string(),
+    })?;
     let approval: Approval = serde_json::from_value(body.clone())?;
     match &args.action {
         _ if as_json => print_line(body)?,
@@ -69,11 +79,15 @@ pub(crate) fn describe(approval: &Approval) -> String {
 }
 
 fn state(approval: &Approval) -> String {
-    match (&approval.outcome, approval.status) {
-        (Some(Envelope::Ok { data }), _) => format!("approved: {data}"),
-        (Some(Envelope::Error { error }), ApprovalStatus::Consumed) => format!("approved: {error}"),
-        (_, ApprovalStatus::Pending) => format!("pending until {}", expiry(approval)),
-        (_, status) => status.to_string(),
+    let by = approval.approver.as_ref().map(|it| format!(" by {}", it.id)).unwrap_or_default();
+    let comment = approval.comment.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+    match (approval.status, &approval.outcome) {
+        (ApprovalStatus::Pending, _) => format!("pending until {}", expiry(approval)),
+        (ApprovalStatus::Rejected, _) => format!("rejected{by}{comment}"),
+        (ApprovalStatus::Expired, _) => "expired".to_owned(),
+        (_, Some(Envelope::Ok { data })) => format!("approved{by}{comment}: {data}"),
+        (_, Some(Envelope::Error { error })) => format!("approved{by}{comment}: {error}"),
+        _ => format!("approved{by}{comment}, with no outcome yet"),
     }
 }
 

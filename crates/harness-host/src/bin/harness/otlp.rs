@@ -1,12 +1,21 @@
 //! Exports spans over OTLP/HTTP, as OpenTelemetry's own environment variables say.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use harness_agent::internal::{is_loopback, tls_config};
 use hyper::HeaderMap;
 use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
-use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    propagation::TraceContextPropagator,
+    trace::{self, SdkTracerProvider, SpanData},
+};
 use tracing::{Span, Subscriber};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
@@ -24,6 +33,10 @@ pub(crate) struct Exporter(SdkTracerProvider);
 
 impl Exporter {
     pub(crate) fn from_environment() -> Result<Option<Self>> {
+        let says = |name, word| secret(name).is_some_and(|it| it.eq_ignore_ascii_case(word));
+        if says("OTEL_SDK_DISABLED", "true") || says("OTEL_TRACES_EXPORTER", "none") {
+            return Ok(None);
+        }
         let named = ENDPOINTS.into_iter().find_map(|name| Some((name, secret(name)?)));
         let Some((variable, endpoint)) = named else { return Ok(None) };
         let WebUrl(url) =
@@ -34,6 +47,7 @@ impl Exporter {
         let client = if is_loopback(&url) { client.no_proxy() } else { client };
         let client = client.timeout(EXPORT_TIMEOUT).build()?;
         let exporter = SpanExporter::builder().with_http().with_http_client(client).build()?;
+        let exporter = Reporting { exporter, is_failing: AtomicBool::new(false) };
         let resource = Resource::builder()
             .with_service_name(secret("OTEL_SERVICE_NAME").unwrap_or("harness".into()));
         let provider = SdkTracerProvider::builder().with_resource(resource.build());
@@ -53,6 +67,32 @@ impl Drop for Exporter {
         if let Err(error) = self.0.shutdown_with_timeout(EXPORT_TIMEOUT) {
             tracing::warn!("the last spans were not exported: {error}");
         }
+    }
+}
+
+/// The SDK drops a batch that it cannot send without a word. This logs once for each outage.
+#[derive(Debug)]
+struct Reporting {
+    exporter: SpanExporter,
+    is_failing: AtomicBool,
+}
+
+impl trace::SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let is_failing = self.exporter.export(batch).await.is_err();
+        // Without the cause, which quotes the URL and any key in it.
+        if !self.is_failing.swap(is_failing, Ordering::Relaxed) && is_failing {
+            tracing::warn!("spans are being lost: the collector does not take OTLP over HTTP");
+        }
+        Ok(())
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.exporter.shutdown_with_timeout(timeout)
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
     }
 }
 

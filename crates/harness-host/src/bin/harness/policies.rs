@@ -1,177 +1,140 @@
-//! `[[policy]]` and `[approval.TYPE]`, as they are written and as they are applied.
+//! The file's policies and the binary's own, as they are applied.
 
 use std::{sync::Arc, time::Duration};
 
-use harness_agent::{
-    ApprovalType, Attempt, CapabilityInfo, Decision, Demand, Filter, Policy, Risk, SideEffect,
-    Surface,
-};
-use harness_host::roles;
-use jsonschema::Validator;
-use serde::{Deserialize, Deserializer, de::Error as _};
-use serde_json::Value;
+use harness_agent::{Attempt, CapabilityInfo, Decision, Demand, Filter, Policy, Risk, Surface};
 
-const YEAR_SECONDS: u64 = 366 * 24 * 60 * 60;
+use crate::config::{Config, DecisionName, DemandTable, HIGH_RISK_POLICY, PolicyTable};
 
-/// The binary's own policy.
-pub(crate) fn approve_high_risk() -> Policy {
-    let policy = Policy::discovery("approve-high-risk", |call| match call.surface() {
+pub(crate) fn from_config(config: &Config) -> impl Iterator<Item = Policy> {
+    let own = approves_high_risk(config).then(high_risk);
+    config.policy.iter().map(from_table).chain(own)
+}
+
+fn approves_high_risk(config: &Config) -> bool {
+    config.agent.approve_high_risk.unwrap_or(true)
+}
+
+fn high_risk() -> Policy {
+    let policy = Policy::discovery(HIGH_RISK_POLICY, |call| match call.surface() {
         Surface::Agent => Demand::new(format!("Its risk is {}.", call.capability().risk)).into(),
         _ => Decision::Allow,
     });
     policy.only(|capability| capability.risk >= Risk::High)
 }
 
-/// A `[[policy]]` whose keys agree with each other.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "PolicyTable")]
-pub(crate) struct FilePolicy {
-    pub(crate) name: String,
-    condition: Arc<Condition>,
-    decision: Decision,
+/// One that needs no input is asked at discovery, so that listings reflect it.
+fn from_table(table: &Arc<PolicyTable>) -> Policy {
+    let (condition, decision) = (Arc::clone(table), decision(table));
+    let decide = move |call: &Attempt| match holds(&condition, call) {
+        true => decision.clone(),
+        false => Decision::Allow,
+    };
+    let name = table.name.get_ref().as_str();
+    let policy = match table.input {
+        Some(_) => Policy::new(name, decide),
+        None => Policy::discovery(name, decide),
+    };
+    policy.only(selector(table))
 }
 
-/// Each key that is given must match.
-struct Condition {
-    filter: Filter,
-    side_effects: Option<Vec<SideEffect>>,
-    risks: Option<Vec<Risk>>,
-    surfaces: Option<Vec<Surface>>,
-    unless_roles: Vec<String>,
-    input: Option<Validator>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PolicyTable {
-    name: String,
-    ids: Option<Vec<String>>,
-    tags: Option<Vec<String>>,
-    side_effects: Option<Vec<SideEffect>>,
-    risks: Option<Vec<Risk>>,
-    surfaces: Option<Vec<Surface>>,
-    #[serde(default)]
-    unless_roles: Vec<String>,
-    #[serde(default, deserialize_with = "input_schema")]
-    input: Option<Validator>,
-    decision: DecisionName,
-    reason: Option<String>,
-    approval: Option<DemandTable>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum DecisionName {
-    RequireApproval,
-    Deny,
-    Hide,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DemandTable {
-    r#type: Option<String>,
-    expires_seconds: Option<u64>,
-}
-
-fn input_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Validator>, D::Error> {
-    let schema = jsonschema::options().offline().build(&Value::deserialize(from)?);
-    schema.map(Some).map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))
-}
-
-impl TryFrom<PolicyTable> for FilePolicy {
-    type Error = String;
-
-    fn try_from(table: PolicyTable) -> Result<Self, String> {
-        let PolicyTable { name, side_effects, risks, surfaces, unless_roles, input, .. } = table;
-        let fault = |what: &str| Err(format!("policy `{name}`: {what}"));
-        let reason = table.reason.unwrap_or_else(|| format!("The policy `{name}` applies."));
-        let decision = match (table.decision, table.approval) {
-            (DecisionName::RequireApproval, approval) => {
-                let DemandTable { r#type, expires_seconds } = approval.unwrap_or_default();
-                if expires_seconds.is_some_and(|seconds| !(1..=YEAR_SECONDS).contains(&seconds)) {
-                    return fault("`expires_seconds` must be from 1 to a year");
-                }
-                let demand = r#type.into_iter().fold(Demand::new(reason), Demand::of_type);
-                expires_seconds
-                    .map(Duration::from_secs)
-                    .into_iter()
-                    .fold(demand, Demand::expires_in)
-                    .into()
-            }
-            (_, Some(_)) => return fault("`approval` needs the decision `require-approval`"),
-            (DecisionName::Hide, None) if input.is_some() => {
-                return fault(
-                    "`hide` is decided before there is an input; drop `input`, or use `deny`",
-                );
-            }
-            (DecisionName::Hide, None) => Decision::Hide,
-            (DecisionName::Deny, None) => Decision::Deny(reason),
-        };
-        let filter = table.ids.into_iter().fold(Filter::default(), Filter::ids);
-        let filter = table.tags.into_iter().fold(filter, Filter::tags);
-        let condition = Condition { filter, side_effects, risks, surfaces, unless_roles, input };
-        Ok(Self { name, condition: Arc::new(condition), decision })
+fn decision(table: &PolicyTable) -> Decision {
+    let applies = || format!("The policy `{}` applies.", table.name.get_ref());
+    let reason = table.reason.clone().unwrap_or_else(applies);
+    match table.decision.get_ref() {
+        DecisionName::Hide => Decision::Hide,
+        DecisionName::Deny => Decision::Deny(reason),
+        DecisionName::RequireApproval => {
+            let DemandTable { r#type, expires_seconds } =
+                table.approval.clone().unwrap_or_default();
+            let demand = r#type.into_iter().fold(Demand::new(reason), Demand::of_type);
+            expires_seconds.map(Duration::from).into_iter().fold(demand, Demand::expires_in).into()
+        }
     }
 }
 
-impl FilePolicy {
-    /// Whether some call of this capability could meet it.
-    pub(crate) fn can_match(&self, capability: &CapabilityInfo) -> bool {
-        self.condition.selects(capability)
-            && capability.expose.iter().any(|surface| lists(&self.condition.surfaces, surface))
-    }
-
-    /// One that needs no input is asked at discovery, so that listings reflect it.
-    pub(crate) fn to_policy(&self) -> Policy {
-        let (condition, decision) = (Arc::clone(&self.condition), self.decision.clone());
-        let decide = move |call: &Attempt| match condition.holds(call) {
-            true => decision.clone(),
-            false => Decision::Allow,
-        };
-        let policy = match self.condition.input {
-            Some(_) => Policy::new(self.name.as_str(), decide),
-            None => Policy::discovery(self.name.as_str(), decide),
-        };
-        let condition = Arc::clone(&self.condition);
-        policy.only(move |capability| condition.selects(capability))
+/// The keys that are about the capability.
+fn selector(table: &Arc<PolicyTable>) -> impl Fn(&CapabilityInfo) -> bool + use<> {
+    let filter = table.ids.iter().fold(Filter::default(), Filter::ids);
+    let (filter, table) = (table.tags.iter().fold(filter, Filter::tags), Arc::clone(table));
+    move |capability| {
+        filter.matches(capability)
+            && lists(&table.side_effects, &capability.side_effect)
+            && lists(&table.risks, &capability.risk)
     }
 }
 
-impl Condition {
-    fn selects(&self, capability: &CapabilityInfo) -> bool {
-        self.filter.matches(capability)
-            && lists(&self.side_effects, &capability.side_effect)
-            && lists(&self.risks, &capability.risk)
-    }
-
-    fn holds(&self, call: &Attempt) -> bool {
-        lists(&self.surfaces, &call.surface())
-            && !self.unless_roles.iter().any(|role| call.actor().has_role(role))
-            && self.input.as_ref().is_none_or(|schema| schema.is_valid(call.input()))
-    }
+/// The keys that are about the call.
+fn holds(table: &PolicyTable, call: &Attempt) -> bool {
+    lists(&table.surfaces, &call.surface())
+        && !table.unless_roles.iter().any(|role| call.actor().has_role(role))
+        && table.input.as_ref().is_none_or(|schema| schema.is_valid(call.input()))
 }
 
 fn lists<T: PartialEq>(wanted: &Option<Vec<T>>, value: &T) -> bool {
     wanted.as_ref().is_none_or(|wanted| wanted.contains(value))
 }
 
-/// An `[approval.TYPE]`.
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Rights {
-    roles: Vec<String>,
-    allow_requester: bool,
+/// Names that refer to nothing. A misspelled one can leave open what it was meant to guard.
+pub(crate) fn warnings(config: &Config, catalog: &[Arc<CapabilityInfo>]) -> Vec<String> {
+    let idle = config.policy.iter().filter(|table| {
+        let selects = selector(table);
+        let mut surfaces = catalog.iter().filter(|it| selects(it)).flat_map(|it| &it.expose);
+        !surfaces.any(|surface| lists(&table.surfaces, surface))
+    });
+    let idle = idle.map(|it| format!("the policy `{}` matches no capability", it.name.get_ref()));
+
+    let unused = config.approval.keys().filter(|name| {
+        let mut named = config.policy.iter().filter_map(|it| it.approval.as_ref()?.r#type.as_ref());
+        *name != Demand::DEFAULT_TYPE && !named.any(|it| it == *name)
+    });
+    let unused = unused.map(|name| format!("no policy asks for the approval type `{name}`"));
+
+    let absent = config.agent.required_policies.iter().flatten().filter(|name| {
+        let is_own = *name == HIGH_RISK_POLICY && approves_high_risk(config);
+        !is_own && !config.policy.iter().any(|it| it.name.get_ref() == *name)
+    });
+    let absent =
+        absent.map(|name| format!("the required policy `{name}` is absent, so every call fails"));
+    idle.chain(unused).chain(absent).collect()
 }
 
-impl Default for Rights {
-    fn default() -> Self {
-        Self { roles: vec![roles::APPROVE.to_owned()], allow_requester: false }
+/// The binary's own capabilities are all low in risk and have no tags, so these cannot be tried
+/// from outside.
+#[cfg(test)]
+mod tests {
+    use harness_host::{HarnessBuilder, prelude::*};
+
+    use super::*;
+
+    /// The ids that need approval on `surface`, among one capability of each risk.
+    async fn held(toml: &str, surface: Surface) -> Result<Vec<String>, BoxError> {
+        let config: Config = toml::from_str(toml)?;
+        let tools = [Risk::Low, Risk::Medium, Risk::High, Risk::Critical].map(|risk| {
+            let id = format!("shop.risk.{risk}");
+            let tool = Capability::write(id, "Do.", |_: NoInput, _| async { Ok(()) });
+            tool.risk(risk).tags([format!("is-{risk}")]).expose([Surface::Agent, Surface::Direct])
+        });
+        let builder = tools.into_iter().fold(Harness::builder(), HarnessBuilder::plugin);
+        let harness = from_config(&config).fold(builder, HarnessBuilder::plugin).start().await?;
+        let (ada, all) = (Actor::user("ada"), Filter::default());
+        let listed = harness.agent().describe(&ada, surface, &all).await?;
+        Ok(listed.iter().filter(|it| it.requires_approval()).map(|it| it.id.clone()).collect())
     }
-}
 
-impl Rights {
-    pub(crate) fn to_type(&self, name: &str) -> ApprovalType {
-        ApprovalType::new(name).roles(&self.roles).allow_requester(self.allow_requester)
+    #[tokio::test]
+    async fn high_risk_needs_approval_from_a_model_unless_turned_off() -> Result<(), BoxError> {
+        assert_eq!(held("", Surface::Agent).await?, ["shop.risk.critical", "shop.risk.high"]);
+        assert_eq!(held("", Surface::Direct).await?, [""; 0]);
+        assert_eq!(held("agent.approve_high_risk = false", Surface::Agent).await?, [""; 0]);
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn one_tag_is_enough_and_a_star_spans_dots() -> Result<(), BoxError> {
+        let toml = "[[policy]]\nname = 'p'\ndecision = 'require-approval'
+            ids = ['shop*']\ntags = ['is-low', 'is-high']";
+        assert_eq!(held(toml, Surface::Direct).await?, ["shop.risk.high", "shop.risk.low"]);
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use futures::FutureExt;
 use harness_agent::{Agent, Approval, ApprovalDecision, ApprovalType, Turn, TurnRequest};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines, Stdin},
@@ -42,6 +43,7 @@ pub(crate) async fn run(args: RunArgs) -> Result {
     .await
 }
 
+type Input = Lines<BufReader<Stdin>>;
 type Question = (Approval, oneshot::Sender<ApprovalDecision>);
 
 /// Passes each approval to the conversation, which owns the terminal.
@@ -60,7 +62,7 @@ fn terminal_approver() -> (ApprovalType, mpsc::Receiver<Question>) {
 struct Conversation<'a> {
     agent: &'a Agent,
     signals: Signals,
-    lines: Lines<BufReader<Stdin>>,
+    lines: Input,
     questions: mpsc::Receiver<Question>,
     session: Option<String>,
     json: bool,
@@ -121,48 +123,65 @@ impl Conversation<'_> {
     }
 
     async fn follow(&mut self, turn: &mut Turn, view: &mut TurnView) -> Result {
-        let signal = loop {
+        // An open question is kept until the turn is cancelled, or it would count as answered.
+        let (signal, open_question) = loop {
             tokio::select! {
                 biased;
-                signal = self.signals.next() => break signal,
+                signal = self.signals.next() => break (signal, None),
                 // Before any question, so that what led up to it is on the screen.
                 event = turn.next_event() => match event? {
                     Some(_) if self.json => {}
                     Some(event) => view.show(&event.kind)?,
                     None => return Ok(()),
                 },
-                Some(question) = self.questions.recv() => {
+                Some((approval, mut answer)) = self.questions.recv() => {
                     view.end_line()?;
-                    if let Some(signal) = self.ask(question).await? {
-                        break signal;
+                    tokio::select! {
+                        biased;
+                        signal = self.signals.next() => {
+                            terminal::note("");
+                            break (signal, Some(answer));
+                        }
+                        () = answer.closed() => terminal::note(""),
+                        decision = ask(&mut self.lines, &approval) => drop(answer.send(decision?)),
                     }
                 }
             }
         };
         turn.cancel().await?;
+        if let Some(mut answer) = open_question {
+            answer.closed().await;
+        }
         Err(signal.into())
     }
+}
 
-    /// Only a yes approves. Any other words reject, and go to the model as the reason.
-    async fn ask(&mut self, (approval, mut answer): Question) -> Result<Option<Interrupted>> {
-        terminal::note(approvals::describe(&approval));
-        write!(io::stderr(), "Allow it? [y/N, or say why not] ")?;
-        let (line, signal) = tokio::select! {
-            line = self.lines.next_line() => (line.map_err(|e| format!("standard input: {e}"))?, None),
-            signal = self.signals.next() => (None, Some(signal)),
-            () = answer.closed() => (None, None),
-        };
-        // Only a person's Enter has ended the line.
-        if line.is_none() || !io::stdin().is_terminal() {
-            terminal::note("");
-        }
-        let (words, operator) = (line.unwrap_or_default(), setup::operator());
-        let decision = match words.trim().to_lowercase().as_str() {
-            "y" | "yes" => ApprovalDecision::approve(operator),
-            "" | "n" | "no" => ApprovalDecision::reject(operator),
-            _ => ApprovalDecision::reject(operator).comment(words.trim()),
-        };
-        answer.send(decision).ok();
-        Ok(signal)
+/// Only a yes approves. Any other words reject, and go to the model as the reason.
+async fn ask(lines: &mut Input, approval: &Approval) -> Result<ApprovalDecision> {
+    let is_person = io::stdin().is_terminal();
+    if is_person {
+        discard_typed_ahead(lines).await;
     }
+    terminal::note(approvals::describe(approval));
+    write!(io::stderr(), "Allow it? [y/N, or say why not] ")?;
+    let line = lines.next_line().await.map_err(|error| format!("standard input: {error}"))?;
+    // Only a person's Enter has ended the line.
+    if line.is_none() || !is_person {
+        terminal::note("");
+    }
+    let (words, operator) = (line.unwrap_or_default(), setup::operator());
+    Ok(match words.trim().to_lowercase().as_str() {
+        "y" | "yes" => ApprovalDecision::approve(operator),
+        "" | "n" | "no" => ApprovalDecision::reject(operator),
+        _ => ApprovalDecision::reject(operator).comment(words.trim()),
+    })
+}
+
+/// A line that was entered before the question was shown is no answer to it.
+async fn discard_typed_ahead(lines: &mut Input) {
+    #[cfg(unix)]
+    while rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|waiting| waiting > 0) {
+        lines.next_line().await.ok();
+    }
+    while let Some(Ok(Some(_))) = lines.next_line().now_or_never() {}
 }

@@ -1,6 +1,6 @@
 //! From flags and the file to a running Harness, for `serve` and `run` alike.
 
-use std::{collections::HashSet, path::PathBuf};
+use std::path::PathBuf;
 
 use harness_agent::Retry;
 use harness_host::{HarnessBuilder, prelude::*};
@@ -9,9 +9,8 @@ use crate::{
     Result,
     args::HostArgs,
     builtin,
-    config::{Config, set},
-    policies::{self, FilePolicy},
-    providers,
+    config::{Config, Rights, set},
+    policies, providers,
     state::{StateFolder, create_private},
     terminal,
 };
@@ -31,30 +30,19 @@ pub(crate) fn with_rights(builder: HarnessBuilder, config: &Config) -> HarnessBu
     if config.token.is_empty() {
         return builder.plugin(operators_rights());
     }
-    config
-        .approval
-        .iter()
-        .map(|(name, rights)| rights.to_type(name))
-        .fold(builder, HarnessBuilder::plugin)
+    config.approval.iter().fold(builder, |builder, (name, Rights { roles, allow_requester })| {
+        builder.plugin(ApprovalType::new(name).roles(roles).allow_requester(*allow_requester))
+    })
 }
 
 /// Checks all that can be checked without touching the database.
 pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
     let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
     let builder = routes.into_iter().fold(Harness::builder(), HarnessBuilder::model);
-    let mut builder = builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin);
+    let builder = builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin);
+    let mut builder = policies::from_config(config).fold(builder, HarnessBuilder::plugin);
 
-    let Config { agent, limits, policy, .. } = config;
-    let mut names = HashSet::new();
-    if let Some(twin) = policy.iter().find(|policy| !names.insert(&policy.name)) {
-        return Err(
-            format!("two policies are named `{}`; give each its own name", twin.name).into()
-        );
-    }
-    builder = policy.iter().map(FilePolicy::to_policy).fold(builder, HarnessBuilder::plugin);
-    if agent.approve_high_risk.unwrap_or(true) {
-        builder = builder.plugin(policies::approve_high_risk());
-    }
+    let Config { agent, limits, .. } = config;
     if let Some(text) = &agent.system_prompt {
         builder = builder.plugin(PromptSection::new("system", text));
     }
@@ -85,24 +73,15 @@ pub(crate) async fn with_harness(
     let store = open_store(args).await?;
     let outcome = async {
         let harness = builder.store(store.clone()).start().await?;
-        warn_of_idle_policies(&harness, &config.policy);
+        for warning in policies::warnings(config, &harness.agent().catalog()) {
+            terminal::report(&format_args!("warning: {warning}"));
+        }
         let outcome = work(&harness).await;
         outcome.and(harness.shutdown().await.map_err(Into::into))
     };
     let outcome = outcome.await;
     store.close().await;
     outcome
-}
-
-/// A misspelled id would otherwise leave open what its policy was meant to guard.
-fn warn_of_idle_policies(harness: &Harness, policies: &[FilePolicy]) {
-    let catalog = harness.agent().catalog();
-    for idle in policies.iter().filter(|policy| !catalog.iter().any(|it| policy.can_match(it))) {
-        terminal::report(&format_args!(
-            "warning: the policy `{}` matches no capability",
-            idle.name
-        ));
-    }
 }
 
 async fn open_store(args: &HostArgs) -> Result<Store> {

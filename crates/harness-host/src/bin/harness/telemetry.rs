@@ -16,6 +16,9 @@ use tracing_subscriber::{
 
 use crate::Result;
 
+/// Any other method is the caller's own text.
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
 /// Whatever must be flushed when the program ends. Dropping it does that.
 pub(crate) struct Telemetry {
     #[cfg(feature = "otel")]
@@ -52,18 +55,20 @@ pub(crate) fn traced(
     mut api: HttpApi,
     request: Request<Incoming>,
 ) -> BoxFuture<'static, Result<Response<ResponseBody>, std::convert::Infallible>> {
-    let method = request.method().as_str();
+    let method = METHODS.into_iter().find(|known| request.method() == *known).unwrap_or("_OTHER");
     let span = tracing::info_span!(
         "http.request",
         otel.kind = "server",
         http.request.method = method,
         http.response.status_code = Empty,
+        otel.status_code = Empty,
     );
     #[cfg(feature = "otel")]
     crate::otlp::continue_trace(&span, request.headers());
     Box::pin(async move {
         let Ok(response) = api.call(request).instrument(span.clone()).await;
         span.record("http.response.status_code", i64::from(response.status().as_u16()));
+        span.record("otel.status_code", response.status().is_server_error().then_some("error"));
         Ok(response)
     })
 }

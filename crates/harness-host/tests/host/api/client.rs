@@ -59,6 +59,14 @@ impl Client {
         self.invoke(input, json!({ "input": input, "sessionId": session }))
     }
 
+    pub(super) fn call(&self, id: &str, input: Value) -> Pending {
+        self.post(&format!("/api/v1/capabilities/{id}"), json!({ "input": input }))
+    }
+
+    pub(super) fn decide(&self, id: &str, decision: &str) -> Pending {
+        self.post(&format!("/api/v1/approvals/{id}/decision"), json!({ "decision": decision }))
+    }
+
     pub(super) fn chat(&self, mut json: Value) -> Pending {
         let hello = json!([{ "role": "user", "content": "Hello" }]);
         json.as_object_mut().unwrap().entry("messages").or_insert(hello);
@@ -100,7 +108,7 @@ impl Pending {
         let (head, body) = response.into_parts();
         let head =
             Answer { status: head.status.as_u16(), headers: head.headers, json: Value::Null };
-        if let (200, Some(sent)) = (head.status, &self.json) {
+        if let (200 | 202, Some(sent)) = (head.status, &self.json) {
             let documented = &contract::operation("post", uri.path()).unwrap()["requestBody"];
             Schema::new(&documented["content"]["application/json"]["schema"]).check(sent);
         }
@@ -127,6 +135,7 @@ impl IntoFuture for Pending {
             let text = str::from_utf8(&bytes).unwrap();
             let json = match head.header("content-type") {
                 Some("application/x-ndjson") => text.lines().map(read).collect(),
+                Some(media_type) if media_type.starts_with("text/plain") => text.into(),
                 _ => read(text),
             };
             Answer { json, ..head }
@@ -142,7 +151,7 @@ fn parse(text: &str) -> Value {
 pub(super) struct Answer {
     pub(super) status: u16,
     pub(super) headers: HeaderMap,
-    /// JSON Lines become an array.
+    /// JSON Lines become an array, and plain text a string.
     pub(super) json: Value,
 }
 
@@ -155,6 +164,13 @@ impl Answer {
     pub(super) fn ok(self) -> Value {
         assert_eq!(self.status, 200, "{}", self.json);
         self.json
+    }
+
+    /// The id of the approval that a call waits for.
+    #[track_caller]
+    pub(super) fn held(self) -> String {
+        assert_eq!(self.status, 202, "{}", self.json);
+        self.json["approvalId"].as_str().unwrap().to_owned()
     }
 
     #[track_caller]

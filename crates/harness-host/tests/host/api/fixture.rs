@@ -69,6 +69,8 @@ pub(super) fn tokens() -> Tokens {
         .with("ada", user("ada", "acme", roles::CHAT))
         .with("bob", user("bob", "acme", roles::CHAT))
         .with("admin", user("root", "acme", roles::ADMIN))
+        .with("approver", user("grace", "acme", roles::APPROVE))
+        .with("foreign-approver", user("grace", "globex", roles::APPROVE))
         .with("foreign-ada", user("ada", "globex", roles::CHAT))
         .with("foreign-admin", user("root", "initech", roles::ADMIN))
         .with("tenantless-ada", Actor::user("ada").with_roles([roles::CHAT]))
@@ -91,6 +93,24 @@ fn counter() -> Capability {
     exposed(Capability::write("count", "Count.", move |_: NoInput, _| {
         std::future::ready(Ok(runs.fetch_add(1, Ordering::SeqCst) + 1))
     }))
+}
+
+/// A write that gives its actor's id. Over 100 it needs approval, and over 1000 it is denied.
+pub(super) fn pay() -> Capability {
+    let limits = Policy::new("limits", |call| match call.input()["amount"].as_u64() {
+        Some(..=100) => Decision::Allow,
+        Some(..=1000) => Demand::new("That is a lot.").into(),
+        _ => Decision::deny("That is too much."),
+    });
+    let pay = Capability::write("pay", "Pay.", |_: Value, call| async move {
+        Ok(call.actor().id().to_owned())
+    });
+    exposed(pay).input_schema(json!({ "type": "object" })).policy(limits)
+}
+
+/// A read whose every call needs this approval.
+pub(super) fn gated(id: &str, demand: Demand) -> Capability {
+    exposed(Capability::read(id, "Wait.", |_: NoInput, _| async { Ok(()) })).approval(demand)
 }
 
 /// Streams `one`, waits at the gate, then streams ` two`.

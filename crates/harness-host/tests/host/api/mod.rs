@@ -1,6 +1,8 @@
 //! The library, driven as an application would drive it.
 
 mod access;
+mod approvals;
+mod audit;
 mod builder;
 mod capabilities;
 mod chat;
@@ -11,7 +13,9 @@ mod events;
 mod fixture;
 mod invocations;
 mod limits;
+mod metrics;
 mod openapi;
+mod policies;
 mod routing;
 mod sessions;
 mod socket;

@@ -31,7 +31,8 @@ async fn the_documented_operations_are_exactly_the_routed_ones() {
     let mut routed = BTreeSet::new();
     for path in paths {
         for method in METHODS {
-            let answer = host.ada.request(method, &example_of(path)).await;
+            // A role is checked after the route is found, and before any endless stream starts.
+            let answer = host.user("roleless").request(method, &example_of(path)).await;
             assert_ne!(answer.json["error"]["code"], "ROUTE_NOT_FOUND", "{path}");
             if answer.status != 405 {
                 routed.insert((method, path));

@@ -24,6 +24,9 @@ async fn only_the_groups_that_are_asked_for_are_served() {
         (Routes::Invocations, "/api/v1/agent/invocations/i"),
         (Routes::Sessions, "/api/v1/sessions"),
         (Routes::Capabilities, "/api/v1/capabilities"),
+        (Routes::Approvals, "/api/v1/approvals"),
+        (Routes::Audit, "/api/v1/audit"),
+        (Routes::Metrics, "/metrics"),
         (Routes::Health, "/health"),
     ];
     for served in Routes::all().map(|group| vec![group, group]).chain([vec![]]) {

@@ -114,13 +114,16 @@ async fn an_id_that_a_url_would_change_is_a_usage_error() {
 async fn the_built_in_capabilities_are_listed_and_can_be_called() {
     let host = Home::new().serve(&[]).await;
     let table = host.client(&["capabilities"]).await;
-    let rows = table.ok().lines().skip(1).map(|row| row.split_whitespace().take(4).collect());
-    let surfaces = "agent,mcp,direct";
-    let expected = [["echo", "none", "low", surfaces], ["now", "read", "low", surfaces]];
+    let rows = table.ok().lines().skip(1).map(|row| row.split_whitespace().take(5).collect());
+    let expected = [
+        ["approval_status", "read", "low", "mcp", "no"],
+        ["echo", "none", "low", "agent,mcp,direct", "no"],
+        ["now", "read", "low", "agent,mcp,direct", "no"],
+    ];
     assert_eq!(rows.collect::<Vec<Vec<_>>>(), expected);
 
     let listed = host.client(&["capabilities", "--json"]).await.json();
-    assert_eq!(listed, host.api.get("/api/v1/capabilities").await.ok());
+    assert_eq!(listed, host.api.get("/api/v1/capabilities?surface=mcp").await.ok());
     let now = host.api.post("/api/v1/capabilities/now", json!({})).await.ok();
     now["data"]["now"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
 }

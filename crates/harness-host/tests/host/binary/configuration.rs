@@ -30,7 +30,15 @@ async fn the_documented_example_starts_a_host_however_an_editor_saved_it() {
 #[tokio::test]
 async fn every_key_is_documented() {
     let home = Home::new();
-    for table in ["[[provider]]", "[agent]", "[[token]]", "[server]", "[limits]"] {
+    for table in [
+        "[[provider]]",
+        "[agent]",
+        "[[token]]",
+        "[[policy]]",
+        "[approval.a]",
+        "[server]",
+        "[limits]",
+    ] {
         home.configure(&format!("{table}\nunknown = 1"));
         let refusal = home.fail_to_serve(&[]).await.stderr;
         let (_, known) = refusal.split_once("expected").unwrap();

@@ -97,7 +97,7 @@ impl Scene {
         }
     }
 
-    /// The tool and the idempotency key of each run of a handler.
+    /// The tool, and the idempotency key and actor, of each run of a handler.
     fn runs(&self) -> Vec<(String, String)> {
         let ledger = fs::read_to_string(self.home.path("current/ledger")).unwrap_or_default();
         let runs = ledger.lines().map(|line| line.split_once(' ').unwrap());

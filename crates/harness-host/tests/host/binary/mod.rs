@@ -2,12 +2,17 @@
 
 #![cfg(unix)]
 
+mod approval_crashes;
+mod approvals;
 mod clients;
 mod configuration;
 mod crashes;
 mod failures;
 mod openai_client;
+mod policies;
+mod privacy;
 mod providers;
 mod run;
 mod serve;
-mod support;
+pub(crate) mod support;
+mod traces;

@@ -62,6 +62,31 @@ impl Api {
         tokio::spawn(async { Response::try_to(request).await.ok() })
     }
 
+    pub(crate) async fn call(&self, id: &str, input: Value) -> Response {
+        self.post(&format!("/api/v1/capabilities/{id}"), json!({ "input": input })).await
+    }
+
+    pub(crate) async fn echo(&self, text: &str) -> Response {
+        self.call("echo", json!({ "text": text })).await
+    }
+
+    pub(crate) async fn approval(&self, id: &str) -> Value {
+        self.get(&format!("/api/v1/approvals/{id}")).await.ok()
+    }
+
+    pub(crate) async fn approve(&self, id: &str) -> Response {
+        let path = format!("/api/v1/approvals/{id}/decision");
+        self.post(&path, json!({ "decision": "approve" })).await
+    }
+
+    /// The types of a capability's audit records, without their `capability.`.
+    pub(crate) async fn audited(&self, id: &str) -> Vec<String> {
+        let page = self.get(&format!("/api/v1/audit?capabilityId={id}")).await.ok();
+        let kinds =
+            page["events"].as_array().unwrap().iter().map(|it| it["type"].as_str().unwrap());
+        kinds.map(|kind| kind.replace("capability.", "")).collect()
+    }
+
     /// The names of the models, the default first, each as `PROVIDER/NAME`.
     pub(crate) async fn models(&self) -> Vec<String> {
         let name = |model: &Value| {
@@ -124,6 +149,14 @@ impl Response {
     pub(crate) fn ok(&self) -> Value {
         assert_eq!(self.status, 200, "{self:?}");
         serde_json::from_str(&self.text).unwrap()
+    }
+
+    /// The id of the approval that a call waits for.
+    #[track_caller]
+    pub(crate) fn held(&self) -> String {
+        assert_eq!(self.status, 202, "{self:?}");
+        let envelope: Value = serde_json::from_str(&self.text).unwrap();
+        envelope["approvalId"].as_str().unwrap().to_owned()
     }
 
     /// The text of an invocation's answer.

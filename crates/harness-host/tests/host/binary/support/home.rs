@@ -129,6 +129,10 @@ impl Host {
         self.home.spawn(&[args, &["--url", self.api.url()]].concat())
     }
 
+    pub(crate) fn spawn_client_as(&self, token: &str, args: &[&str]) -> Process {
+        self.home.with("HARNESS_TOKEN", token).spawn(&[args, &["--url", self.api.url()]].concat())
+    }
+
     pub(crate) async fn client(&self, args: &[&str]) -> Finished {
         self.spawn_client(args).finish().await
     }

@@ -1,11 +1,14 @@
 //! `harness.toml`, as it is written.
 
+mod policy;
+
 use std::{
     collections::{BTreeMap, HashSet},
     fmt::Display,
     io::ErrorKind,
     num::{NonZeroU32, NonZeroUsize},
     path::Path,
+    sync::Arc,
     time::Duration,
 };
 
@@ -16,10 +19,8 @@ use reqwest::Url;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
 
-use crate::{
-    Result,
-    policies::{FilePolicy, Rights},
-};
+pub(crate) use self::policy::{DecisionName, DemandTable, HIGH_RISK_POLICY, PolicyTable, Rights};
+use crate::Result;
 
 pub(crate) const TOKEN_VARIABLE: &str = "HARNESS_TOKEN";
 
@@ -29,7 +30,7 @@ pub(crate) struct Config {
     pub(crate) provider: Vec<Provider>,
     pub(crate) agent: Agent,
     pub(crate) token: Vec<Token>,
-    pub(crate) policy: Vec<FilePolicy>,
+    pub(crate) policy: Vec<Arc<PolicyTable>>,
     pub(crate) approval: BTreeMap<String, Rights>,
     pub(crate) server: Server,
     pub(crate) limits: Limits,
@@ -129,16 +130,16 @@ pub(crate) struct Limits {
     pub(crate) running_turns: Option<NonZeroUsize>,
 }
 
-/// Whole or fractional, up to a day.
+/// Whole or fractional.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]
-pub(crate) struct Seconds<const LEAST_MILLIS: u32 = 1>(Duration);
+pub(crate) struct Seconds<const LEAST_MILLIS: u32 = 1, const MOST: u32 = 86_400>(Duration);
 
-impl<const LEAST_MILLIS: u32> TryFrom<f64> for Seconds<LEAST_MILLIS> {
+impl<const LEAST_MILLIS: u32, const MOST: u32> TryFrom<f64> for Seconds<LEAST_MILLIS, MOST> {
     type Error = String;
 
     fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        let (least, most) = (f64::from(LEAST_MILLIS) / 1000.0, 86_400.0);
+        let (least, most) = (f64::from(LEAST_MILLIS) / 1000.0, f64::from(MOST));
         if !(least..=most).contains(&seconds) {
             return Err(format!("expected seconds, from {least} to {most}"));
         }
@@ -146,8 +147,8 @@ impl<const LEAST_MILLIS: u32> TryFrom<f64> for Seconds<LEAST_MILLIS> {
     }
 }
 
-impl<const LEAST_MILLIS: u32> From<Seconds<LEAST_MILLIS>> for Duration {
-    fn from(seconds: Seconds<LEAST_MILLIS>) -> Self {
+impl<const LEAST_MILLIS: u32, const MOST: u32> From<Seconds<LEAST_MILLIS, MOST>> for Duration {
+    fn from(seconds: Seconds<LEAST_MILLIS, MOST>) -> Self {
         seconds.0
     }
 }
@@ -202,12 +203,18 @@ impl Config {
             Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => String::new(),
             text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
         };
+        let fault = |offset: usize, message: String| {
+            let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+            format!("{}, line {line}: {message}", path.display())
+        };
         // Not the parser's own display, which quotes the line: it might hold a key.
-        toml::from_str(&text).map_err(|error| {
-            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-            let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
-            format!("{}, line {line}: {}", path.display(), without_value(error.message())).into()
-        })
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            fault(error.span().map_or(0, |span| span.start), without_value(error.message()))
+        })?;
+        match policy::find_fault(&config.policy) {
+            Some((offset, message)) => Err(fault(offset, message).into()),
+            None => Ok(config),
+        }
     }
 }
 

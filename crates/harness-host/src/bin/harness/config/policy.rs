@@ -1,0 +1,90 @@
+//! `[[policy]]` and `[approval.TYPE]`, as they are written.
+
+use std::{collections::HashSet, sync::Arc};
+
+use harness_agent::{Risk, SideEffect, Surface};
+use harness_host::roles;
+use jsonschema::Validator;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::Value;
+use toml::Spanned;
+
+use super::Seconds;
+
+/// The name of the binary's own policy.
+pub(crate) const HIGH_RISK_POLICY: &str = "approve-high-risk";
+const YEAR_SECONDS: u32 = 366 * 24 * 60 * 60;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PolicyTable {
+    pub(crate) name: Spanned<String>,
+    pub(crate) ids: Option<Vec<String>>,
+    pub(crate) tags: Option<Vec<String>>,
+    pub(crate) side_effects: Option<Vec<SideEffect>>,
+    pub(crate) risks: Option<Vec<Risk>>,
+    pub(crate) surfaces: Option<Vec<Surface>>,
+    #[serde(default)]
+    pub(crate) unless_roles: Vec<String>,
+    #[serde(default, deserialize_with = "input_schema")]
+    pub(crate) input: Option<Validator>,
+    pub(crate) decision: Spanned<DecisionName>,
+    pub(crate) reason: Option<String>,
+    pub(crate) approval: Option<DemandTable>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum DecisionName {
+    RequireApproval,
+    Deny,
+    Hide,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DemandTable {
+    pub(crate) r#type: Option<String>,
+    pub(crate) expires_seconds: Option<Seconds<1, YEAR_SECONDS>>,
+}
+
+fn input_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Validator>, D::Error> {
+    let schema = jsonschema::options().offline().build(&Value::deserialize(from)?);
+    schema.map(Some).map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))
+}
+
+/// The first fault that lies between keys or tables, with its offset in the file. The parser would
+/// put each of these on the line of the first `[[policy]]`.
+pub(super) fn find_fault(policies: &[Arc<PolicyTable>]) -> Option<(usize, String)> {
+    let mut taken = HashSet::from([HIGH_RISK_POLICY]);
+    policies.iter().find_map(|policy| {
+        let (name, decision) = (policy.name.get_ref(), &policy.decision);
+        let (place, fault) = match decision.get_ref() {
+            _ if name.trim().is_empty() => (policy.name.span(), "its name cannot be empty"),
+            _ if !taken.insert(name) => (policy.name.span(), "another policy has this name"),
+            DecisionName::Deny | DecisionName::Hide if policy.approval.is_some() => {
+                (decision.span(), "`approval` needs the decision `require-approval`")
+            }
+            DecisionName::Hide if policy.input.is_some() => (
+                decision.span(),
+                "`hide` is decided before there is an input; drop `input`, or use `deny`",
+            ),
+            _ => return None,
+        };
+        Some((place.start, format!("policy `{name}`: {fault}")))
+    })
+}
+
+/// An `[approval.TYPE]`.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Rights {
+    pub(crate) roles: Vec<String>,
+    pub(crate) allow_requester: bool,
+}
+
+impl Default for Rights {
+    fn default() -> Self {
+        Self { roles: vec![roles::APPROVE.to_owned()], allow_requester: false }
+    }
+}
