@@ -1,7 +1,9 @@
 use super::info::Demand;
+use crate::record::Phase;
 
 /// What a policy says of a call. Among several, deny beats hide, which beats a demand for
-/// approval, which beats allow.
+/// approval, which beats allow. At discovery hide beats all, since any other answer would show that
+/// the capability exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[must_use]
@@ -54,8 +56,9 @@ impl Ruling {
         }
     }
 
-    pub(super) fn and(self, other: Self) -> Self {
+    pub(super) fn and(self, other: Self, phase: Phase) -> Self {
         match (self, other) {
+            (Self::Hide, _) | (_, Self::Hide) if phase == Phase::Discovery => Self::Hide,
             (Self::Approval(mut demands), Self::Approval(more)) => {
                 demands.extend(more);
                 Self::Approval(demands)

@@ -122,10 +122,12 @@ impl Pipeline {
             attempt.capability = Arc::clone(&candidate.info);
             let mut ruling = Ruling::Allow;
             for policy in &policies {
-                ruling = ruling.and(policy.judge(&attempt, false).await.unwrap_or_default());
+                let decided = policy.judge(&attempt, false).await.unwrap_or_default();
+                ruling = ruling.and(decided, Phase::Discovery);
             }
             for policy in candidate.policies.iter().filter(|own| own.runs_in(Phase::Discovery)) {
-                ruling = ruling.and(policy.judge(&attempt, false).await.unwrap_or_default());
+                let decided = policy.judge(&attempt, false).await.unwrap_or_default();
+                ruling = ruling.and(decided, Phase::Discovery);
             }
             let requires_approval = match ruling {
                 Ruling::Allow => candidate.info.approval.is_some(),

@@ -68,7 +68,8 @@ impl CallRequest {
 
     /// Once a call with this key has started or asked for approval, the actor's later ones get its
     /// envelope instead, on any host and after any crash. With another id, input, scope or surface
-    /// they are a conflict. A read or an idempotent call that lost its host is run again.
+    /// they are a conflict. A read or an idempotent call that lost its host is run again, and so
+    /// is any call that was refused before its handler.
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         Self { idempotency_key: Some(key.into()), ..self }
     }

@@ -32,6 +32,8 @@ use crate::{
     store::Store,
 };
 
+type Policies = Vec<Lease<Policy>>;
+
 pub(crate) struct Pipeline {
     pub(crate) ctx: Context,
     pub(crate) store: Store,
@@ -193,7 +195,7 @@ impl Pipeline {
         &self,
         request: &Request,
         trail: &mut Trail,
-    ) -> Result<(Lease<Arc<Registered>>, Vec<Lease<Policy>>), Denial> {
+    ) -> Result<(Lease<Arc<Registered>>, Policies), Denial> {
         let (policies, found) = consistently(&self.ctx, |snapshot| {
             let found = request.target.find(snapshot, &request.scope).map(|entry| entry.lease());
             Some((self.policies(snapshot)?, found.map_or(Some(None), |lease| lease.map(Some))?))
@@ -212,10 +214,7 @@ impl Pipeline {
     }
 
     /// Every policy, unless one is missing that should be there. `None` asks for a new snapshot.
-    pub(super) fn policies(
-        &self,
-        snapshot: &Snapshot,
-    ) -> Option<Result<Vec<Lease<Policy>>, Denial>> {
+    pub(super) fn policies(&self, snapshot: &Snapshot) -> Option<Result<Policies, Denial>> {
         let Guards { present, vacant } = Guards::lease(snapshot, &POLICIES)?;
         let mut required = self.settings.required_policies.iter();
         let absent = required.find(|name| snapshot.get(&POLICIES, *name).is_none());
@@ -239,8 +238,10 @@ async fn rule(
     let phase = attempt.phase;
     let (mut ruling, mut span) = (Ruling::Allow, None);
     for at in 0..policies.len() + capability.policies.len() {
-        let policy =
-            policies.get(at).map_or_else(|| &capability.policies[at - policies.len()], |p| p);
+        let policy: &Policy = match policies.get(at) {
+            Some(global) => global,
+            None => &capability.policies[at - policies.len()],
+        };
         if !policy.runs_in(phase) {
             continue;
         }
@@ -250,7 +251,7 @@ async fn rule(
         if let Some(decided) = policy.judge(attempt, false).instrument(span.clone()).await {
             let (name, decision) = (Arc::clone(&policy.name), decided.name().into());
             trail.known.policies.push(PolicyRecord { name, phase, decision });
-            ruling = ruling.and(decided);
+            ruling = ruling.and(decided, phase);
         }
     }
     match ruling {

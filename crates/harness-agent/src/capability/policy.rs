@@ -208,7 +208,7 @@ impl Policy {
         whole: bool,
     ) -> BoxFuture<'a, Option<Ruling>> {
         Box::pin(async move {
-            let (members, whole, combine): (_, _, fn(Ruling, Ruling) -> Ruling) = match &self.rule {
+            let (members, whole) = match &self.rule {
                 Rule::Immediate(decide) => return Some(decide(attempt).into()),
                 Rule::Awaited(decide) => {
                     let deciding = async { decide(attempt.clone()).await };
@@ -217,15 +217,18 @@ impl Policy {
                 }
                 Rule::All(members) => {
                     let rechecking = self.recheck && attempt.phase == Phase::Execution;
-                    (members, whole || rechecking, Ruling::and)
+                    (members, whole || rechecking)
                 }
-                Rule::Any(members) => (members, true, Ruling::or),
+                Rule::Any(members) => (members, true),
             };
             let mut rulings = Vec::new();
             for member in members.iter().filter(|member| whole || member.runs_in(attempt.phase)) {
                 rulings.extend(member.judge(attempt, whole).await);
             }
-            rulings.into_iter().reduce(combine)
+            rulings.into_iter().reduce(|so_far, next| match self.rule {
+                Rule::Any(_) => so_far.or(next),
+                _ => so_far.and(next, attempt.phase),
+            })
         })
     }
 
