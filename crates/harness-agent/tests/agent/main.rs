@@ -7,6 +7,7 @@ mod call_results;
 mod catalog;
 mod direct_calls;
 mod events;
+mod governance;
 mod hooks;
 mod inbox;
 mod invocations;

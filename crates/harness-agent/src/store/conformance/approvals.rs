@@ -177,7 +177,8 @@ async fn an_approval_is_due_when_it_lapses_or_its_host_does(db: &dyn Backend) {
 
 async fn deleting_a_session_ends_its_approvals_and_takes_no_more(db: &dyn Backend) {
     let host = lapsing("one");
-    let session = Some(begin(db, &host, turn("chat", "t")).await.session);
+    let lease = begin(db, &host, turn("chat", "t")).await;
+    let session = Some(lease.session);
     for id in ["pending", "granted", "done"] {
         request(db, NewApproval { session, ..new(id) }).await;
     }
@@ -185,7 +186,7 @@ async fn deleting_a_session_ends_its_approvals_and_takes_no_more(db: &dyn Backen
     let granted = moved(db, &host, Approved, "granted").await;
     moved(db, &host, Consumed, "done").await;
 
-    db.delete(session.unwrap()).await.unwrap();
+    db.delete(lease.session).await.unwrap();
 
     for (id, status) in [("pending", Expired), ("granted", Expired), ("done", Consumed)] {
         let row = read(db, id).await;

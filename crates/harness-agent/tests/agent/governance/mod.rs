@@ -1,0 +1,20 @@
+//! Policies, approvals and audit, around a refund tool.
+
+mod adapters;
+mod approval_crashes;
+mod approval_rechecks;
+mod approval_rights;
+mod approval_turns;
+mod approvals;
+mod audit;
+mod context;
+mod describe;
+mod error_codes;
+mod execution;
+mod fixtures;
+mod inline_approvers;
+mod kit;
+mod lapses;
+mod policies;
+mod promises;
+mod stores;
