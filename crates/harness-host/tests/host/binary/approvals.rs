@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::support::{Answer, Home, Mock, Process, Signal, assert_has};
+use super::support::{Answer, Home, Mock, Point, Process, Signal, assert_has, python};
 
 const POLICY: &str = "[[policy]]\nname = 'p'\nids = ['echo']\nsurfaces = ['agent', 'direct']
     decision = 'require-approval'\nreason = 'Think twice.'\n";
@@ -98,6 +98,24 @@ async fn only_a_yes_lets_the_call_run() {
         run.type_in(typed).await;
         assert_has(run.finish().await.ok(), told);
     }
+}
+
+#[tokio::test]
+async fn at_a_terminal_a_yes_that_was_typed_before_the_question_does_not_count() {
+    let mock = Mock::start().await;
+    mock.script([Answer::call("echo", json!({ "text": "hi" }))]);
+    let (home, hold) = (Home::using(&mock, POLICY), mock.hold_next(Point::BeforeHead));
+    let mut terminal = home.command(python());
+    terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]);
+    let mut run = Process::spawn(terminal.args([env!("CARGO_BIN_EXE_harness"), "run", "go"]));
+    hold.reached().await;
+    run.type_in("y\nyes\n").await;
+    run.stdout.wait_for("yes\r\n").await;
+    hold.release();
+
+    run.stdout.wait_for(QUESTION).await;
+    run.type_in("not now\n").await;
+    assert_has(&run.stdout.wait_for("to continue").await, "The approver said: not now");
 }
 
 #[tokio::test]

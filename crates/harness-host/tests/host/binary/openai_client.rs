@@ -4,19 +4,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::support::{Answer, Home, Host, Mock, Point, Process, TOKEN};
+use super::support::{Answer, Home, Host, Mock, Point, Process, TOKEN, python};
 
 /// Starts a host, and one scenario of `openai_client.py` against it.
 async fn start(mock: &Mock, scenario: &str) -> (Host, Process) {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let python = package.join("../../target/tools/python/bin/python");
-    // The script copies this file last, once the packages are in.
-    let is_installed = python.with_file_name("../requirements.txt").exists();
-    assert!(is_installed, "the openai client is not installed; run scripts/install-tools");
-
     let home = Home::using(mock, "");
     let host = home.serve(&[]).await;
-    let mut command = home.command(python);
+    let mut command = home.command(python());
     command.arg(package.join("tests/host/binary/openai_client.py")).arg(scenario);
     command.env("OPENAI_API_KEY", TOKEN).env("OPENAI_BASE_URL", format!("{}/v1", host.api.url()));
     (host, Process::spawn(&mut command))

@@ -1,4 +1,4 @@
-//! `[[policy]]`, `[approval.TYPE]` and `required_policies`
+//! `[[policy]]`, `[approval.TYPE]`, and the keys of `[agent]` that govern calls.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -170,4 +170,14 @@ async fn calls_fail_while_a_required_policy_is_absent() {
         assert_has(&refused.text, "POLICY_FAILED");
         assert_has(&ada.invoke("s", "1", "/call echo").await.answer(), "POLICY_FAILED");
     }
+}
+
+#[tokio::test]
+async fn with_strict_audit_a_start_is_on_record_however_soon_the_host_dies() {
+    let home = Home::new();
+    home.configure("agent.strict_audit = true");
+    let host = home.serve(&[]).await;
+    host.api.echo("hi").await.ok();
+    host.kill().await;
+    assert_eq!(home.serve(&[]).await.api.audited("echo").await[..2], ["requested", "started"]);
 }

@@ -10,7 +10,10 @@ mod process;
 mod strict;
 mod team;
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 pub(crate) use rustix::process::Signal;
 
@@ -48,6 +51,17 @@ pub(crate) async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Opti
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in: {text}");
+}
+
+/// The Python of `scripts/install-tools`, which has the `openai` package.
+pub(crate) fn python() -> PathBuf {
+    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/python");
+    // The script copies this file last, once the packages are in.
+    assert!(
+        tools.join("requirements.txt").exists(),
+        "there is no Python; run scripts/install-tools"
+    );
+    tools.join("bin/python")
 }
 
 /// A loopback port that refuses connections. It is bound and never listened on, so that no other
