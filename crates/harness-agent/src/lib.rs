@@ -22,6 +22,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `mcp` | the MCP server |
 //! | `openai` (default) | the Chat Completions adapter |
 //! | `sqlite` (default) | the SQLite store |
 //! | `testing` | the test kit |
@@ -36,6 +37,8 @@ mod guards;
 #[doc(hidden)]
 pub mod internal;
 mod json;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod model;
 mod offline;
 #[cfg(feature = "openai")]

@@ -24,7 +24,8 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `cli` (default) | the `harness` binary, with `openai` and `sqlite` |
+//! | `cli` (default) | the `harness` binary, with `mcp`, `openai` and `sqlite` |
+//! | `mcp` | the route `/mcp`, and the MCP server as `agent::mcp` |
 //! | `openai` | the Chat Completions adapter |
 //! | `sqlite` | the SQLite store |
 //! | `testing` | the test kit, as `agent::testing` |
@@ -56,3 +57,7 @@ pub mod prelude {
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../../../docs/embedding.md")]
 struct ManualPage;
+
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../../../docs/mcp.md")]
+struct McpPage;

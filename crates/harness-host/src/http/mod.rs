@@ -11,6 +11,8 @@ mod invocations;
 mod json_body;
 mod limits;
 mod linger;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod metrics;
 mod origin;
 mod routes;
@@ -137,7 +139,7 @@ impl HttpApiBuilder {
     pub fn build(self) -> HttpApi {
         let Self { shared, authenticate, routes, prefix, origins } = self;
         let harness = shared.harness.clone();
-        let router = routes::router(&routes).with_state(Arc::new(shared));
+        let router = routes::router(&routes, &shared).with_state(Arc::new(shared));
         HttpApi(Arc::new(Inner { harness, router, authenticate, prefix, origins }))
     }
 }

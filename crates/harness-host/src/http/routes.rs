@@ -7,6 +7,8 @@ use axum::{
 use http::StatusCode;
 use serde_json::json;
 
+#[cfg(feature = "mcp")]
+use super::mcp;
 use super::{
     approvals, audit, capabilities, chat, error::ApiError, extract::Shared, invocations, metrics,
     sessions,
@@ -30,6 +32,9 @@ pub enum Routes {
     Approvals,
     /// `/api/v1/audit`
     Audit,
+    /// `/mcp`, for MCP clients.
+    #[cfg(feature = "mcp")]
+    Mcp,
     /// `/metrics`
     Metrics,
     /// `/health`, which needs no actor.
@@ -46,13 +51,16 @@ impl Routes {
             Self::Capabilities,
             Self::Approvals,
             Self::Audit,
+            #[cfg(feature = "mcp")]
+            Self::Mcp,
             Self::Metrics,
             Self::Health,
         ]
         .into_iter()
     }
 
-    fn table(self) -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
+    #[cfg_attr(not(feature = "mcp"), expect(unused_variables))]
+    fn table(self, shared: &Shared) -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
         match self {
             Self::ChatCompletions => vec![
                 ("/v1/chat/completions", post(chat::complete)),
@@ -80,15 +88,20 @@ impl Routes {
                 ("/api/v1/approvals/{id}/decision", post(approvals::decide)),
             ],
             Self::Audit => vec![("/api/v1/audit", get(audit::list))],
+            #[cfg(feature = "mcp")]
+            Self::Mcp => {
+                vec![("/mcp", post(mcp::receive).get(mcp::notify).route_layer(mcp::server(shared)))]
+            }
             Self::Metrics => vec![("/metrics", get(metrics::show))],
             Self::Health => vec![(HEALTH, get(async || Json(json!({ "status": "ok" }))))],
         }
     }
 }
 
-pub(super) fn router(groups: &[Routes]) -> Router<Arc<Shared>> {
-    let routes = Routes::all().filter(|group| groups.contains(group)).flat_map(Routes::table);
-    routes
+pub(super) fn router(groups: &[Routes], shared: &Shared) -> Router<Arc<Shared>> {
+    Routes::all()
+        .filter(|group| groups.contains(group))
+        .flat_map(|group| group.table(shared))
         .fold(Router::new(), |router, (path, methods)| router.route(path, methods))
         .fallback(async || ApiError::no_such_route())
         .method_not_allowed_fallback(async || {

@@ -16,6 +16,8 @@ pub(crate) enum Command {
     Serve(ServeArgs),
     /// Run one turn in the terminal, or a conversation if no prompt is given
     Run(RunArgs),
+    /// Serve your capabilities to an MCP client on standard input and output
+    Mcp(HostArgs),
     /// Run one turn on a running host; Ctrl-C cancels it
     Invoke(InvokeArgs),
     /// List, show, approve or reject approvals on a running host

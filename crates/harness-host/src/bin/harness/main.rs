@@ -6,6 +6,7 @@ mod builtin;
 mod client;
 mod commands;
 mod config;
+mod mcp;
 #[cfg(feature = "otel")]
 mod otlp;
 mod policies;
@@ -57,6 +58,7 @@ async fn dispatch(command: Command) -> Result {
     match command {
         Command::Serve(args) => serve::serve(args).await,
         Command::Run(args) => run::run(args).await,
+        Command::Mcp(args) => mcp::mcp(args).await,
         Command::Invoke(args) => commands::invoke(args).await,
         Command::Approvals(args) => approvals::approvals(args).await,
         Command::Sessions(args) => commands::sessions(args).await,

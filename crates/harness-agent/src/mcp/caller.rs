@@ -1,0 +1,88 @@
+//! One actor's capabilities, in the shapes of MCP.
+
+use std::{pin::pin, sync::Arc};
+
+use harness_core::Actor;
+use rmcp::{
+    ErrorData,
+    model::{CallToolRequestParams, CallToolResult, Tool, ToolAnnotations},
+};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
+
+use crate::{
+    Agent, CallRequest, CapabilityInfo, Envelope, Error, Filter, SideEffect, Surface,
+    capability::Target,
+};
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub(super) agent: Agent,
+    actor: Arc<Actor>,
+    /// Kept, because rmcp runs each request on a task and in a span of its own.
+    span: Span,
+}
+
+impl Caller {
+    pub(super) fn new(agent: Agent, actor: Actor) -> Self {
+        Self { agent, actor: Arc::new(actor), span: Span::current() }
+    }
+
+    pub(super) async fn tools(&self) -> Result<Vec<Tool>, ErrorData> {
+        let everything = Filter::default();
+        let listings = self.agent.describe(&self.actor, Surface::Mcp, &everything);
+        let listings = listings.instrument(self.span.clone()).await.map_err(protocol_error)?;
+        Ok(listings.iter().map(|listing| tool(listing)).collect())
+    }
+
+    /// An unknown name is the pipeline's to refuse, so that it looks the same as a hidden one.
+    pub(super) async fn call(
+        &self,
+        params: CallToolRequestParams,
+        abandoned: CancellationToken,
+    ) -> Result<CallToolResult, ErrorData> {
+        let target = Target::ToolName(params.name.into_owned());
+        let input = Arc::new(Value::Object(params.arguments.unwrap_or_default()));
+        let request = CallRequest::on(Surface::Mcp, Arc::clone(&self.actor), target, Ok(input));
+
+        let cancel = self.agent.engine.halt.child_token();
+        let call = self.agent.call_until(request, cancel.clone());
+        let mut call = pin!(call.instrument(self.span.clone()));
+        let envelope = match abandoned.run_until_cancelled(&mut call).await {
+            Some(envelope) => envelope,
+            None => {
+                cancel.cancel();
+                call.await
+            }
+        };
+        Ok(match envelope.map_err(protocol_error)? {
+            failed @ Envelope::Error { .. } => CallToolResult::structured_error(json!(failed)),
+            envelope => CallToolResult::structured(json!(envelope)),
+        })
+    }
+}
+
+/// It has no output schema: a client would hold the whole envelope against that of its `data`.
+fn tool(capability: &CapabilityInfo) -> Tool {
+    let CapabilityInfo { tool_name, description, input_schema, side_effect, .. } = capability;
+    let hints = ToolAnnotations::new()
+        .read_only(side_effect.is_read_only())
+        .destructive(*side_effect == SideEffect::Destructive)
+        .idempotent(capability.is_repeatable())
+        .open_world(*side_effect == SideEffect::External);
+    let input_schema = input_schema.as_object().cloned().unwrap_or_default();
+    Tool::new(tool_name.clone(), description.clone(), input_schema).annotate(hints)
+}
+
+fn protocol_error(error: Error) -> ErrorData {
+    let message = match &error {
+        // A driver's own words may name a file, a server or an account.
+        Error::Store(cause) => {
+            tracing::error!("{cause}");
+            "the database failed; the host's log has the cause".to_owned()
+        }
+        error => error.to_string(),
+    };
+    ErrorData::internal_error(message, Some(json!({ "code": error.code() })))
+}

@@ -1,0 +1,63 @@
+//! Capabilities as the tools of a Model Context Protocol server, on the surface `mcp`.
+//!
+//! Read [`McpServer`]. It owns no port or pipe, and authenticates nobody.
+
+mod caller;
+mod cancellations;
+mod changes;
+mod handler;
+mod http;
+mod lines;
+mod stdio;
+
+use std::{fmt, sync::Arc};
+
+use harness_core::Actor;
+
+use self::{caller::Caller, cancellations::Cancellations};
+use crate::Agent;
+
+/// Serves an agent's capabilities to MCP clients, over a pair of byte streams or over HTTP. It is
+/// cheap to clone.
+///
+/// `tools/list` is [`Agent::describe`] for the caller. `tools/call` goes through the pipeline, and
+/// gives the [`Envelope`](crate::Envelope) as structured content and as text.
+///
+/// ```no_run
+/// use harness_agent::mcp::McpServer;
+/// use harness_core::Actor;
+///
+/// # async fn demo(agent: harness_agent::Agent, socket: tokio::io::DuplexStream) -> std::io::Result<()> {
+/// let (input, output) = tokio::io::split(socket);
+/// McpServer::new(agent).serve(Actor::user("ada"), input, output).await
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct McpServer {
+    agent: Agent,
+    message_bytes: usize,
+    cancellations: Arc<Cancellations>,
+}
+
+impl McpServer {
+    /// A server for all that `agent` exposes on the surface `mcp`.
+    pub fn new(agent: Agent) -> Self {
+        Self { agent, message_bytes: 8 << 20, cancellations: Arc::default() }
+    }
+
+    /// Refuses a larger message from a client. 8 MiB by default.
+    #[must_use]
+    pub fn max_message_bytes(self, message_bytes: usize) -> Self {
+        Self { message_bytes, ..self }
+    }
+
+    fn caller(&self, actor: Actor) -> Caller {
+        Caller::new(self.agent.clone(), actor)
+    }
+}
+
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServer").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,43 @@
+//! MCP over Streamable HTTP. A request gets here only after the checks that every route has.
+
+use axum::{Extension, body::Body, response::Response};
+use futures::StreamExt;
+use harness_agent::mcp::McpServer;
+use http::{HeaderMap, StatusCode, header::ACCEPT};
+use serde_json::value::RawValue;
+
+use super::{
+    body::{sse_data, sse_response},
+    error::ApiError,
+    extract::{Chatter, Shared},
+    json_body::JsonBody,
+};
+
+pub(super) fn server(shared: &Shared) -> Extension<McpServer> {
+    let server = McpServer::new(shared.harness.agent().clone());
+    Extension(server.max_message_bytes(shared.limits.request_body_bytes))
+}
+
+pub(super) async fn receive(
+    Chatter(_, actor): Chatter,
+    Extension(server): Extension<McpServer>,
+    headers: HeaderMap,
+    JsonBody(message): JsonBody<Box<RawValue>>,
+) -> Response {
+    let message = Box::<str>::from(message).into_string();
+    server.post(actor, headers, message.into()).await.map(Body::new)
+}
+
+/// Before protocol 2026-07-28, this is the only way by which `list_changed` can reach a client.
+pub(super) async fn notify(
+    Chatter(_, actor): Chatter,
+    Extension(server): Extension<McpServer>,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    if !accepted.any(|types| types.to_ascii_lowercase().contains("text/event-stream")) {
+        let message = "this is a stream of notifications; send `Accept: text/event-stream`";
+        return Err(ApiError::new(StatusCode::NOT_ACCEPTABLE, "NOT_ACCEPTABLE", message));
+    }
+    Ok(sse_response(server.notifications(actor).await.map(|message| sse_data(&message))))
+}
