@@ -60,7 +60,3 @@ pub use key::{ServiceKey, ServiceName};
 pub use lease::Lease;
 pub use plugin::{FnPlugin, Mount, Plugin, plugin};
 pub use registry::{Entry, Registry, Snapshot};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/kernel.md")]
-struct ManualPage;

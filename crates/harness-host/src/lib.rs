@@ -52,12 +52,3 @@ pub mod prelude {
 
     pub use crate::{Harness, HttpApi, Refusal, Routes, roles};
 }
-
-// Its snippets use SQLite, the Chat Completions adapter and hyper, all of which `cli` brings.
-#[cfg(all(doctest, feature = "cli"))]
-#[doc = include_str!("../../../docs/embedding.md")]
-struct ManualPage;
-
-#[cfg(all(doctest, feature = "cli"))]
-#[doc = include_str!("../../../docs/mcp.md")]
-struct McpPage;

@@ -1,0 +1,29 @@
+//! Makes a doctest of each Rust snippet in the README and the manual.
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/agent.md")]
+struct Agent;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/capabilities.md")]
+struct Capabilities;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct Embedding;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/kernel.md")]
+struct Kernel;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/mcp.md")]
+struct Mcp;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/providers.md")]
+struct Providers;
