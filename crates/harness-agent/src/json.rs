@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::outline::{RESERVED_KEYS, check_outline};
+
 /// The deepest nesting that `serde_json` reads by default.
 pub(crate) const MAX_DEPTH: usize = 128;
 
@@ -23,6 +25,13 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Resul
     let mut deserializer = serde_json::Deserializer::from_str(text);
     deserializer.disable_recursion_limit();
     T::deserialize(&mut deserializer)
+}
+
+/// Reads text from a model or a client.
+pub(crate) fn parse_foreign<'a, T: Deserialize<'a>>(text: &'a [u8]) -> serde_json::Result<T> {
+    // Not `custom`, which would say that the text is JSON of the wrong shape.
+    let refuse = |fault| serde_json::Error::io(std::io::Error::other(format!("it {fault}")));
+    check_outline(text, MAX_DEPTH).map_err(refuse).and_then(|()| serde_json::from_slice(text))
 }
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
@@ -72,9 +81,9 @@ pub(crate) fn nests_within(value: &Value, depth: usize) -> bool {
 pub(crate) fn has_reserved_key(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_reserved_key),
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(key, v)| key.starts_with("$serde_json::private::") || has_reserved_key(v)),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, v)| key.starts_with(RESERVED_KEYS) || has_reserved_key(v))
+        }
         _ => false,
     }
 }
@@ -109,6 +118,14 @@ mod tests {
             digest_of(r#"{"b": [{"y":1, "x":2}], "a":0}"#),
             sha256(r#"{"a":0,"b":[{"x":2,"y":1}]}"#)
         );
+    }
+
+    #[test]
+    fn foreign_text_cannot_hide_nesting_in_a_string() {
+        let hidden = br#"{"a": {"\u0024serde_json::private::RawValue": "[[1]]"}}"#;
+        assert_eq!(serde_json::from_slice::<Value>(hidden).unwrap()["a"][0][0], 1);
+        assert!(parse_foreign::<Value>(hidden).unwrap_err().to_string().contains("has a key"));
+        assert!(parse_foreign::<Value>(br#"{"a": "$serde_json::private::RawValue"}"#).is_ok());
     }
 
     #[test]

@@ -33,7 +33,6 @@ mod audit;
 mod capability;
 mod error;
 mod guards;
-#[cfg(feature = "openai")]
 #[doc(hidden)]
 pub mod internal;
 mod json;
@@ -43,6 +42,7 @@ pub mod model;
 mod offline;
 #[cfg(feature = "openai")]
 pub mod openai;
+mod outline;
 mod record;
 mod retry;
 mod scope;

@@ -47,7 +47,8 @@ impl Request {
     }
 
     pub(crate) fn parse(arguments: &str) -> Result<Arc<Value>, String> {
-        serde_json::from_str(arguments).map_err(|error| format!("not valid JSON: {error}"))
+        crate::json::parse_foreign(arguments.as_bytes())
+            .map_err(|error| format!("not valid JSON: {error}"))
     }
 
     /// Whether an earlier start may have had its effect, which no refusal may hide.

@@ -1,5 +1,3 @@
-//! Shared with the other Harness crates. It is not part of the API, and may change in any release.
-
 use std::sync::Arc;
 
 use harness_core::BoxError;

@@ -106,7 +106,7 @@ impl Link {
                     ErrorData::invalid_request(message, None)
                 }
                 Line::Whole(line) if line.trim_ascii().is_empty() => continue,
-                Line::Whole(line) => match serde_json::from_slice(&line) {
+                Line::Whole(line) => match crate::json::parse_foreign(&line) {
                     Ok(message) => return Ok(Some(message)),
                     Err(error) if error.is_data() => {
                         ErrorData::invalid_request("the line is not a JSON-RPC message", None)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request};
 use futures::TryStreamExt;
+use harness_agent::internal::check_outline;
 use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use http_body::Body as _;
 use serde::de::DeserializeOwned;
@@ -14,9 +15,6 @@ use super::{
     extract::Shared,
     limits::{HttpLimits, MAX_JSON_DEPTH},
 };
-
-/// `serde_json` parses the string under such a key as more JSON, out of the depth limit's sight.
-const RESERVED_KEYS: &str = "$serde_json::private::";
 
 /// A JSON object. No body at all counts as `{}`.
 pub(super) struct JsonBody<T>(pub(super) T);
@@ -33,7 +31,12 @@ impl<T: DeserializeOwned> FromRequest<Arc<Shared>> for JsonBody<T> {
                 ApiError::new(StatusCode::REQUEST_TIMEOUT, "BODY_TIMEOUT", message)
             })??;
         let bytes = if bytes.is_empty() { &b"{}"[..] } else { &bytes };
-        check_outline(bytes, json_depth.min(MAX_JSON_DEPTH))?;
+        // serde would fill a struct from an array, by position.
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            return Err(ApiError::invalid("the body must be a JSON object"));
+        }
+        let outline = check_outline(bytes, json_depth.min(MAX_JSON_DEPTH));
+        outline.map_err(|fault| ApiError::invalid(format!("the body {fault}")))?;
 
         let mut json = serde_json::Deserializer::from_slice(bytes);
         json.disable_recursion_limit();
@@ -75,37 +78,4 @@ async fn read(request: Request, limit: usize) -> Result<Vec<u8>, ApiError> {
 fn is_json(headers: &HeaderMap) -> bool {
     let media_type = headers.get(CONTENT_TYPE).and_then(|v| v.to_str().ok()?.split(';').next());
     media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json"))
-}
-
-/// Refuses what the parser must not see. The parser afterwards finds what else is wrong.
-fn check_outline(json: &[u8], max_depth: usize) -> Result<(), ApiError> {
-    // serde would fill a struct from an array, by position.
-    if !json.trim_ascii_start().starts_with(b"{") {
-        return Err(ApiError::invalid("the body must be a JSON object"));
-    }
-    let (mut depth, mut in_string, mut escaped, mut string_start) = (0_usize, false, false, None);
-    for (at, byte) in json.iter().enumerate() {
-        match (in_string, byte) {
-            (true, _) if escaped => escaped = false,
-            (true, b'\\') => escaped = true,
-            (true, b'"') => in_string = false,
-            (false, b'"') => (in_string, string_start) = (true, Some(at)),
-            (false, b':') if string_start.take().is_some_and(|key| is_reserved(&json[key..at])) => {
-                return Err(ApiError::invalid(format!("no key may start with `{RESERVED_KEYS}`")));
-            }
-            (false, b'[' | b'{') if depth == max_depth => {
-                let message = format!("the body nests deeper than {max_depth} (`json_depth`)");
-                return Err(ApiError::invalid(message));
-            }
-            (false, b'[' | b'{') => depth += 1,
-            (false, b']' | b'}') => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn is_reserved(quoted_key: &[u8]) -> bool {
-    matches!(quoted_key.get(1), Some(b'$' | b'\\'))
-        && serde_json::from_slice::<String>(quoted_key).is_ok_and(|k| k.starts_with(RESERVED_KEYS))
 }

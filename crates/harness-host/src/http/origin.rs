@@ -47,7 +47,7 @@ pub(super) fn is_preflight(head: &Parts) -> bool {
 
 impl ForeignPage {
     pub(super) fn allow(self, response: Response) -> Response {
-        let exposed = "x-harness-session, x-should-retry, retry-after";
+        let exposed = "x-harness-session, mcp-session-id, x-should-retry, retry-after";
         let headers = [
             (header::ACCESS_CONTROL_ALLOW_ORIGIN, self.0),
             (header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(exposed)),

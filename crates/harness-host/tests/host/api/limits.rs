@@ -68,7 +68,7 @@ async fn depth_cannot_hide_in_a_string_that_the_parser_would_expand() {
     let ada = limited(|limits| limits.json_depth = 3).await;
     for key in ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValue"] {
         let body = format!(r#"{{"input":{{"a":{{"{key}" : "[[[[]]]]"}}}}}}"#);
-        ada.post_raw(COUNT, body).await.fails(400, "INVALID_REQUEST").naming("no key may");
+        ada.post_raw(COUNT, body).await.fails(400, "INVALID_REQUEST").naming("has a key");
     }
 }
 

@@ -1,0 +1,32 @@
+//! Refuses JSON text that could exhaust the stack, before a parser sees it.
+
+/// `serde_json` parses the string under such a key as more JSON, out of the depth limit's sight.
+pub(crate) const RESERVED_KEYS: &str = "$serde_json::private::";
+
+/// The error completes a sentence about the text. The parser afterwards finds what else is wrong.
+pub fn check_outline(json: &[u8], max_depth: usize) -> Result<(), String> {
+    let (mut depth, mut in_string, mut escaped, mut string_start) = (0_usize, false, false, None);
+    for (at, byte) in json.iter().enumerate() {
+        match (in_string, byte) {
+            (true, _) if escaped => escaped = false,
+            (true, b'\\') => escaped = true,
+            (true, b'"') => in_string = false,
+            (false, b'"') => (in_string, string_start) = (true, Some(at)),
+            (false, b':') if string_start.take().is_some_and(|key| is_reserved(&json[key..at])) => {
+                return Err(format!("has a key that starts with `{RESERVED_KEYS}`"));
+            }
+            (false, b'[' | b'{') if depth == max_depth => {
+                return Err(format!("nests deeper than {max_depth} (`json_depth`)"));
+            }
+            (false, b'[' | b'{') => depth += 1,
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn is_reserved(quoted_key: &[u8]) -> bool {
+    matches!(quoted_key.get(1), Some(b'$' | b'\\'))
+        && serde_json::from_slice::<String>(quoted_key).is_ok_and(|k| k.starts_with(RESERVED_KEYS))
+}
