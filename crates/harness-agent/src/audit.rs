@@ -34,7 +34,7 @@ const STORE_SINK: &str = "store";
 const QUEUE_LENGTH: usize = 16_384;
 const BATCH_LENGTH: usize = 256;
 /// For one batch, and for a caller that waits until its record is stored.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Batch = Vec<Arc<AuditRecord>>;
 type Write = Arc<dyn Fn(Batch) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;

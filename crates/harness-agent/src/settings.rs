@@ -18,6 +18,8 @@ pub struct Settings {
     pub shutdown_grace: Duration,
     /// Turns that may wait behind a session's running one. 32 by default.
     pub queued_turns: usize,
+    /// Approvals that one actor may have waiting. 256 by default.
+    pub pending_approvals: usize,
     /// Turns that may run on this host at once. 4096 by default.
     pub running_turns: usize,
     /// The largest output of a capability, as JSON. 4 MiB by default.
@@ -43,6 +45,7 @@ impl Default for Settings {
             hook_timeout: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(10),
             queued_turns: 32,
+            pending_approvals: 256,
             running_turns: 4096,
             tool_result_bytes: 4 << 20,
             model_tool_result_bytes: 64 << 10,

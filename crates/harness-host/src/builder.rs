@@ -107,7 +107,8 @@ impl HarnessBuilder {
     }
 
     /// Whether to continue the turns and approvals of hosts that have died, as it does by default.
-    /// Turn it off for a short-lived process that shares a store with a server.
+    /// Turn it off for a short-lived process that shares a store with a server: it then runs only the turns
+    /// that were started or joined through it, and leaves expiring approvals to the server.
     pub fn take_over_turns(self, take_over_turns: bool) -> Self {
         Self { take_over_turns, ..self }
     }

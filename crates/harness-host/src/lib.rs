@@ -44,9 +44,9 @@ pub use http::{HttpApi, HttpApiBuilder, HttpLimits, ResponseBody, Routes};
 /// What most applications need, for a glob import.
 pub mod prelude {
     pub use harness_agent::{
-        ApprovalDecision, ApprovalType, Call, CallRequest, Capability, Decision, Demand,
-        HandlerError, NoInput, Offline, Policy, PromptSection, Risk, Store, Surface, TurnRequest,
-        model::ModelRoute,
+        ApprovalDecision, ApprovalType, Call, CallContext, CallRequest, Capability, ContextHook,
+        Decision, Demand, HandlerError, NoInput, Offline, Policy, PromptSection, Risk, Store,
+        Surface, TurnRequest, model::ModelRoute,
     };
     pub use harness_core::{Actor, BoxError};
 

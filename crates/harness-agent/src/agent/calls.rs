@@ -90,7 +90,9 @@ impl Agent {
                 found.ok_or_else(|| HandlerError::public("You have asked for no such approval."))
             }
         });
-        status.risk(Risk::Low).expose([Surface::Mcp])
+        let mut status = status.risk(Risk::Low).expose([Surface::Mcp]);
+        status.ignores_demands = true;
+        status
     }
 }
 

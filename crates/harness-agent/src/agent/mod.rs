@@ -69,6 +69,7 @@ impl Agent {
     /// approvals that expire. Call it once start-up has settled, so that they find their tools.
     pub fn take_over_turns(&self) {
         if let Some(ctx) = self.takeover.lock().take() {
+            self.engine.accept_others_turns();
             let engine = Arc::clone(&self.engine);
             let sweeps = async move {
                 let (period, sweep) = (engine.sweep_period(), || approval::sweep(&engine));

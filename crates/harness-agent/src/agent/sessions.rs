@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Agent, page::Page};
 use crate::{
-    audit,
+    approval, audit,
     error::{Error, check_id, new_id},
     model::ModelRequest,
     record::{AuditKind, AuditRecord, LogEvent, Surface, system_time},
@@ -99,7 +99,7 @@ impl Agent {
         check_id("a session id", id)?;
         let row = self.engine.store.backend.session(&Owner::of(actor), id).await?;
         let row = row.ok_or_else(|| Error::not_found("session", id))?;
-        Ok(Session { engine: Arc::clone(&self.engine), row })
+        Ok(Session { engine: Arc::clone(&self.engine), owner: Owner::of(actor), row })
     }
 }
 
@@ -107,6 +107,7 @@ impl Agent {
 #[derive(Clone)]
 pub struct Session {
     engine: Arc<Engine>,
+    owner: Owner,
     row: SessionRow,
 }
 
@@ -180,7 +181,7 @@ impl Session {
 
     /// Cancels its turns, expires its approvals, and removes its log and its invocations.
     pub async fn delete(self) -> Result<(), Error> {
-        self.engine.delete(self.row.no).await
+        approval::delete_session(&self.engine, self.owner, &self.row).await
     }
 
     fn log(&self) -> Log {

@@ -100,7 +100,8 @@ impl Case {
             ),
             Next::Expire => (ApprovalStatus::Expired, Some(CallError::expired().into())),
             Next::TakeOver => {
-                payload.takeovers += 1;
+                // Until it has started, its expiry is the bound.
+                payload.takeovers += u32::from(payload.execution.is_some());
                 (was, None)
             }
             Next::Consume(execution) => {
@@ -118,8 +119,9 @@ impl Case {
             status,
             payload: json::encode(&self.payload),
             settles: outcome.is_some(),
-            follow_up: outcome
-                .and_then(|outcome| follow_up(&self.terms, self.notice(status, outcome))),
+            follow_up: outcome.and_then(|outcome| {
+                follow_up(&self.engine.host, &self.terms, self.notice(status, outcome))
+            }),
         };
         let moved = self.engine.store.backend.move_approval(&self.engine.host, transition).await?;
         let Moved::Done(lease) = moved else { return Ok(false) };

@@ -22,7 +22,7 @@ use crate::{
     capability::{ApprovalDecision, Rights, is_inside_handler},
     error::{Error, check_id},
     record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode},
-    store::ApprovalQuery,
+    store::{ApprovalQuery, Owner, SessionRow},
     turn::Engine,
 };
 
@@ -111,10 +111,17 @@ pub(crate) async fn decide(
     let ApprovalDecision { approves, by, comment } = decision;
     loop {
         let mut case = open(&engine, &by, &id).await?;
-        Rights::current(&engine.pipeline.ctx).check(&case.terms.types, &case.terms.actor, &by)?;
+        (case.payload.approver, case.payload.comment) = (Some(Arc::clone(&by)), comment.clone());
+        let right =
+            Rights::current(&engine.pipeline.ctx).check(&case.terms.types, &case.terms.actor, &by);
+        if let Err(refusal) = right {
+            // The call itself is not over, so the record has no code.
+            case.payload.outcome = None;
+            case.audit(AuditKind::Denied, Some("approver_lacks_right"));
+            return Err(refusal.into());
+        }
         case.check_pending()?;
 
-        (case.payload.approver, case.payload.comment) = (Some(Arc::clone(&by)), comment.clone());
         let (next, kind) = match approves {
             true => (Next::Approve, AuditKind::Approved),
             false => (Next::Reject, AuditKind::Rejected),
@@ -128,6 +135,31 @@ pub(crate) async fn decide(
             return Ok(case.view());
         }
     }
+}
+
+/// Deletes a session, and closes the audit trail of each approval that was waiting in it.
+pub(crate) async fn delete_session(
+    engine: &Arc<Engine>,
+    owner: Owner,
+    session: &SessionRow,
+) -> Result<(), Error> {
+    let (status, limit) = (Some(ApprovalStatus::Pending), usize::MAX);
+    let query = ApprovalQuery {
+        tenant: owner.tenant,
+        requester: Some(owner.actor),
+        status,
+        before: i64::MAX,
+        limit,
+    };
+    let waiting = engine.store.backend.approvals(query).await?;
+    engine.delete(session.no).await?;
+    for mut case in waiting.into_iter().filter_map(|row| Case::read(engine, row).ok()) {
+        if case.terms.session_id.as_deref() == Some(&session.id) {
+            case.payload.outcome = Some(CallError::expired().into());
+            case.audit(AuditKind::Denied, Some("session_deleted"));
+        }
+    }
+    Ok(())
 }
 
 /// Expires what nobody decided in time, and goes on with what a dead host left unsettled.

@@ -15,6 +15,7 @@ use crate::{
 
 /// An approval that has killed this many hosts is not handed to another.
 const MAX_TAKEOVERS: u32 = 3;
+const STORE_RETRIES: u32 = 4;
 
 impl Case {
     /// Checks everything again, runs the call and stores its outcome. False if it was not this
@@ -25,6 +26,9 @@ impl Case {
         }
         if let Err((error, reason)) = self.verify() {
             let has_started = self.payload.execution.is_some();
+            if error.retryable && !has_started {
+                return Ok(false);
+            }
             let error = if has_started { CallError::outcome_unknown() } else { error };
             return self.refuse(Next::Finish(error.into()), reason).await;
         }
@@ -35,6 +39,10 @@ impl Case {
             Checked::Cleared(admitted) => admitted,
             // Nothing has started, so the next host may as well begin again.
             _ if cancel.is_cancelled() => return Ok(false),
+            // An outage must not use up someone's consent. Sweeps try again until it expires.
+            Checked::Refused(error) if error.retryable && self.payload.execution.is_none() => {
+                return Ok(false);
+            }
             Checked::Refused(error) => return self.advance(Next::Finish(error.into())).await,
             Checked::AtGate(_) => {
                 return self.advance(Next::Finish(CallError::internal().into())).await;
@@ -51,6 +59,13 @@ impl Case {
         let outcome: Envelope = self.holding(&cancel, engine.pipeline.execute(admitted)).await;
         if repeatable && cancel.is_cancelled() && outcome.code() == Some(ErrorCode::Cancelled) {
             return Ok(false);
+        }
+        // Only this host knows the outcome, so it is worth the rest of the lease.
+        for _ in 0..STORE_RETRIES {
+            match self.advance(Next::Finish(outcome.clone())).await {
+                Err(_) => sleep(engine.host.lease / 8).await,
+                stored => return stored,
+            }
         }
         self.advance(Next::Finish(outcome)).await
     }

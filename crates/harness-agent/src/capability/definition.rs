@@ -62,6 +62,8 @@ pub struct Capability {
     pub(super) scope: Scope,
     pub(super) retry: (u32, Duration),
     pub(super) approval: Option<Demand>,
+    /// Only for the tool that reports on approvals, which could otherwise never answer.
+    pub(crate) ignores_demands: bool,
     pub(super) policies: Vec<Policy>,
     pub(super) redact_input: Option<Redactor>,
     pub(super) redact_output: Option<Redactor>,
@@ -98,7 +100,8 @@ macro_rules! constructors {
 }
 
 impl Capability {
-    /// `id` is a dot path such as `orders.refund`. The input's schema is derived from `I`.
+    /// `id` is a dot path such as `orders.refund`. The input's schema is derived from `I`; with
+    /// side effects, it refuses any field that `I` does not have.
     pub fn new<I, O, F, Fut>(
         side_effect: SideEffect,
         id: impl Into<String>,
@@ -115,7 +118,7 @@ impl Capability {
             id: id.into(),
             tool_name: None,
             description: description.into(),
-            input_schema: schema::for_input::<I>(),
+            input_schema: schema::for_input::<I>(side_effect),
             output_schema: None,
             expose: None,
             side_effect,
@@ -126,6 +129,7 @@ impl Capability {
             scope: Scope::default(),
             retry: (0, Duration::ZERO),
             approval: None,
+            ignores_demands: false,
             policies: Vec::new(),
             redact_input: None,
             redact_output: None,

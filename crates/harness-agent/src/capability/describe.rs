@@ -131,7 +131,7 @@ impl Pipeline {
             }
             let requires_approval = match ruling {
                 Ruling::Allow => candidate.info.approval.is_some(),
-                Ruling::Approval(_) => true,
+                Ruling::Approval(_) => !candidate.ignores_demands,
                 Ruling::Hide | Ruling::Failed | Ruling::Deny(_) => continue,
             };
             let (info, definition) =

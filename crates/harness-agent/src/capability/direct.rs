@@ -182,7 +182,7 @@ impl Pipeline {
                 }
                 Err(_) => continue,
             };
-            let patience = admitted.info().timeout.saturating_add(DEADLINE_MARGIN);
+            let patience = self.longest(&admitted).saturating_add(DEADLINE_MARGIN);
             let deadline = Timestamp::now().checked_add(patience).unwrap_or(Timestamp::MAX);
             let execution = admitted.execution();
             if !claim(version, ClaimState::Running { execution: execution.clone(), deadline })

@@ -145,6 +145,18 @@ impl Pipeline {
         let Gate { mut trail, mut terms, expires_in, .. } = gate;
         let (id, (session, route)) = (new_id(), origin.session.unzip());
         (terms.route, terms.idempotency_key) = (route, origin.idempotency_key);
+        // Not atomic with the write, so calls at the same instant can overshoot a little.
+        let (waiting, limit) = (
+            self.store.backend.pending_approvals(&Owner::of(&terms.actor)).await,
+            self.settings.pending_approvals,
+        );
+        if waiting.is_ok_and(|waiting| waiting >= limit) {
+            let message = format!(
+                "You have {limit} approvals waiting (`pending_approvals`). Ask again once some are decided."
+            );
+            let error = CallError::new(ErrorCode::PolicyDenied, message).with_retryable(true);
+            return trail.denied(error.because("too_many_approvals")).into();
+        }
         let stored = self.store.backend.request_approval(NewApproval {
             id: id.clone(),
             owner: Owner::of(&terms.actor),

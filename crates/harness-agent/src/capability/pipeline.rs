@@ -4,6 +4,7 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use harness_core::{Context, Lease, Snapshot};
@@ -25,6 +26,7 @@ use super::{
     trail::{Denial, Trail},
 };
 use crate::{
+    audit,
     guards::{Guards, consistently},
     json,
     record::{CallError, Envelope, ErrorCode, Execution, Phase, PolicyRecord},
@@ -213,6 +215,17 @@ impl Pipeline {
         Ok((capability, policies))
     }
 
+    /// The longest that [`execute`](Self::execute) can take over this call.
+    pub(super) fn longest(&self, admitted: &Admitted) -> Duration {
+        let (snapshot, capability) = (self.ctx.snapshot(), &admitted.screened.capability);
+        let policies =
+            snapshot.iter(&POLICIES).map(|(_, policy)| &**policy).chain(&capability.policies);
+        let rechecks =
+            policies.filter(|policy| policy.runs_in(Phase::Execution)).map(Policy::longest);
+        let audit = self.settings.strict_audit.then_some(audit::WRITE_TIMEOUT);
+        rechecks.chain(audit).fold(capability.info.timeout, Duration::saturating_add)
+    }
+
     /// Every policy, unless one is missing that should be there. `None` asks for a new snapshot.
     pub(super) fn policies(&self, snapshot: &Snapshot) -> Option<Result<Policies, Denial>> {
         let Guards { present, vacant } = Guards::lease(snapshot, &POLICIES)?;
@@ -256,6 +269,7 @@ async fn rule(
     }
     match ruling {
         Ruling::Allow => Ok(Vec::new()),
+        Ruling::Approval(_) if capability.ignores_demands => Ok(Vec::new()),
         Ruling::Approval(demands) => Ok(demands),
         Ruling::Hide => Err(not_found("hidden")),
         Ruling::Failed => Err(CallError::policy_failed().because("policy_failed")),

@@ -137,7 +137,8 @@ impl Policy {
     }
 
     /// The most lenient of the members that apply, unless one fails. They are all asked together:
-    /// at discovery if none needs the input, and otherwise once that is valid.
+    /// at discovery if none needs the input, and otherwise once that is valid, which is too
+    /// late to keep a capability out of listings.
     pub fn any(name: impl Into<Arc<str>>, members: impl IntoIterator<Item = Self>) -> Self {
         let members: Arc<[Self]> = members.into_iter().collect();
         Self {
@@ -164,9 +165,22 @@ impl Policy {
         Self { recheck: true, ..self }
     }
 
-    /// How long an awaited decision may take. 5 s by default.
-    pub fn timeout(self, timeout: Duration) -> Self {
+    /// How long an awaited decision may take, or each member's. 5 s by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        if let Rule::All(members) | Rule::Any(members) = &mut self.rule {
+            *members = members.iter().cloned().map(|member| member.timeout(timeout)).collect();
+        }
         Self { timeout, ..self }
+    }
+
+    pub(super) fn longest(&self) -> Duration {
+        match &self.rule {
+            Rule::Immediate(_) => Duration::ZERO,
+            Rule::Awaited(_) => self.timeout,
+            Rule::All(members) | Rule::Any(members) => {
+                members.iter().map(Self::longest).fold(Duration::ZERO, Duration::saturating_add)
+            }
+        }
     }
 
     /// Adds the policy until the context's plugin is disposed.

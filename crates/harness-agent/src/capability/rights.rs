@@ -27,7 +27,7 @@ pub(super) type Inline =
 /// use harness_agent::ApprovalType;
 ///
 /// let manager = ApprovalType::new("manager").roles(["team-lead"]);
-/// let confirm = ApprovalType::new("confirm").roles([""; 0]).allow_requester(true);
+/// let confirm = ApprovalType::new("confirm").requester_only();
 /// ```
 #[derive(Clone)]
 #[must_use = "a type does nothing until it is mounted or registered"]
@@ -58,6 +58,11 @@ impl ApprovalType {
     /// Whether the requester may decide, whatever its roles.
     pub fn allow_requester(self, allow_requester: bool) -> Self {
         Self { allow_requester, ..self }
+    }
+
+    /// The requester confirms its own calls, and nobody else may.
+    pub fn requester_only(self) -> Self {
+        Self { roles: Vec::new(), allow_requester: true, ..self }
     }
 
     /// Asks `approver` while the call waits, instead of storing the request. The actor in its

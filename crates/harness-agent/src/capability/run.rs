@@ -81,8 +81,7 @@ fn settle(
         return Err(CallError::new(code, what).with_retryable(true));
     }
     // A write that is known to have happened must not be reported as one that may have.
-    let doubt = || format!("{what} It had started, so it may still have taken effect.");
-    output.ok_or_else(|| CallError::new(code, doubt()))
+    output.ok_or_else(|| CallError::new(code, what).in_doubt())
 }
 
 async fn try_until_done(
@@ -93,11 +92,14 @@ async fn try_until_done(
     trail: &mut Trail,
 ) -> Result<Value, CallError> {
     let (info, (retries, first_delay)) = (&capability.info, capability.retry);
-    let mut retry = 0;
+    let (mut retry, mut in_doubt) = (0, false);
     loop {
         let tried =
             Cause::catch(async { Ok(middleware::start(middleware, attempt, handler).await) });
-        let (error, is_transient) = match tried.await {
+        let tried = tried.await;
+        // Only a public error is the handler's own word that nothing happened.
+        in_doubt |= !matches!(tried, Ok(Err(HandlerError(Failure::Public(_)))));
+        let (error, is_transient) = match tried {
             Ok(Ok(output)) => return Ok(output),
             Ok(Err(HandlerError(Failure::Public(error)))) => {
                 let is_transient = error.retryable;
@@ -106,6 +108,8 @@ async fn try_until_done(
             Ok(Err(HandlerError(Failure::Private(cause)))) => (failed(info, cause), true),
             Err(panic) => (failed(info, panic), false),
         };
+        let error =
+            if in_doubt && !info.side_effect.is_read_only() { error.in_doubt() } else { error };
         if !is_transient || retry == retries {
             return Err(error);
         }

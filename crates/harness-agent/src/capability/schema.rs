@@ -2,6 +2,8 @@ use jsonschema::Validator;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
+use crate::record::SideEffect;
+
 /// A model that is told of a thousand faults fixes none of them.
 const MAX_DETAILS: usize = 10;
 
@@ -28,13 +30,47 @@ pub(super) fn detail(path: &str, message: impl ToString) -> Value {
     json!({ "path": path, "message": message.to_string() })
 }
 
-pub(super) fn for_input<T: JsonSchema>() -> Value {
+pub(super) fn for_input<T: JsonSchema>(side_effect: SideEffect) -> Value {
     let mut schema = derive::<T>(SchemaSettings::draft2020_12().for_deserialize());
     // OpenAI refuses an object schema that has no `properties`.
     if schema["type"] == "object" && schema.get("properties").is_none() {
         schema["properties"] = json!({});
     }
+    if !side_effect.is_read_only() {
+        close(&mut schema, true);
+    }
     schema
+}
+
+/// Refuses the fields that serde would drop. One such as `"dry_run": true` would mislead an
+/// approver, and make a repeated write look like another.
+fn close(schema: &mut Value, is_whole: bool) {
+    const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+    let Value::Object(schema) = schema else { return };
+    let has_fields = schema.contains_key("properties");
+    // A flattened enum spreads one object's fields over several schemas.
+    let is_spread = schema.contains_key("allOf")
+        || (has_fields && BRANCHES.iter().any(|it| schema.contains_key(*it)));
+    let is_decided =
+        ["additionalProperties", "unevaluatedProperties"].iter().any(|it| schema.contains_key(*it));
+    if is_whole && !is_decided && (has_fields || is_spread) {
+        let keyword = if is_spread { "unevaluatedProperties" } else { "additionalProperties" };
+        schema.insert(keyword.to_owned(), false.into());
+    }
+    for (keyword, inner) in schema {
+        match (keyword.as_str(), inner) {
+            ("items" | "additionalProperties", inner) => close(inner, true),
+            ("properties" | "$defs", Value::Object(named)) => {
+                named.values_mut().for_each(|it| close(it, true))
+            }
+            ("prefixItems", Value::Array(items)) => items.iter_mut().for_each(|it| close(it, true)),
+            (keyword, Value::Array(branches)) if BRANCHES.contains(&keyword) => {
+                branches.iter_mut().for_each(|it| close(it, is_whole && !is_spread));
+            }
+            _ => {}
+        }
+    }
 }
 
 pub(super) fn for_output<T: JsonSchema>() -> Value {
@@ -47,4 +83,48 @@ fn derive<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.to_value()
+}
+
+#[cfg(test)]
+mod tests {
+    #![expect(dead_code, reason = "only their schemas are used")]
+
+    use super::*;
+
+    #[derive(JsonSchema)]
+    struct Line {
+        amount: u32,
+    }
+
+    #[derive(JsonSchema)]
+    #[serde(tag = "by")]
+    enum Method {
+        Card { last_four: String },
+        Cash,
+    }
+
+    #[derive(JsonSchema)]
+    struct Payment {
+        lines: Vec<Line>,
+        tip: Option<Line>,
+        #[serde(flatten)]
+        method: Method,
+    }
+
+    #[test]
+    fn a_write_refuses_unknown_fields_at_any_depth() {
+        let accepts = |side_effect, input: &Value| {
+            Schema::compile(&for_input::<Payment>(side_effect)).unwrap().check(input).is_ok()
+        };
+        let line = json!({ "amount": 1 });
+        let payment = json!({ "lines": [line], "tip": line, "by": "Card", "last_four": "4242" });
+        assert!(accepts(SideEffect::Write, &payment));
+
+        for place in ["", "/lines/0", "/tip"] {
+            let mut padded = payment.clone();
+            padded.pointer_mut(place).unwrap()["dry_run"] = true.into();
+            assert!(!accepts(SideEffect::Write, &padded), "{padded}");
+            assert!(accepts(SideEffect::Read, &padded), "{padded}");
+        }
+    }
 }

@@ -146,6 +146,10 @@ impl From<Result<Value, CallError>> for Envelope {
     }
 }
 
+/// Ends the message of a write that may have happened. Logs are searched for it, so it is part of
+/// the stored format.
+const IN_DOUBT: &str = " It had started, so it may still have taken effect.";
+
 /// Why a call gave no output, in words that are safe to show a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {message}")]
@@ -169,6 +173,16 @@ impl CallError {
 
     pub(crate) fn with_retryable(self, retryable: bool) -> Self {
         Self { retryable, ..self }
+    }
+
+    pub(crate) fn in_doubt(self) -> Self {
+        Self { message: self.message + IN_DOUBT, retryable: false, ..self }
+    }
+
+    /// Whether a write that ended like this may have happened.
+    pub(crate) fn leaves_doubt(&self) -> bool {
+        matches!(self.code, ErrorCode::OutcomeUnknown | ErrorCode::OutputInvalid)
+            || self.message.ends_with(IN_DOUBT)
     }
 
     pub(crate) fn not_started() -> Self {

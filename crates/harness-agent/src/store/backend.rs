@@ -194,6 +194,9 @@ pub(crate) trait Backend: super::Governance {
     /// Frees the lease, and flags the session's turns that are attached to its holder.
     async fn release(&self, lease: SessionLease) -> Stored<()>;
 
+    /// Frees the lease, and flags nothing: its holder lives on, and still waits for its turns.
+    async fn leave(&self, lease: SessionLease) -> Stored<()>;
+
     /// Sessions that have unfinished turns and no live lease.
     async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>>;
 

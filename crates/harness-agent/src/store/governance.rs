@@ -102,6 +102,9 @@ pub(crate) trait Governance: Send + Sync {
 
     async fn approval(&self, tenant: Option<&str>, id: &str) -> Stored<Option<ApprovalRow>>;
 
+    /// How many of the owner's are pending and have not lapsed.
+    async fn pending_approvals(&self, owner: &Owner) -> Stored<usize>;
+
     /// Newest first.
     async fn approvals(&self, query: ApprovalQuery) -> Stored<Vec<ApprovalRow>>;
 

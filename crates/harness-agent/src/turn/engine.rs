@@ -15,6 +15,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Span;
 
 use super::{
+    remit::Remit,
     request::{Queued, TurnRequest},
     worker::Worker,
 };
@@ -36,6 +37,7 @@ pub(crate) struct Engine {
     pub(crate) host: Host,
     /// The span in which each turn was asked for, until its worker or its handle takes it.
     pub(super) callers: Mutex<HashMap<String, Span>>,
+    pub(super) remit: Remit,
     pub(super) histories: Mutex<HistoryCache>,
     pub(super) workers: Mutex<HashMap<SessionNo, Arc<Worker>>>,
     /// One permit for each worker.
@@ -61,6 +63,7 @@ impl Engine {
         Self {
             store: store.clone(),
             callers: Mutex::default(),
+            remit: Remit::new(),
             feeds: Feeds::default(),
             host: Host { id: new_id().into(), lease: settings.lease },
             histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
@@ -116,7 +119,13 @@ impl Engine {
                     turn_id: new_id(),
                     fingerprint: fingerprint.clone(),
                     attached: input.attached,
-                    request: json::encode(&Queued { actor, session_id, route, input }),
+                    request: json::encode(&Queued {
+                        accepted_by: Arc::clone(&self.host.id),
+                        actor,
+                        session_id,
+                        route,
+                        input,
+                    }),
                 };
                 let max_queued = self.settings().queued_turns;
                 (self.store.backend.submit(&self.host, turn, max_queued).await?, Some(permit))
@@ -179,6 +188,7 @@ impl Engine {
     /// Works on a session if nobody else does and there is room.
     pub(super) async fn adopt(self: &Arc<Self>, session: SessionNo) -> Result<(), Error> {
         if self.worker(session).is_none()
+            && !self.remit.has_declined(session)
             && let Ok(permit) = self.reserve()
             && let Some(lease) = self.store.backend.acquire(&self.host, session).await?
         {

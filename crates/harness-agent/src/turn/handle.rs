@@ -185,6 +185,7 @@ impl Turn {
         let is_idle = engine.worker(turn.row.session).is_none();
         feed.failure_after(self.failures_before).map_or(Ok(()), Err)?;
         if is_idle {
+            engine.remit.awaited.lock().insert(turn.row.turn_id.clone());
             engine.adopt(turn.row.session).await?;
         }
         engine.await_news(news).await;
@@ -195,6 +196,7 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         self.engine.callers.lock().remove(self.turn_id());
+        self.engine.remit.awaited.lock().remove(self.turn_id());
         if self.attached && !self.saw_end && self.turn.row.outcome.is_none() {
             let engine = Arc::clone(&self.engine);
             let (owner, invocation_id) = (self.turn.owner.clone(), self.invocation_id().to_owned());

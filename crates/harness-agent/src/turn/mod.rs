@@ -6,6 +6,7 @@ mod follow_up;
 mod handle;
 pub mod hooks;
 mod prompt;
+mod remit;
 mod request;
 mod run;
 mod spans;

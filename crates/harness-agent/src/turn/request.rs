@@ -48,6 +48,7 @@ pub(super) struct Input {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Queued {
+    pub(super) accepted_by: Arc<str>,
     pub(super) actor: Actor,
     pub(super) session_id: String,
     pub(super) route: RouteId,

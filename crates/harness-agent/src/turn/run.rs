@@ -81,6 +81,10 @@ impl Run<'_> {
             self.journal.history.turn.usage,
             outcome.error().map(TurnError::code),
         );
+        if let Some(error) = outcome.error().filter(|error| **error != TurnError::Cancelled) {
+            let (turn, code) = (&*self.info.turn_id, error.code());
+            tracing::warn!(target: crate::CAUSES, turn, code, "a turn failed: {error}");
+        }
         self.close(outcome.error().cloned());
         self.journal.commit_outcome(&outcome).await?;
 
@@ -115,6 +119,7 @@ impl Run<'_> {
     }
 
     async fn resume(&mut self) -> Result<(), Stop> {
+        tracing::info!(turn = &*self.info.turn_id, "going on with a turn that was interrupted");
         self.journal.record(LogEvent::TurnResumed);
         let turn = &self.journal.history.turn;
         if turn.streaming {

@@ -71,11 +71,20 @@ impl Worker {
         let backend = &engine.store.backend;
         while !engine.closing.is_cancelled() && !self.halt.is_cancelled() {
             match backend.next(&engine.host, self.lease).await? {
+                Some(work) if self.is_anothers(engine, &work) => {
+                    return Ok(backend.leave(self.lease).await?);
+                }
                 Some(work) => self.work(engine, feed, work).await?,
                 None => return Ok(()),
             }
         }
         Ok(backend.release(self.lease).await?)
+    }
+
+    /// Any host may end a turn that is cancelled or unreadable, since that runs nothing.
+    fn is_anothers(&self, engine: &Engine, work: &Work) -> bool {
+        let declines = |turn| engine.declines(self.lease.session, &work.turn_id, &turn);
+        !work.cancelled && json::decode(&work.request).is_ok_and(declines)
     }
 
     async fn work(&self, engine: &Engine, feed: &Arc<Feed>, work: Work) -> Result<(), Interrupted> {
@@ -90,7 +99,7 @@ impl Worker {
             Journal::open(store, host, self.lease, Arc::clone(feed), Arc::clone(&turn_id), history)
         };
 
-        let (Queued { actor, session_id, route, input }, history) = match self
+        let (Queued { actor, session_id, route, input, .. }, history) = match self
             .load(engine, &work)
             .await
         {

@@ -59,9 +59,10 @@ async fn an_input_type_that_panics_costs_only_its_call() {
 
 #[tokio::test(start_paused = true)]
 async fn a_handlers_error_reaches_the_model_only_if_it_is_public() {
+    let private = "The capability failed. It had started, so it may still have taken effect.";
     let cases: [(fn() -> HandlerError, _, _); 4] = [
-        (|| "secret".into(), "EXECUTION_FAILED", "The capability failed."),
-        (|| panic!("secret"), "EXECUTION_FAILED", "The capability failed."),
+        (|| "secret".into(), "EXECUTION_FAILED", private),
+        (|| panic!("secret"), "EXECUTION_FAILED", private),
         (|| HandlerError::public("Sold out."), "EXECUTION_FAILED", "Sold out."),
         (|| HandlerError::forbidden("Not yours."), "FORBIDDEN", "Not yours."),
     ];

@@ -1,10 +1,12 @@
 use std::time::Duration;
 
 use harness_agent::{
-    Capability, EventId, SideEffect, Store, TurnError, TurnRequest,
+    AGENT, AgentPlugin, Capability, EventId, SideEffect, Store, TurnError, TurnRequest,
     hooks::PRE_EXECUTE,
-    testing::{Gate, TestAgent, TestAgentBuilder},
+    model::{ModelRoute, RouteId},
+    testing::{Gate, ScriptedModel, TestAgent, TestAgentBuilder},
 };
+use harness_core::Kernel;
 
 use crate::support::*;
 
@@ -182,4 +184,42 @@ fn a_paused_host_that_wakes_after_a_takeover_starts_nothing() {
     gate.open();
     assert_eq!(paused.block_on(turn.finish()), Ok(reply));
     assert_eq!(save.starts(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_takes_nothing_over_leaves_anothers_turn_and_waits_behind_it() {
+    let probe = Probe::held(SideEffect::Read, "tool");
+    let store = crashed_in(&probe, probe.tool(), go());
+    let (kernel, model) = (Kernel::new(), ScriptedModel::new([done()]));
+    kernel.mount(store.clone()).unwrap();
+    kernel.mount(probe.tool()).unwrap();
+    kernel.mount(ModelRoute::new("test", "scripted", model.clone())).unwrap();
+    kernel.mount(AgentPlugin::default()).unwrap();
+    kernel.settled().await;
+    let passing = kernel.lookup(&AGENT).unwrap().unwrap().clone();
+    let own = tokio::spawn(async move { passing.ask(TestAgent::request("own").attached()).await });
+
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert!(!own.is_finished() && model.requests().is_empty() && probe.starts() == 1);
+
+    let _server = host(&store, [done()]).plugin(probe.tool()).start().await.unwrap();
+    assert_eq!(own.await.unwrap().unwrap().message.content, "done");
+    assert_eq!((model.requests().len(), probe.starts()), (1, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_lacks_the_route_leaves_the_turn_waiting_for_a_while() {
+    let other = |script| ModelRoute::new("other", "model", ScriptedModel::new([script]));
+    let request = || go().route(RouteId::new("other", "model"));
+    for (minutes, is_kept) in [(4, true), (6, false)] {
+        let (store, gate) = (Store::memory(), Gate::new());
+        crash_at(&gate, host(&store, []).plugin(other(halfway(&gate))), request());
+        let wrong = host(&store, []).start().await.unwrap();
+        tokio::time::sleep(Duration::from_secs(minutes * 60)).await;
+        wrong.shutdown().await;
+
+        let right = host(&store, []).plugin(other(done())).start().await.unwrap();
+        let outcome = right.ask(request().invocation("go")).await.map(drop).map_err(|it| it.code());
+        assert_eq!(outcome, if is_kept { Ok(()) } else { Err("NO_ROUTE") });
+    }
 }

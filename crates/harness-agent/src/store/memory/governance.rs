@@ -98,6 +98,19 @@ impl Governance for Memory {
         Ok(held.map(|held| held.row(tables.clock.now())))
     }
 
+    async fn pending_approvals(&self, owner: &Owner) -> Stored<usize> {
+        let tables = self.0.lock();
+        let now = tables.clock.now();
+        let is_pending =
+            |row: &ApprovalRow| row.status == ApprovalStatus::Pending && row.expires_at > now;
+        Ok(tables
+            .ledger
+            .approvals
+            .values()
+            .filter(|it| it.owner == *owner && is_pending(&it.row))
+            .count())
+    }
+
     async fn approvals(&self, query: ApprovalQuery) -> Stored<Vec<ApprovalRow>> {
         let tables = self.0.lock();
         let rows = (tables.ledger.approvals.range(..query.before).rev())

@@ -190,6 +190,13 @@ impl Backend for Memory {
         Ok(())
     }
 
+    async fn leave(&self, lease: SessionLease) -> Stored<()> {
+        if let Some(session) = self.0.lock().leased(lease) {
+            session.holder = None;
+        }
+        Ok(())
+    }
+
     async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>> {
         let tables = self.0.lock();
         let orphans = tables.sessions.values().filter(|s| !s.inbox.is_empty() && !s.is_leased());

@@ -74,6 +74,8 @@ CREATE TABLE harness_approvals (
 ) STRICT;
 CREATE INDEX harness_approvals_by_tenant ON harness_approvals (tenant, no);
 CREATE INDEX harness_approvals_pending ON harness_approvals (tenant, no) WHERE status = 'pending';
+CREATE INDEX harness_approvals_waiting ON harness_approvals (tenant, actor, expires_at)
+    WHERE status = 'pending';
 CREATE INDEX harness_approvals_by_fingerprint ON harness_approvals (fingerprint);
 CREATE INDEX harness_approvals_by_session ON harness_approvals (session) WHERE session IS NOT NULL;
 CREATE INDEX harness_approvals_due ON harness_approvals (due_at) WHERE due_at IS NOT NULL;

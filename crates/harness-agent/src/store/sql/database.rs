@@ -37,7 +37,7 @@ cell_from! {
     Option<String> => |value| value.map_or(Self::Null, Self::Text);
 }
 
-/// SQL text, whose `$1`, `$2`, … are the values after it. `NOW` is the database's clock.
+/// SQL text, whose `$1`, `$2`, … are the values after it. `@now` is the database's clock.
 macro_rules! sql {
     ($text:expr $(, $value:expr)* $(,)?) => {
         $crate::store::sql::database::Statement {
@@ -118,6 +118,9 @@ pub(in crate::store) trait Database: Send + Sync {
     where
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>> + Send + 'static;
+
+    /// Does what it can to remove deleted rows from the database's own logs.
+    async fn scrub(&self);
 
     async fn close(&self);
 }

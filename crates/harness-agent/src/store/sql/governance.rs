@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{json, record::ApprovalStatus, store::*};
 
-const COLUMNS: &str = "no, id, status, version, CASE WHEN expires_at <= NOW THEN 1 ELSE 0 END, \
+const COLUMNS: &str = "no, id, status, version, CASE WHEN expires_at <= @now THEN 1 ELSE 0 END, \
     fingerprint, created_at, expires_at, terms, payload";
 
 fn approval_row(mut row: Row) -> Stored<ApprovalRow> {
@@ -56,12 +56,22 @@ impl<D: Database> Governance for Sql<D> {
         self.row(sql!(find, id, json::encode(&tenant)), approval_row).await
     }
 
+    async fn pending_approvals(&self, owner: &Owner) -> Stored<usize> {
+        let count = sql!(
+            "SELECT COUNT(*) FROM harness_approvals \
+             WHERE tenant = $1 AND actor = $2 AND status = 'pending' AND expires_at > @now",
+            tenant(owner),
+            actor(owner),
+        );
+        Ok(self.row(count, |mut row| row.unsigned()).await?.unwrap_or(0) as usize)
+    }
+
     async fn approvals(&self, query: ApprovalQuery) -> Stored<Vec<ApprovalRow>> {
         let status = match query.status {
             None => String::new(),
-            Some(ApprovalStatus::Pending) => " AND status = 'pending' AND expires_at > NOW".into(),
+            Some(ApprovalStatus::Pending) => " AND status = 'pending' AND expires_at > @now".into(),
             Some(ApprovalStatus::Expired) => {
-                " AND (status = 'expired' OR (status = 'pending' AND expires_at <= NOW))".into()
+                " AND (status = 'expired' OR (status = 'pending' AND expires_at <= @now))".into()
             }
             Some(status) => format!(" AND status = '{status}'"),
         };
@@ -78,7 +88,7 @@ impl<D: Database> Governance for Sql<D> {
 
     async fn keep_approval(&self, host: &Host, no: i64, version: i64) -> Stored<bool> {
         self.changes(sql!(
-            "UPDATE harness_approvals SET due_at = NOW + $3 \
+            "UPDATE harness_approvals SET due_at = @now + $3 \
              WHERE no = $1 AND version = $2 AND due_at IS NOT NULL RETURNING no",
             no,
             version,
@@ -88,7 +98,7 @@ impl<D: Database> Governance for Sql<D> {
     }
 
     async fn due_approvals(&self, limit: usize) -> Stored<Vec<ApprovalRow>> {
-        let due = format!("SELECT {COLUMNS} FROM harness_approvals WHERE due_at <= NOW LIMIT $1");
+        let due = format!("SELECT {COLUMNS} FROM harness_approvals WHERE due_at <= @now LIMIT $1");
         self.rows(sql!(due, limit), approval_row).await
     }
 
@@ -131,7 +141,7 @@ async fn request(db: &mut dyn Connection, new: NewApproval) -> Stored<Option<App
     let call_key = new.call_key.as_ref().map(json::encode);
     let standing = format!(
         "SELECT {COLUMNS} FROM harness_approvals WHERE fingerprint = $1 AND (call_key = $2 \
-         OR (due_at IS NOT NULL AND (status <> 'pending' OR expires_at > NOW))) \
+         OR (due_at IS NOT NULL AND (status <> 'pending' OR expires_at > @now))) \
          ORDER BY no DESC LIMIT 1"
     );
     if let Some(known) = db.first(sql!(standing, &new.fingerprint, call_key.clone())).await? {
@@ -140,7 +150,7 @@ async fn request(db: &mut dyn Connection, new: NewApproval) -> Stored<Option<App
     let create = format!(
         "INSERT INTO harness_approvals (id, tenant, actor, session, fingerprint, call_key, \
             created_at, expires_at, due_at, terms, payload) \
-         SELECT $1, $2, $3, $4, $5, $6, NOW, NOW + $7, NOW + $7, $8, $9 \
+         SELECT $1, $2, $3, $4, $5, $6, @now, @now + $7, @now + $7, $8, $9 \
          WHERE $4 IS NULL OR $4 IN (SELECT no FROM harness_sessions) RETURNING {COLUMNS}"
     );
     let create = sql!(
@@ -161,8 +171,8 @@ async fn request(db: &mut dyn Connection, new: NewApproval) -> Stored<Option<App
 async fn advance(db: &mut dyn Connection, host: Host, to: Transition) -> Stored<Moved> {
     let advance = sql!(
         "UPDATE harness_approvals SET version = version + 1, status = $4, payload = $5, \
-            due_at = CASE WHEN $6 = 0 THEN NOW + $7 END \
-         WHERE no = $1 AND version = $2 AND ($3 = 0 OR expires_at > NOW) RETURNING no",
+            due_at = CASE WHEN $6 = 0 THEN @now + $7 END \
+         WHERE no = $1 AND version = $2 AND ($3 = 0 OR expires_at > @now) RETURNING no",
         to.no,
         to.version,
         i64::from(to.unless_lapsed),

@@ -46,8 +46,8 @@ pub(super) async fn submit(
     }
     let open = sql!(
         "INSERT INTO harness_sessions (tenant, actor, id, created_at, updated_at) \
-         VALUES ($1, $2, $3, NOW, NOW) \
-         ON CONFLICT (tenant, actor, id) DO UPDATE SET updated_at = NOW \
+         VALUES ($1, $2, $3, @now, @now) \
+         ON CONFLICT (tenant, actor, id) DO UPDATE SET updated_at = @now \
          RETURNING no, last_seq, (SELECT COUNT(*) FROM harness_turns \
             WHERE session = harness_sessions.no AND outcome IS NULL)",
         tenant(&owner),
@@ -104,7 +104,7 @@ pub(super) async fn acquire(
 ) -> Stored<Option<SessionLease>> {
     let available = sql!(
         "SELECT lease_number, lease_holder FROM harness_sessions \
-         WHERE no = $1 AND (lease_holder = $2 OR lease_until <= NOW)",
+         WHERE no = $1 AND (lease_holder = $2 OR lease_until <= @now)",
         session,
         &host.id,
     );
@@ -123,7 +123,7 @@ pub(super) async fn acquire(
 
 fn grant(lease: SessionLease, holder: &str, length: u64) -> Statement {
     sql!(
-        "UPDATE harness_sessions SET lease_number = $2, lease_holder = $3, lease_until = NOW + $4 \
+        "UPDATE harness_sessions SET lease_number = $2, lease_holder = $3, lease_until = @now + $4 \
          WHERE no = $1",
         lease.session,
         lease.number,
@@ -132,7 +132,7 @@ fn grant(lease: SessionLease, holder: &str, length: u64) -> Statement {
     )
 }
 
-fn free(lease: SessionLease) -> Statement {
+pub(super) fn free(lease: SessionLease) -> Statement {
     sql!(
         "UPDATE harness_sessions SET lease_holder = NULL, lease_until = 0 \
          WHERE no = $1 AND lease_number = $2",
@@ -147,7 +147,7 @@ pub(super) async fn renew(
     sessions: Vec<SessionNo>,
 ) -> Stored<Vec<SessionNo>> {
     let renew = sql!(
-        "UPDATE harness_sessions SET lease_until = NOW + $2 \
+        "UPDATE harness_sessions SET lease_until = @now + $2 \
          WHERE lease_holder = $1 AND no IN (SELECT value FROM json_each($3)) RETURNING no",
         &host.id,
         millis(host.lease),
@@ -202,7 +202,7 @@ pub(super) async fn next(
 pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> Stored<Appended> {
     let Append { lease, turn_id, after_seq, entries, outcome } = new;
     let advance = sql!(
-        "UPDATE harness_sessions SET last_seq = $4, updated_at = NOW, lease_until = NOW + $5 \
+        "UPDATE harness_sessions SET last_seq = $4, updated_at = @now, lease_until = @now + $5 \
          WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL AND last_seq = $3 \
          RETURNING (SELECT COUNT(*) FROM harness_turns \
             WHERE session = $1 AND turn_id = $6 AND cancelled = 1)",

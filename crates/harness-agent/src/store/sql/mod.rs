@@ -75,9 +75,13 @@ impl<D: Database> Backend for Sql<D> {
         self.0.write(move |db| Box::pin(inbox::release(db, lease))).await
     }
 
+    async fn leave(&self, lease: SessionLease) -> Stored<()> {
+        self.changes(inbox::free(lease)).await.map(drop)
+    }
+
     async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>> {
         let orphans = sql!(
-            "SELECT no FROM harness_sessions WHERE lease_until <= NOW \
+            "SELECT no FROM harness_sessions WHERE lease_until <= @now \
              AND no IN (SELECT session FROM harness_turns WHERE outcome IS NULL) LIMIT $1",
             limit,
         );
@@ -145,7 +149,9 @@ impl<D: Database> Backend for Sql<D> {
     }
 
     async fn delete(&self, session: SessionNo) -> Stored<()> {
-        self.0.write(move |db| Box::pin(delete(db, session))).await
+        self.0.write(move |db| Box::pin(delete(db, session))).await?;
+        self.0.scrub().await;
+        Ok(())
     }
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>> {
@@ -161,11 +167,11 @@ impl<D: Database> Backend for Sql<D> {
     async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool> {
         let write = match expected {
             0 => {
-                "INSERT INTO harness_values VALUES ($1, $2, $3 + 1, NOW, $4) \
+                "INSERT INTO harness_values VALUES ($1, $2, $3 + 1, @now, $4) \
                  ON CONFLICT DO NOTHING RETURNING version"
             }
             _ => {
-                "UPDATE harness_values SET version = $3 + 1, updated_at = NOW, value = $4 \
+                "UPDATE harness_values SET version = $3 + 1, updated_at = @now, value = $4 \
                  WHERE namespace = $1 AND key = $2 AND version = $3 RETURNING version"
             }
         };
@@ -191,7 +197,7 @@ fn session_row(mut row: Row) -> Stored<SessionRow> {
 async fn fork(db: &mut dyn Connection, from: SessionNo, through: u64, id: String) -> Stored<bool> {
     let create = sql!(
         "INSERT INTO harness_sessions (tenant, actor, id, created_at, updated_at, last_seq) \
-         SELECT tenant, actor, $2, NOW, NOW, $3 FROM harness_sessions WHERE no = $1 RETURNING no",
+         SELECT tenant, actor, $2, @now, @now, $3 FROM harness_sessions WHERE no = $1 RETURNING no",
         from,
         id,
         through,

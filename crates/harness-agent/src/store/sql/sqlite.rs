@@ -22,7 +22,7 @@ use crate::store::{StoreError, Stored};
 
 /// Format N is the result of the first N of these.
 const MIGRATIONS: &[&str] = &[include_str!("0001_sqlite.sql")];
-const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
+const CLOCK: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CHANGES_PER_COMMIT: usize = 256;
@@ -97,7 +97,7 @@ async fn migrate(connection: &mut SqliteConnection) -> Stored<()> {
     }
     for (version, script) in (1_i64..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         connection.all(sql!(*script)).await?;
-        connection.all(sql!("INSERT INTO harness_migrations VALUES ($1, NOW)", version)).await?;
+        connection.all(sql!("INSERT INTO harness_migrations VALUES ($1, @now)", version)).await?;
     }
     connection.all(sql!("COMMIT")).await.map(drop)
 }
@@ -169,6 +169,12 @@ impl Database for Sqlite {
         answered.await.map_err(|_| closed())?
     }
 
+    async fn scrub(&self) {
+        if let Err(error) = self.read(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await {
+            tracing::warn!("deleted rows stay in the write-ahead log for now: {error}");
+        }
+    }
+
     async fn close(&self) {
         // The last connection to close folds the WAL into the file, and that should be the writer.
         self.readers.close().await;
@@ -180,7 +186,7 @@ impl Database for Sqlite {
 #[async_trait]
 impl Connection for SqliteConnection {
     async fn all(&mut self, statement: Statement) -> Stored<Vec<Row>> {
-        let mut query = sqlx::query(AssertSqlSafe(statement.text.replace("NOW", NOW)));
+        let mut query = sqlx::query(AssertSqlSafe(statement.text.replace("@now", CLOCK)));
         for value in statement.values {
             query = match value {
                 Cell::Null => query.bind(None::<String>),

@@ -17,4 +17,5 @@ mod kit;
 mod lapses;
 mod policies;
 mod promises;
+mod safeguards;
 mod stores;

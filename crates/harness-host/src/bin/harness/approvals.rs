@@ -82,11 +82,15 @@ fn state(approval: &Approval) -> String {
     let by = approval.approver.as_ref().map(|it| format!(" by {}", it.id)).unwrap_or_default();
     let comment = approval.comment.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
     match (approval.status, &approval.outcome) {
-        (ApprovalStatus::Pending, _) => format!("pending until {}", expiry(approval)),
+        (ApprovalStatus::Pending, _) => {
+            let types = Vec::from_iter(approval.types.iter().map(String::as_str)).join(" and ");
+            format!("pending until {}, for someone who may decide {types}", expiry(approval))
+        }
         (ApprovalStatus::Rejected, _) => format!("rejected{by}{comment}"),
         (ApprovalStatus::Expired, _) => "expired".to_owned(),
         (_, Some(Envelope::Ok { data })) => format!("approved{by}{comment}: {data}"),
         (_, Some(Envelope::Error { error })) => format!("approved{by}{comment}: {error}"),
+        _ if approval.approver.is_none() => "used, in a session that has been deleted".to_owned(),
         _ => format!("approved{by}{comment}, with no outcome yet"),
     }
 }

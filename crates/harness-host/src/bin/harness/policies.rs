@@ -68,7 +68,7 @@ fn selector(table: &Arc<PolicyTable>) -> impl Fn(&CapabilityInfo) -> bool + use<
 fn holds(table: &PolicyTable, call: &Attempt) -> bool {
     lists(&table.surfaces, &call.surface())
         && !table.unless_roles.iter().any(|role| call.actor().has_role(role))
-        && table.input.as_ref().is_none_or(|schema| schema.is_valid(call.input()))
+        && table.input.as_ref().is_none_or(|schema| schema.validator.is_valid(call.input()))
 }
 
 fn lists<T: PartialEq>(wanted: &Option<Vec<T>>, value: &T) -> bool {
@@ -84,6 +84,20 @@ pub(crate) fn warnings(config: &Config, catalog: &[Arc<CapabilityInfo>]) -> Vec<
     });
     let idle = idle.map(|it| format!("the policy `{}` matches no capability", it.name.get_ref()));
 
+    let misspelled = config.policy.iter().flat_map(|table| {
+        let selects = selector(table);
+        let schemas: Vec<_> =
+            catalog.iter().filter(|it| selects(it)).map(|it| &it.input_schema).collect();
+        let is_unknown = move |field: &&String| {
+            !schemas.is_empty()
+                && schemas.iter().all(|schema| schema["properties"].get(field).is_none())
+        };
+        let unknown = table.input.iter().flat_map(|it| &it.fields).filter(is_unknown);
+        unknown.map(|field| {
+            format!("no capability of the policy `{}` takes `{field}`", table.name.get_ref())
+        })
+    });
+
     let unused = config.approval.keys().filter(|name| {
         let mut named = config.policy.iter().filter_map(|it| it.approval.as_ref()?.r#type.as_ref());
         *name != Demand::DEFAULT_TYPE && !named.any(|it| it == *name)
@@ -96,7 +110,7 @@ pub(crate) fn warnings(config: &Config, catalog: &[Arc<CapabilityInfo>]) -> Vec<
     });
     let absent =
         absent.map(|name| format!("the required policy `{name}` is absent, so every call fails"));
-    idle.chain(unused).chain(absent).collect()
+    idle.chain(misspelled).chain(unused).chain(absent).collect()
 }
 
 /// The binary's own capabilities are all low in risk and have no tags, so these cannot be tried

@@ -1,12 +1,17 @@
 //! `harness run`: turns in the terminal, with no server.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    pin::pin,
+    time::Duration,
+};
 
 use futures::FutureExt;
 use harness_agent::{Agent, Approval, ApprovalDecision, ApprovalType, Turn, TurnRequest};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines, Stdin},
     sync::{mpsc, oneshot},
+    time::sleep,
 };
 
 use crate::{
@@ -123,6 +128,7 @@ impl Conversation<'_> {
     }
 
     async fn follow(&mut self, turn: &mut Turn, view: &mut TurnView) -> Result {
+        let (mut is_queued, mut a_while) = (true, pin!(sleep(Duration::from_secs(2))));
         // An open question is kept until the turn is cancelled, or it would count as answered.
         let (signal, open_question) = loop {
             tokio::select! {
@@ -130,10 +136,17 @@ impl Conversation<'_> {
                 signal = self.signals.next() => break (signal, None),
                 // Before any question, so that what led up to it is on the screen.
                 event = turn.next_event() => match event? {
-                    Some(_) if self.json => {}
-                    Some(event) => view.show(&event.kind)?,
+                    Some(_) if self.json => is_queued = false,
+                    Some(event) => {
+                        is_queued = false;
+                        view.show(&event.kind)?;
+                    }
                     None => return Ok(()),
                 },
+                () = &mut a_while, if is_queued => {
+                    is_queued = false;
+                    terminal::note("· waiting for an earlier turn, which may need `harness serve`");
+                }
                 Some((approval, mut answer)) = self.questions.recv() => {
                     view.end_line()?;
                     tokio::select! {

@@ -30,8 +30,30 @@ pub(crate) fn with_rights(builder: HarnessBuilder, config: &Config) -> HarnessBu
     if config.token.is_empty() {
         return builder.plugin(operators_rights());
     }
+    let builder = builder.plugin(current_actors(config));
     config.approval.iter().fold(builder, |builder, (name, Rights { roles, allow_requester })| {
         builder.plugin(ApprovalType::new(name).roles(roles).allow_requester(*allow_requester))
+    })
+}
+
+/// A stored approval or turn goes on as the actor that the file has now, not as it was then.
+fn current_actors(config: &Config) -> ContextHook {
+    // The operator has no token, but asks for approvals through `harness mcp`.
+    let known: Vec<Actor> =
+        config.token.iter().map(|it| it.actor.clone()).chain([operator()]).collect();
+    ContextHook::new(move |call| {
+        let stored = call.actor();
+        let mut same =
+            known.iter().filter(|it| (it.id(), it.tenant()) == (stored.id(), stored.tenant()));
+        // Of several tokens for one actor, there is no telling which a changed one has become.
+        let current = known
+            .iter()
+            .find(|it| *it == stored)
+            .or_else(|| same.next().filter(|_| same.next().is_none()));
+        let context = current.map(|actor| CallContext::new(()).with_actor(actor.clone()));
+        std::future::ready(
+            context.ok_or_else(|| HandlerError::unauthenticated("The actor's token is gone.")),
+        )
     })
 }
 
@@ -57,6 +79,7 @@ pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBui
         set(&mut settings.strict_audit, agent.strict_audit);
         set(&mut settings.trace_actor_ids, agent.trace_actor_ids);
         set(&mut settings.queued_turns, limits.queued_turns);
+        set(&mut settings.pending_approvals, limits.pending_approvals);
         set(&mut settings.running_turns, limits.running_turns);
         set(&mut settings.tool_result_bytes, limits.tool_result_bytes);
         set(&mut settings.model_tool_result_bytes, limits.model_tool_result_bytes);

@@ -65,7 +65,10 @@ pub(super) async fn complete(
         },
         false => whole(&completion, deltas).await,
     };
-    let response = response.unwrap_or_else(|(error, wrote)| failure(error, wrote));
+    let response = response.unwrap_or_else(|(error, wrote)| {
+        // A retry would add the same input to the session once more.
+        failure(error, wrote || headers.contains_key(SESSION_HEADER))
+    });
     Ok((session.map(|id| [(SESSION_HEADER, id)]), response).into_response())
 }
 
@@ -137,7 +140,7 @@ fn stream(
 }
 
 /// OpenAI's clients retry most failures by themselves unless they are told not to.
-fn failure(error: Error, wrote: bool) -> Response {
+fn failure(error: Error, left_a_mark: bool) -> Response {
     let is_final = match &error {
         Error::Turn(TurnError::Model(provider)) => !provider.is_retryable(),
         Error::Turn(TurnError::Cancelled) => true,
@@ -145,6 +148,6 @@ fn failure(error: Error, wrote: bool) -> Response {
         // The turn's events broke off, so a write may have started unseen.
         _ => true,
     };
-    let no_retry = (wrote || is_final).then_some([("x-should-retry", "false")]);
+    let no_retry = (left_a_mark || is_final).then_some([("x-should-retry", "false")]);
     (no_retry, ApiError::from(error)).into_response()
 }

@@ -183,6 +183,13 @@ async fn an_error_before_any_text_has_a_status_and_says_whether_to_retry() {
 }
 
 #[tokio::test]
+async fn a_retry_would_repeat_the_input_of_a_session_and_so_is_forbidden() {
+    let host = Host::playing([Script::error(outage())]).await;
+    let answer = host.ada.chat(json!({})).header("x-harness-session", "s").await;
+    assert_eq!(answer.fails(502, "PROVIDER_ERROR").header("x-should-retry"), Some("false"));
+}
+
+#[tokio::test]
 async fn a_turn_that_is_lost_from_sight_must_not_be_retried() {
     let gate = Gate::new();
     let host = Host::playing([held(&gate)]).await;

@@ -90,7 +90,7 @@ fn echo() -> Capability {
 /// A write that says how often it has run.
 fn counter() -> Capability {
     let runs = Arc::new(AtomicU32::new(0));
-    exposed(Capability::write("count", "Count.", move |_: NoInput, _| {
+    exposed(Capability::write("count", "Count.", move |_: serde_json::Map<String, Value>, _| {
         std::future::ready(Ok(runs.fetch_add(1, Ordering::SeqCst) + 1))
     }))
 }

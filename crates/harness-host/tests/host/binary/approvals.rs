@@ -145,3 +145,30 @@ async fn a_question_that_nobody_answers_expires_and_the_turn_goes_on() {
     run.stdout.wait_for("APPROVAL_EXPIRED").await;
     run.finish().await.ok();
 }
+
+#[tokio::test]
+async fn an_approval_does_not_run_once_its_requesters_token_is_gone() {
+    let home = Home::with_team(POLICY);
+    let host = home.serve(&[]).await;
+    let id = host.api.with_token("ada").echo("hi").await.held();
+    host.stop().await;
+
+    home.configure(&format!(
+        "{POLICY}[[token]]\nenv = 'grace'\nactor = {{ id = 'grace', roles = ['approve'] }}"
+    ));
+    let host = home.with("HARNESS_TOKEN", "grace").serve(&[]).await;
+    let finished = host.client(&["approvals", "approve", &id]).await;
+    assert_eq!(finished.code, Some(1));
+    assert_has(&finished.stderr, "UNAUTHENTICATED");
+}
+
+#[tokio::test]
+async fn a_policy_on_a_field_that_does_not_exist_is_warned_of() {
+    let home = Home::new();
+    home.configure(
+        "[[policy]]\nname = 'p'\ndecision = 'deny'\ninput = { required = ['text', 'txet'] }",
+    );
+    let finished = home.run(&["run", "hello"]).await;
+    assert_has(&finished.stderr, "no capability of the policy `p` takes `txet`");
+    assert!(!finished.stderr.contains("`text`"));
+}

@@ -127,6 +127,7 @@ pub(crate) struct Limits {
     pub(crate) tool_result_bytes: Option<NonZeroUsize>,
     pub(crate) model_tool_result_bytes: Option<NonZeroUsize>,
     pub(crate) queued_turns: Option<usize>,
+    pub(crate) pending_approvals: Option<NonZeroUsize>,
     pub(crate) running_turns: Option<NonZeroUsize>,
 }
 

@@ -1,6 +1,9 @@
 //! `[[policy]]` and `[approval.TYPE]`, as they are written.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use harness_agent::{Risk, SideEffect, Surface};
 use harness_host::roles;
@@ -27,7 +30,7 @@ pub(crate) struct PolicyTable {
     #[serde(default)]
     pub(crate) unless_roles: Vec<String>,
     #[serde(default, deserialize_with = "input_schema")]
-    pub(crate) input: Option<Validator>,
+    pub(crate) input: Option<InputSchema>,
     pub(crate) decision: Spanned<DecisionName>,
     pub(crate) reason: Option<String>,
     pub(crate) approval: Option<DemandTable>,
@@ -48,9 +51,23 @@ pub(crate) struct DemandTable {
     pub(crate) expires_seconds: Option<Seconds<1, YEAR_SECONDS>>,
 }
 
-fn input_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Validator>, D::Error> {
-    let schema = jsonschema::options().offline().build(&Value::deserialize(from)?);
-    schema.map(Some).map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))
+pub(crate) struct InputSchema {
+    pub(crate) validator: Validator,
+    /// The input's own fields that it names.
+    pub(crate) fields: BTreeSet<String>,
+}
+
+fn input_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<InputSchema>, D::Error> {
+    let schema = Value::deserialize(from)?;
+    let validator = jsonschema::options().offline().build(&schema);
+    let validator =
+        validator.map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))?;
+    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let described = schema["properties"].as_object().into_iter().flat_map(|it| it.keys().cloned());
+    Ok(Some(InputSchema {
+        validator,
+        fields: required.map(str::to_owned).chain(described).collect(),
+    }))
 }
 
 /// The first fault that lies between keys or tables, with its offset in the file. The parser would

@@ -1,0 +1,67 @@
+//! Which turns this host should run. Hosts that share a store need not share their policies,
+//! prompts or models, so one that is only passing through leaves the others' turns alone.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{engine::Engine, request::Queued};
+use crate::{model::ROUTES, store::SessionNo};
+
+/// A host this young that lacks a turn's route has more likely been started wrongly than changed.
+const TIME_TO_NOTICE: Duration = Duration::from_secs(300);
+
+pub(super) struct Remit {
+    started: Instant,
+    takes_over: AtomicBool,
+    /// The turns that a caller here is waiting for.
+    pub(super) awaited: Mutex<HashSet<String>>,
+    /// Sessions that it has left to others, and until when.
+    declined: Mutex<HashMap<SessionNo, Instant>>,
+}
+
+impl Remit {
+    pub(super) fn new() -> Self {
+        let (awaited, declined) = Default::default();
+        Self { started: Instant::now(), takes_over: AtomicBool::new(false), awaited, declined }
+    }
+
+    pub(super) fn has_declined(&self, session: SessionNo) -> bool {
+        let mut declined = self.declined.lock();
+        declined.retain(|_, until| *until > Instant::now());
+        declined.contains_key(&session)
+    }
+}
+
+impl Engine {
+    pub(crate) fn accept_others_turns(&self) {
+        self.remit.takes_over.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether to leave this turn, and so its session, in the inbox for another host.
+    pub(super) fn declines(&self, session: SessionNo, turn_id: &str, turn: &Queued) -> bool {
+        let (remit, notice) = (&self.remit, turn.input.notice.as_ref());
+        if turn.accepted_by == self.host.id || notice.is_some_and(|notice| !notice.starts_turn) {
+            return false;
+        }
+        if remit.takes_over.load(Ordering::Relaxed) || remit.awaited.lock().contains(turn_id) {
+            let has_route = self.pipeline.ctx.snapshot().get(&ROUTES, &turn.route).is_some();
+            // An approval's outcome reaches the log whether or not a model can answer it.
+            if has_route || notice.is_some() || remit.started.elapsed() > TIME_TO_NOTICE {
+                return false;
+            }
+            tracing::warn!(
+                turn = turn_id,
+                "a turn is waiting for a host that has `{}`",
+                turn.route
+            );
+        }
+        remit.declined.lock().insert(session, Instant::now() + self.host.lease / 2);
+        true
+    }
+}
