@@ -6,6 +6,9 @@ use harness_agent::{
 };
 use harness_core::{Error, Kernel, Mount, Timeouts};
 
+#[cfg(feature = "plugins")]
+use harness_plugins::{MANAGER, Manager};
+
 use crate::metrics::Metrics;
 
 /// A running agent and the kernel under it. It is cheap to clone, and two share nothing.
@@ -15,7 +18,33 @@ use crate::metrics::Metrics;
 #[derive(Clone, Debug)]
 pub struct Harness {
     agent: Agent,
+    #[cfg(feature = "plugins")]
+    plugins: Option<Manager>,
     kernel: Arc<Kernel>,
+}
+
+/// Why a [`Harness`] did not start. All that had started has been undone.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A plugin that was given to the builder failed, or lacks a service.
+    #[error(transparent)]
+    Plugin(#[from] Error),
+    /// The plugin manager could not read its catalogs or its inventory.
+    #[cfg(feature = "plugins")]
+    #[error(transparent)]
+    Manager(#[from] harness_plugins::Error),
+}
+
+impl StartError {
+    /// A stable name for the kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Plugin(error) => error.code(),
+            #[cfg(feature = "plugins")]
+            Self::Manager(error) => error.code(),
+        }
+    }
 }
 
 impl Harness {
@@ -36,6 +65,13 @@ impl Harness {
     /// Runs turns and calls, and reads sessions.
     pub fn agent(&self) -> &Agent {
         &self.agent
+    }
+
+    /// Installs and changes managed plugins, if the builder was given
+    /// [`Plugins`](harness_plugins::Plugins).
+    #[cfg(feature = "plugins")]
+    pub fn plugins(&self) -> Option<&Manager> {
+        self.plugins.as_ref()
     }
 
     /// Mounts, replaces and inspects plugins while the agent runs.
@@ -77,7 +113,7 @@ impl HarnessBuilder {
         self.plugin(route)
     }
 
-    /// Adds a [`Capability`](harness_agent::Capability), a [`Policy`](harness_agent::Policy), a
+    /// Adds a [`Capability`](harness_agent::Capability), the plugin manager's settings, a [`Policy`](harness_agent::Policy), a
     /// [`PromptSection`](harness_agent::PromptSection) or any other plugin.
     pub fn plugin(mut self, plugin: impl Into<Mount>) -> Self {
         self.plugins.push(plugin.into());
@@ -114,7 +150,7 @@ impl HarnessBuilder {
     }
 
     /// Loads every plugin. If one fails, or lacks a service, all that had started is undone.
-    pub async fn start(self) -> Result<Harness, Error> {
+    pub async fn start(self) -> Result<Harness, StartError> {
         let Self { store, retry, mut plugins, first_route, mut settings, .. } = self;
         settings.default_route = settings.default_route.or(first_route);
         plugins.extend(self.audit_to_store.then(|| AuditSink::store(store.clone()).into()));
@@ -122,23 +158,19 @@ impl HarnessBuilder {
         // After the application's plugins, so that its own listeners are asked before `retry`.
         plugins.extend([store.into(), AgentPlugin::new(settings).into(), retry.into()]);
 
-        let kernel = Kernel::with_timeouts(self.timeouts);
-        let agent = match load(&kernel, plugins).await {
-            Ok(agent) => agent,
-            Err(error) => {
-                // The kernel has logged any cleanup that failed; the cause is the better error.
-                kernel.shutdown().await.ok();
-                return Err(error);
-            }
-        };
-        if self.take_over_turns {
-            agent.take_over_turns();
+        let kernel = Arc::new(Kernel::with_timeouts(self.timeouts));
+        let started = load(&kernel, plugins).await;
+        match &started {
+            Ok(harness) if self.take_over_turns => harness.agent.take_over_turns(),
+            Ok(_) => {}
+            // The kernel has logged any cleanup that failed; the cause is the better error.
+            Err(_) => drop(kernel.shutdown().await),
         }
-        Ok(Harness { agent, kernel: Arc::new(kernel) })
+        started
     }
 }
 
-async fn load(kernel: &Kernel, plugins: Vec<Mount>) -> Result<Agent, Error> {
+async fn load(kernel: &Arc<Kernel>, plugins: Vec<Mount>) -> Result<Harness, StartError> {
     let fibers = plugins.into_iter().map(|plugin| kernel.mount(plugin));
     let fibers = fibers.collect::<Result<Vec<_>, _>>()?;
     kernel.settled().await;
@@ -146,8 +178,19 @@ async fn load(kernel: &Kernel, plugins: Vec<Mount>) -> Result<Agent, Error> {
     // A plugin that only lacks a service is most likely waiting for the one that failed.
     let errors = outcomes.into_iter().filter_map(Result::err);
     if let Some(error) = errors.min_by_key(|error| matches!(error, Error::Unsatisfied { .. })) {
-        return Err(error);
+        return Err(error.into());
     }
     let agent = kernel.lookup(&AGENT)?.ok_or_else(|| Error::Gone { fiber: "agent".to_owned() })?;
-    Ok(Agent::clone(&agent))
+    #[cfg(feature = "plugins")]
+    let plugins = kernel.lookup(&MANAGER)?.map(|manager| Manager::clone(&manager));
+    #[cfg(feature = "plugins")]
+    if let Some(manager) = &plugins {
+        manager.start_up().await?;
+    }
+    Ok(Harness {
+        agent: Agent::clone(&agent),
+        #[cfg(feature = "plugins")]
+        plugins,
+        kernel: Arc::clone(kernel),
+    })
 }

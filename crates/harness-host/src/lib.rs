@@ -27,6 +27,7 @@
 //! | `cli` (default) | the `harness` binary, with `mcp`, `openai` and `sqlite` |
 //! | `mcp` | the route `/mcp`, and the MCP server as `agent::mcp` |
 //! | `openai` | the Chat Completions adapter |
+//! | `plugins`, `process` | the plugin manager and its routes; its backend for MCP servers |
 //! | `sqlite` | the SQLite store |
 //! | `testing` | the test kit, as `agent::testing` |
 
@@ -36,9 +37,11 @@ mod http;
 mod metrics;
 
 pub use auth::{Authenticator, Refusal, Tokens, roles};
-pub use builder::{Harness, HarnessBuilder};
+pub use builder::{Harness, HarnessBuilder, StartError};
 pub use harness_agent as agent;
 pub use harness_core as kernel;
+#[cfg(feature = "plugins")]
+pub use harness_plugins as plugins;
 pub use http::{HttpApi, HttpApiBuilder, HttpLimits, ResponseBody, Routes};
 
 /// What most applications need, for a glob import.

@@ -18,7 +18,7 @@ use crate::{
     scope::{Scope, Scoped},
 };
 
-const BY_ID: Registry<Scoped, Arc<Registered>> = Registry::new("capability");
+pub(super) const BY_ID: Registry<Scoped, Arc<Registered>> = Registry::new("capability");
 const BY_TOOL_NAME: Registry<Scoped, Arc<Registered>> = Registry::new("tool name");
 
 /// Why a capability was not registered.

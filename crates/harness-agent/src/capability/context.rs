@@ -10,7 +10,8 @@ use crate::{
     store::Owner,
 };
 
-const HOOK: Registry<String, ContextHook> = Registry::new("context hook").tracking_vacancies();
+pub(super) const HOOK: Registry<String, ContextHook> =
+    Registry::new("context hook").tracking_vacancies();
 
 type Building = BoxFuture<'static, Result<CallContext, HandlerError>>;
 

@@ -219,6 +219,11 @@ impl Capability {
         Self { redact_output: Some(Redactor(Arc::new(redact))), ..self }
     }
 
+    pub(crate) fn prefixed(self, prefix: &str) -> Self {
+        let tool_name = self.tool_name.map(|name| format!("{prefix}_{name}"));
+        Self { id: format!("{prefix}.{}", self.id), tool_name, ..self }
+    }
+
     /// Offers it only within `scope`, where it shadows a farther one of the same name.
     pub fn scope(self, scope: impl Into<Scope>) -> Self {
         Self { scope: scope.into(), ..self }

@@ -116,6 +116,12 @@ impl HandlerError {
         Self(Failure::Public(CallError::new(ErrorCode::Unauthenticated, message)))
     }
 
+    /// The handler lost touch with what it had set going, and cannot tell whether that took
+    /// effect. The caller gets `OUTCOME_UNKNOWN`, as it would after a crash.
+    pub fn outcome_unknown() -> Self {
+        Self(Failure::Public(CallError::outcome_unknown()))
+    }
+
     /// A public failure that may pass. It is [retried](crate::Capability::retry) as private ones
     /// are, and marked retryable if the capability is safe to repeat.
     pub fn transient(message: impl Into<String>) -> Self {

@@ -16,6 +16,7 @@ mod request;
 mod rights;
 mod run;
 mod schema;
+mod suppliers;
 mod trail;
 
 pub use self::{
@@ -39,5 +40,6 @@ pub(crate) use self::{
     request::{Grant, Request},
     rights::Rights,
     run::is_inside_handler,
+    suppliers::{compiled_in, guard_suppliers},
     trail::audit_record,
 };

@@ -236,6 +236,11 @@ pub(crate) trait Backend: super::Governance {
     /// Writes if the key is at version `expected`, where 0 means absent.
     async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool>;
 
+    async fn remove(&self, namespace: &str, key: &str) -> Stored<()>;
+
+    /// Each key of a namespace with its version, in any order.
+    async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>>;
+
     /// Moves the clock by which approvals expire. False if it is a database's, which cannot be.
     #[cfg(feature = "testing")]
     fn advance_clock(&self, _by: Duration) -> bool {

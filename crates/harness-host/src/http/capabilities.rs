@@ -20,18 +20,13 @@ pub(super) async fn list(
     Query(which): Query<Which>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Value>, ApiError> {
-    let limit = paging.limit(1000)?;
     let surface = which.surface.unwrap_or(Surface::Direct);
     // No caller can reach what is only for background work, so none is told of it.
     if !matches!(surface, Surface::Agent | Surface::Mcp | Surface::Direct) {
         return Err(ApiError::invalid("`surface` must be `agent`, `mcp` or `direct`"));
     }
-    let mut page = agent.describe(&actor, surface, &Filter::default()).await?;
-    page.retain(|capability| {
-        paging.cursor.as_ref().is_none_or(|last| capability.tool_name > *last)
-    });
-    let next_cursor = (page.len() > limit).then(|| page[limit - 1].tool_name.clone());
-    page.truncate(limit);
+    let all = agent.describe(&actor, surface, &Filter::default()).await?;
+    let (page, next_cursor) = paging.slice(all, |capability| &capability.tool_name)?;
     Ok(list_body("capabilities", page, next_cursor))
 }
 

@@ -22,11 +22,18 @@ pub(super) struct ApiError {
     code: &'static str,
     message: String,
     provider: Option<ModelError>,
+    /// A field of the body next to `error`.
+    beside: Option<Box<(&'static str, Value)>>,
 }
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), provider: None }
+        Self { status, code, message: message.into(), provider: None, beside: None }
+    }
+
+    #[cfg(feature = "plugins")]
+    pub(super) fn beside(self, name: &'static str, value: Value) -> Self {
+        Self { beside: Some(Box::new((name, value))), ..self }
     }
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
@@ -45,7 +52,7 @@ impl ApiError {
         let mut error = self.provider.as_ref().map_or(json!({}), |provider| json!(provider));
         error["code"] = self.code.into();
         error["message"] = self.message.as_str().into();
-        json!({ "error": error })
+        [("error", error)].into_iter().chain(self.beside.as_deref().cloned()).collect()
     }
 
     pub(super) fn openai_body(&self) -> Value {
@@ -104,7 +111,7 @@ impl From<Error> for ApiError {
             }
             _ => error.to_string(),
         };
-        Self { status: status(&error), code: error.code(), message, provider }
+        Self { status: status(&error), code: error.code(), message, provider, beside: None }
     }
 }
 

@@ -93,6 +93,19 @@ impl Paging {
             .filter(|limit| (1..=1000).contains(limit))
             .ok_or_else(|| ApiError::invalid("`limit` must be from 1 to 1000"))
     }
+
+    /// A page of a list that is in memory and sorted by `key`, and the cursor after it.
+    pub(super) fn slice<T>(
+        &self,
+        mut all: Vec<T>,
+        key: impl Fn(&T) -> &String,
+    ) -> Result<(Vec<T>, Option<String>), ApiError> {
+        let limit = self.limit(1000)?;
+        all.retain(|item| self.cursor.as_ref().is_none_or(|last| key(item) > last));
+        let next_cursor = (all.len() > limit).then(|| key(&all[limit - 1]).clone());
+        all.truncate(limit);
+        Ok((all, next_cursor))
+    }
 }
 
 /// A list's body, with `nextCursor` while there is more.

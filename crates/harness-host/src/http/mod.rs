@@ -5,6 +5,8 @@ mod audit;
 mod body;
 mod capabilities;
 mod chat;
+#[cfg(feature = "plugins")]
+mod control;
 mod error;
 mod extract;
 mod invocations;

@@ -14,6 +14,9 @@ use super::{
     sessions,
 };
 
+#[cfg(feature = "plugins")]
+use super::control;
+
 pub(super) const HEALTH: &str = "/health";
 
 /// A group of routes. Only those that are asked for are served.
@@ -35,6 +38,9 @@ pub enum Routes {
     /// `/mcp`, for MCP clients.
     #[cfg(feature = "mcp")]
     Mcp,
+    /// `/api/control/v1` and all below it, with which an admin changes plugins.
+    #[cfg(feature = "plugins")]
+    Control,
     /// `/metrics`
     Metrics,
     /// `/health`, which needs no actor.
@@ -53,6 +59,8 @@ impl Routes {
             Self::Audit,
             #[cfg(feature = "mcp")]
             Self::Mcp,
+            #[cfg(feature = "plugins")]
+            Self::Control,
             Self::Metrics,
             Self::Health,
         ]
@@ -91,6 +99,24 @@ impl Routes {
             #[cfg(feature = "mcp")]
             Self::Mcp => {
                 vec![("/mcp", post(mcp::receive).get(mcp::notify).route_layer(mcp::server(shared)))]
+            }
+            #[cfg(feature = "plugins")]
+            Self::Control => {
+                use harness_plugins::Change::{self, Disable, Enable, Uninstall, Update};
+                let mutate = |change: Option<Change>| {
+                    move |admin, id, body| control::mutate(change, admin, id, body)
+                };
+                vec![
+                    ("/api/control/v1/plugins", get(control::list)),
+                    ("/api/control/v1/plugins/install", post(control::install)),
+                    ("/api/control/v1/plugins/{id}", get(control::show)),
+                    ("/api/control/v1/plugins/{id}/enable", post(mutate(Some(Enable)))),
+                    ("/api/control/v1/plugins/{id}/disable", post(mutate(Some(Disable)))),
+                    ("/api/control/v1/plugins/{id}/update", post(mutate(Some(Update)))),
+                    ("/api/control/v1/plugins/{id}/rollback", post(mutate(None))),
+                    ("/api/control/v1/plugins/{id}/uninstall", post(mutate(Some(Uninstall)))),
+                    ("/api/control/v1/fibers", get(control::fibers)),
+                ]
             }
             Self::Metrics => vec![("/metrics", get(metrics::show))],
             Self::Health => vec![(HEALTH, get(async || Json(json!({ "status": "ok" }))))],

@@ -304,6 +304,17 @@ impl Backend for Memory {
         Ok(matches)
     }
 
+    async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
+        self.0.lock().values.remove(&(namespace.to_owned(), key.to_owned()));
+        Ok(())
+    }
+
+    async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {
+        let tables = self.0.lock();
+        let values = tables.values.iter().filter(|((its, _), _)| its == namespace);
+        Ok(values.map(|((_, key), value)| (key.clone(), value.version)).collect())
+    }
+
     #[cfg(feature = "testing")]
     fn advance_clock(&self, by: std::time::Duration) -> bool {
         self.0.lock().clock.ahead += by;

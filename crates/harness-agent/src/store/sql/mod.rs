@@ -179,6 +179,17 @@ impl<D: Database> Backend for Sql<D> {
             .await
     }
 
+    async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
+        let remove = "DELETE FROM harness_values WHERE namespace = $1 AND key = $2";
+        self.changes(sql!(remove, json::encode(&namespace), json::encode(&key))).await.map(drop)
+    }
+
+    async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {
+        let all = "SELECT key, version FROM harness_values WHERE namespace = $1";
+        let decode = |mut row: Row| Ok((json::decode(&row.text()?)?, row.integer()?));
+        self.rows(sql!(all, json::encode(&namespace)), decode).await
+    }
+
     async fn close(&self) {
         self.0.close().await;
     }

@@ -20,6 +20,8 @@ pub(crate) enum Command {
     Mcp(HostArgs),
     /// Run one turn on a running host; Ctrl-C cancels it
     Invoke(InvokeArgs),
+    /// List, install, enable, disable, update or roll back plugins on a running host
+    Plugin(PluginArgs),
     /// List, show, approve or reject approvals on a running host
     Approvals(ApprovalsArgs),
     /// List, show, export or delete sessions on a running host
@@ -51,6 +53,12 @@ pub(crate) struct HostArgs {
     /// How often to retry a failed model request [default: 3]
     #[arg(long, value_name = "N")]
     pub(crate) retries: Option<u32>,
+    /// A folder of plugin folders, whose code will be run; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub(crate) plugins: Vec<PathBuf>,
+    /// Update a plugin whenever its folder changes
+    #[arg(long)]
+    pub(crate) watch: bool,
 }
 
 #[derive(Args)]
@@ -160,6 +168,40 @@ pub(crate) enum ApprovalsAction {
     Approve(DecisionArgs),
     /// Refuse the call
     Reject(DecisionArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct PluginArgs {
+    #[command(subcommand)]
+    pub(crate) action: PluginAction,
+    #[command(flatten)]
+    pub(crate) client: ClientArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum PluginAction {
+    /// List the installed plugins
+    List,
+    /// Print one, with its permissions and its diagnostic
+    Show(PluginId),
+    /// Install a child folder of one of the host's catalogs, disabled
+    Install { folder: PathBuf },
+    /// Run it, or try again if it has failed
+    Enable(PluginId),
+    /// Stop it
+    Disable(PluginId),
+    /// Read its folder again, and replace what runs with no gap
+    Update(PluginId),
+    /// Return to its previous revision
+    Rollback(PluginId),
+    /// Stop and forget it; its folder and its storage stay
+    Uninstall(PluginId),
+}
+
+#[derive(Args)]
+pub(crate) struct PluginId {
+    #[arg(value_parser = id)]
+    pub(crate) id: String,
 }
 
 const STATUSES: [&str; 6] = ["pending", "approved", "rejected", "expired", "consumed", "all"];

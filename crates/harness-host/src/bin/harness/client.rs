@@ -73,9 +73,18 @@ impl Client {
 
     /// A request to `/api/v1/` and then `segments`, each of which is escaped.
     pub(crate) fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.below(&["api", "v1"], method, segments)
+    }
+
+    /// Like [`request`](Self::request), to the control API.
+    pub(crate) fn control(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.below(&["api", "control", "v1"], method, segments)
+    }
+
+    fn below(&self, api: &[&str], method: Method, segments: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(["api", "v1"]).extend(segments);
+            path.pop_if_empty().extend(api).extend(segments);
         }
         self.http.request(method, url).bearer_auth(&self.token)
     }
@@ -125,14 +134,28 @@ impl Client {
 
     /// Every page of the list `name`, which is both its path and its field.
     pub(crate) async fn list(&self, name: &str, filter: &[(&str, &str)]) -> Result<Vec<Value>> {
+        let mut body =
+            self.pages(|| self.request(Method::GET, &[name]).query(filter), name).await?;
+        Ok(serde_json::from_value(body[name].take())?)
+    }
+
+    /// The body of the last page, with the items of every page in its field `name`.
+    pub(crate) async fn pages(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        name: &str,
+    ) -> Result<Value> {
         let (mut items, mut cursor) = (Vec::new(), None::<String>);
         loop {
-            let request = self.request(Method::GET, &[name]).query(&[("limit", "1000")]);
-            let mut page = self.json(request.query(filter).query(&[("cursor", &cursor)])).await?;
-            items.extend(serde_json::from_value::<Vec<Value>>(page[name].take())?);
+            let request =
+                request().query(&[("limit", Some("1000")), ("cursor", cursor.as_deref())]);
+            let mut page = self.json(request).await?;
+            let listed = page.get_mut(name).and_then(Value::as_array_mut);
+            items.append(listed.ok_or_else(|| format!("the answer has no list of {name}"))?);
             cursor = page["nextCursor"].as_str().map(str::to_owned);
             if cursor.is_none() {
-                return Ok(items);
+                page[name] = items.into();
+                return Ok(page);
             }
         }
     }

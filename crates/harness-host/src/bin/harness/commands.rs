@@ -179,7 +179,7 @@ struct Reach {
     needs_approval: Vec<&'static str>,
 }
 
-fn text(value: &Value) -> String {
+pub(crate) fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
@@ -188,6 +188,6 @@ fn time(value: &Value) -> String {
     text.parse().map_or(text, |time: jiff::Timestamp| format!("{time:.0}"))
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }

@@ -9,6 +9,7 @@ mod config;
 mod mcp;
 #[cfg(feature = "otel")]
 mod otlp;
+mod plugins;
 mod policies;
 mod providers;
 #[cfg(unix)]
@@ -60,6 +61,7 @@ async fn dispatch(command: Command) -> Result {
         Command::Run(args) => run::run(args).await,
         Command::Mcp(args) => mcp::mcp(args).await,
         Command::Invoke(args) => commands::invoke(args).await,
+        Command::Plugin(args) => plugins::plugin(args).await,
         Command::Approvals(args) => approvals::approvals(args).await,
         Command::Sessions(args) => commands::sessions(args).await,
         Command::Capabilities(args) => commands::capabilities(args).await,

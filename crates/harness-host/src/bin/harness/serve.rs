@@ -102,7 +102,10 @@ fn configure(api: HttpApiBuilder, config: &Config, address: SocketAddr) -> HttpA
     set(&mut http_limits.json_depth, limits.json_depth);
     set(&mut http_limits.body_timeout, limits.body_seconds);
     let origins = server.allowed_origins.iter().chain(&server.public_url).map(WebUrl::origin);
-    let api = api.routes(Routes::all()).limits(http_limits).allowed_origins(origins);
+    // An admin who can change plugins can run code on this machine.
+    let is_controllable = address.ip().is_loopback() || server.remote_control;
+    let routes = Routes::all().filter(|group| *group != Routes::Control || is_controllable);
+    let api = api.routes(routes).limits(http_limits).allowed_origins(origins);
     if !address.ip().is_loopback() {
         return api;
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use harness_agent::Retry;
-use harness_host::{HarnessBuilder, prelude::*};
+use harness_host::{HarnessBuilder, plugins::Plugins, prelude::*};
 
 use crate::{
     Result,
@@ -64,6 +64,8 @@ pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBui
     let builder = builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin);
     let mut builder = policies::from_config(config).fold(builder, HarnessBuilder::plugin);
 
+    builder = builder.plugin(plugins(args, config));
+
     let Config { agent, limits, .. } = config;
     if let Some(text) = &agent.system_prompt {
         builder = builder.plugin(PromptSection::new("system", text));
@@ -84,6 +86,19 @@ pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBui
         set(&mut settings.tool_result_bytes, limits.tool_result_bytes);
         set(&mut settings.model_tool_result_bytes, limits.model_tool_result_bytes);
     }))
+}
+
+fn plugins(args: &HostArgs, config: &Config) -> Plugins {
+    let Config { plugins: table, plugin: overrides, limits, .. } = config;
+    let mut plugins =
+        table.catalogs.iter().chain(&args.plugins).fold(Plugins::new(), Plugins::catalog);
+    for (id, with) in overrides {
+        plugins = plugins.overriding(id, with.clone());
+    }
+    if args.watch || table.watch {
+        plugins = plugins.watch(table.on_create, table.on_delete);
+    }
+    limits.plugin_bytes.map(usize::from).into_iter().fold(plugins, Plugins::max_bytes)
 }
 
 /// Runs `work` on a started Harness, and shuts down whatever its outcome.

@@ -7,7 +7,7 @@ use std::{
     fmt::Display,
     io::ErrorKind,
     num::{NonZeroU32, NonZeroUsize},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -15,6 +15,7 @@ use std::{
 use etcetera::BaseStrategy;
 use harness_agent::openai::TokenLimitField;
 use harness_core::Actor;
+use harness_plugins::{OnCreate, OnDelete, Override};
 use reqwest::Url;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
@@ -32,8 +33,19 @@ pub(crate) struct Config {
     pub(crate) token: Vec<Token>,
     pub(crate) policy: Vec<Arc<PolicyTable>>,
     pub(crate) approval: BTreeMap<String, Rights>,
+    pub(crate) plugins: Plugins,
+    pub(crate) plugin: BTreeMap<String, Override>,
     pub(crate) server: Server,
     pub(crate) limits: Limits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Plugins {
+    pub(crate) catalogs: Vec<PathBuf>,
+    pub(crate) watch: bool,
+    pub(crate) on_create: OnCreate,
+    pub(crate) on_delete: OnDelete,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,6 +126,7 @@ pub(crate) struct Token {
 pub(crate) struct Server {
     pub(crate) public_url: Option<WebUrl>,
     pub(crate) allowed_origins: Vec<WebUrl>,
+    pub(crate) remote_control: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -126,6 +139,7 @@ pub(crate) struct Limits {
     pub(crate) provider_event_bytes: Option<NonZeroUsize>,
     pub(crate) tool_result_bytes: Option<NonZeroUsize>,
     pub(crate) model_tool_result_bytes: Option<NonZeroUsize>,
+    pub(crate) plugin_bytes: Option<NonZeroUsize>,
     pub(crate) queued_turns: Option<usize>,
     pub(crate) pending_approvals: Option<NonZeroUsize>,
     pub(crate) running_turns: Option<NonZeroUsize>,
@@ -209,9 +223,12 @@ impl Config {
             format!("{}, line {line}: {message}", path.display())
         };
         // Not the parser's own display, which quotes the line: it might hold a key.
-        let config: Self = toml::from_str(&text).map_err(|error| {
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
             fault(error.span().map_or(0, |span| span.start), without_value(error.message()))
         })?;
+        for catalog in &mut config.plugins.catalogs {
+            *catalog = path.parent().unwrap_or(&path).join(&catalog);
+        }
         match policy::find_fault(&config.policy) {
             Some((offset, message)) => Err(fault(offset, message).into()),
             None => Ok(config),

@@ -1,0 +1,52 @@
+use std::sync::Arc;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Store, StoreError, json};
+
+/// One namespace of the store's compare-and-set table, holding JSON.
+#[derive(Clone, Debug)]
+pub struct Values {
+    store: Store,
+    namespace: Arc<str>,
+}
+
+impl Values {
+    /// The keys under `namespace`.
+    pub fn new(store: Store, namespace: impl Into<Arc<str>>) -> Self {
+        Self { store, namespace: namespace.into() }
+    }
+
+    /// The version and the value.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Option<(i64, T)>, StoreError> {
+        let Some(found) = self.store.backend.get(&self.namespace, key).await? else {
+            return Ok(None);
+        };
+        Ok(Some((found.version, json::decode(&found.value)?)))
+    }
+
+    /// Writes if the key is at `version`, where 0 means absent.
+    pub async fn set(
+        &self,
+        key: &str,
+        version: i64,
+        value: &(impl Serialize + Sync),
+    ) -> Result<bool, StoreError> {
+        self.store.backend.set(&self.namespace, key, version, serde_json::to_string(value)?).await
+    }
+
+    /// Removes the key, whose versions then start again.
+    pub async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        self.store.backend.remove(&self.namespace, key).await
+    }
+
+    /// Every key with its version, in order.
+    pub async fn versions(&self) -> Result<Vec<(String, i64)>, StoreError> {
+        let mut versions = self.store.backend.versions(&self.namespace).await?;
+        versions.sort_unstable();
+        Ok(versions)
+    }
+}

@@ -1,0 +1,111 @@
+//! `harness plugin`. It reads a plugin and changes it as read, and never retries a conflict.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    Result,
+    args::{PluginAction, PluginArgs, PluginId},
+    client::Client,
+    commands::{items, text},
+    terminal::{note, print_line, print_table},
+};
+
+pub(crate) async fn plugin(args: PluginArgs) -> Result {
+    let (client, as_json) = (Client::new(&args.client)?, args.client.json);
+    let operation = match &args.action {
+        PluginAction::List => return list(&client, as_json).await,
+        PluginAction::Show(PluginId { id }) => {
+            let plugin = client.json(client.control(Method::GET, &["plugins", id])).await?;
+            return Ok(if as_json { print_line(plugin) } else { show(&plugin) }?);
+        }
+        PluginAction::Install { folder } => {
+            let root = std::path::absolute(folder)?;
+            let body = json!({ "pluginRoot": root.to_string_lossy(), "expectedAbsent": true });
+            client.json(client.control(Method::POST, &["plugins", "install"]).json(&body)).await?
+        }
+        PluginAction::Enable(which) => mutate(&client, which, "enable").await?,
+        PluginAction::Disable(which) => mutate(&client, which, "disable").await?,
+        PluginAction::Update(which) => mutate(&client, which, "update").await?,
+        PluginAction::Rollback(which) => mutate(&client, which, "rollback").await?,
+        PluginAction::Uninstall(which) => mutate(&client, which, "uninstall").await?,
+    };
+    let plugin = &operation["plugin"];
+    match plugin {
+        _ if as_json => print_line(&operation)?,
+        Value::Null => print_line("uninstalled")?,
+        _ => print_line(
+            ["pluginId", "state"].map(|field| text(&plugin[field])).join(" is ")
+                + " at "
+                + &short(&plugin["revision"]),
+        )?,
+    }
+    match operation["outcome"] == "succeeded" {
+        true => Ok(()),
+        false => Err(diagnostic(&plugin["diagnostic"]).into()),
+    }
+}
+
+async fn mutate(client: &Client, PluginId { id }: &PluginId, verb: &str) -> Result<Value> {
+    let plugin = client.json(client.control(Method::GET, &["plugins", id])).await?;
+    let mut body = json!({
+        "expectedRevision": plugin["revision"],
+        "expectedMutationVersion": plugin["mutationVersion"],
+    });
+    if verb == "rollback" {
+        let previous = plugin["previousRevision"].as_str();
+        body["targetRevision"] = previous.ok_or("it has no previous revision")?.into();
+    }
+    Ok(client.json(client.control(Method::POST, &["plugins", id, verb]).json(&body)).await?)
+}
+
+async fn list(client: &Client, as_json: bool) -> Result {
+    let body = client.pages(|| client.control(Method::GET, &["plugins"]), "plugins").await?;
+    if as_json {
+        return Ok(print_line(body)?);
+    }
+    let rows = items(&body["plugins"]).map(|it| {
+        let (id, version, state) =
+            (text(&it["pluginId"]), text(&it["version"]), text(&it["state"]));
+        [id, version, short(&it["revision"]), state, diagnostic(&it["diagnostic"])]
+    });
+    print_table(["ID", "VERSION", "REVISION", "STATE", "DIAGNOSTIC"], rows)?;
+    for folder in items(&body["watcher"]["refused"]) {
+        note(format_args!(
+            "{} is not installed: {}",
+            text(&folder["root"]),
+            diagnostic(&folder["diagnostic"])
+        ));
+    }
+    Ok(())
+}
+
+fn show(plugin: &Value) -> std::io::Result<()> {
+    let fields = [
+        "pluginId",
+        "version",
+        "state",
+        "desiredEnabled",
+        "revision",
+        "previousRevision",
+        "root",
+        "permissions",
+    ];
+    let values = fields.map(|field| (field, text(&plugin[field])));
+    let all = values.into_iter().chain([("diagnostic", diagnostic(&plugin["diagnostic"]))]);
+    all.filter(|(_, value)| !matches!(&**value, "" | "null"))
+        .try_for_each(|(field, value)| print_line(format_args!("{field:18}{value}")))
+}
+
+fn short(revision: &Value) -> String {
+    text(revision).chars().take(12).collect()
+}
+
+fn diagnostic(it: &Value) -> String {
+    let message = it["message"].as_str().unwrap_or_default();
+    match (it["file"].as_str(), it["line"].as_u64()) {
+        (Some(file), Some(line)) => format!("{file}, line {line}: {message}"),
+        (Some(file), None) => format!("{file}: {message}"),
+        (None, _) => message.to_owned(),
+    }
+}

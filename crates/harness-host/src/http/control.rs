@@ -1,0 +1,121 @@
+//! The control API. Plugins serve every tenant, so any tenant's admin changes them for all.
+
+use std::{path::PathBuf, sync::Arc};
+
+use axum::{
+    Json,
+    extract::{FromRequestParts, State},
+};
+use harness_core::Inspection;
+use harness_plugins::{Change, Error, Expected, Manager, Operation, PluginInfo};
+use http::{StatusCode, request::Parts};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    error::ApiError,
+    extract::{Caller, Id, Paging, Query, Shared, list_body},
+    json_body::JsonBody,
+};
+use crate::auth::roles;
+
+/// The manager, for a caller with the role `admin`.
+pub(super) struct Admin(Manager);
+
+impl FromRequestParts<Arc<Shared>> for Admin {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
+        Caller::from_request_parts(head, shared).await?.with_role(roles::ADMIN)?;
+        shared.harness.plugins().cloned().map(Self).ok_or_else(ApiError::no_such_route)
+    }
+}
+
+pub(super) async fn list(
+    Admin(manager): Admin,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Value>, ApiError> {
+    let (page, next_cursor) = paging.slice(manager.plugins(), |plugin| &plugin.plugin_id)?;
+    let mut body = list_body("plugins", page, next_cursor);
+    let watcher = manager.watcher();
+    // A path need not be UTF-8, which JSON must.
+    let text = |path: &PathBuf| path.display().to_string();
+    let refused =
+        watcher.refused.iter().map(|(root, why)| json!({ "root": text(root), "diagnostic": why }));
+    body["watcher"] = json!({
+        "enabled": watcher.enabled,
+        "catalogs": watcher.catalogs.iter().map(text).collect::<Value>(),
+        "refused": refused.collect::<Value>(),
+    });
+    Ok(body)
+}
+
+pub(super) async fn show(Admin(manager): Admin, Id(id): Id) -> Result<Json<PluginInfo>, ApiError> {
+    Ok(Json(manager.plugin(&id)?))
+}
+
+pub(super) async fn fibers(
+    caller: Caller,
+    State(shared): State<Arc<Shared>>,
+) -> Result<Json<Inspection>, ApiError> {
+    caller.with_role(roles::ADMIN)?;
+    Ok(Json(shared.harness.kernel().inspect()))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Install {
+    plugin_root: PathBuf,
+    expected_absent: bool,
+}
+
+pub(super) async fn install(
+    Admin(manager): Admin,
+    JsonBody(body): JsonBody<Install>,
+) -> Result<Json<Operation>, ApiError> {
+    if !body.expected_absent {
+        return Err(ApiError::invalid(
+            "`expectedAbsent` must be true; to change a plugin, update it",
+        ));
+    }
+    Ok(Json(manager.install(body.plugin_root).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Mutation {
+    expected_revision: String,
+    expected_mutation_version: i64,
+    target_revision: Option<String>,
+}
+
+/// `change` is `None` for a rollback, which takes its target from the body.
+pub(super) async fn mutate(
+    change: Option<Change>,
+    Admin(manager): Admin,
+    Id(id): Id,
+    JsonBody(body): JsonBody<Mutation>,
+) -> Result<Json<Operation>, ApiError> {
+    let change = change.xor(body.target_revision.map(Change::Rollback));
+    let change = change
+        .ok_or_else(|| ApiError::invalid("a rollback, and only that, has `targetRevision`"))?;
+    let expected = Expected::new(body.expected_revision, body.expected_mutation_version);
+    Ok(Json(manager.change(&id, change, expected).await?))
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let refusal = |status| Self::new(status, error.code(), error.to_string());
+        match &error {
+            Error::NotFound(_) => refusal(StatusCode::NOT_FOUND),
+            Error::Conflict(plugin) => {
+                refusal(StatusCode::CONFLICT).beside("plugin", json!(plugin))
+            }
+            Error::Invalid(why) => {
+                refusal(StatusCode::BAD_REQUEST).beside("diagnostic", json!(why))
+            }
+            Error::Store(cause) => harness_agent::Error::Store(cause.clone()).into(),
+            _ => refusal(StatusCode::SERVICE_UNAVAILABLE),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! A child process that cannot outlive its handle, or the host.
+
+use std::{
+    io,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use tokio::{
+    process::{Child, Command},
+    time::timeout,
+};
+
+/// It reads until the host closes the pipe, which the kernel does even after SIGKILL, and then
+/// kills its own process group.
+const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
+/// How long a child has to exit by itself.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A child and all its descendants, in a process group of their own. Dropping it kills them.
+pub(super) struct Group {
+    pub(super) child: Child,
+    watchdog: Child,
+}
+
+impl Group {
+    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]).env_clear().current_dir("/").process_group(0);
+        let watchdog =
+            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let group =
+            watchdog.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
+        // Also killed directly, in case it leaves the group.
+        let child = command.process_group(group).kill_on_drop(true).spawn()?;
+        Ok(Self { child, watchdog })
+    }
+
+    /// Kills whatever is left after a moment. Gives the child's status if it had exited by then.
+    pub(super) async fn end(mut self) -> Option<ExitStatus> {
+        let status = timeout(GRACE, self.child.wait()).await.ok().and_then(Result::ok);
+        // Waiting closes its standard input, which is its cue.
+        timeout(GRACE, self.watchdog.wait()).await.ok();
+        self.child.kill().await.ok();
+        status
+    }
+}

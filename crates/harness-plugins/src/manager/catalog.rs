@@ -1,0 +1,187 @@
+//! Taking plugins in from the catalogs' folders.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    Error, Turn,
+    info::{Operation, Outcome},
+    mutate::{Change, IfBroken},
+};
+use crate::{
+    diagnostic::Diagnostic,
+    inventory::{Installed, Record},
+    manifest::MANIFEST,
+    revision::Revision,
+    settings::{OnCreate, OnDelete},
+    watcher::Changed,
+};
+
+pub(super) fn unreadable(folder: &Path, cause: impl ToString) -> Error {
+    Error::Catalog { folder: folder.to_owned(), cause: cause.to_string() }
+}
+
+impl Turn<'_> {
+    pub(super) async fn install(&self, root: &Path) -> Result<Operation, Error> {
+        self.converge().await?;
+        // The folder itself may be a symlink, as it may be when a catalog is read.
+        let parent = root.parent().and_then(|parent| parent.canonicalize().ok());
+        let catalog = parent.filter(|parent| self.manager.settings.catalogs.contains(parent));
+        let root = catalog.zip(root.file_name()).map(|(catalog, name)| catalog.join(name));
+        let root = root
+            .ok_or(Diagnostic::new("NOT_IN_CATALOG", "that is not a child folder of a catalog"))?;
+
+        let revision = self.read(&root).await?;
+        let id = revision.manifest.id().to_owned();
+        if let Ok(installed) = self.manager.info(&self.installed_from(&root).unwrap_or(id.clone()))
+        {
+            return Err(Error::Conflict(Box::new(installed)));
+        }
+        let outcome = self.add(&root, revision, false).await?;
+        Ok(Operation::new(outcome, self.manager.info(&id).ok()))
+    }
+
+    /// At start-up. A folder that is gone changes nothing, since the store has its plugin.
+    pub(super) async fn read_catalogs(&self) -> Result<(), Error> {
+        for root in self.folders()? {
+            match self.take_in(&root, OnCreate::InstallEnabled, OnDelete::Ignore).await {
+                // Another host, starting at the same time, has done it.
+                Err(Error::Conflict(_)) => {}
+                taken => taken?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn follow_folders(&self, changed: Changed) {
+        let (on_create, on_delete) = self.manager.settings.watch.unwrap_or_default();
+        let followed = async {
+            self.converge().await?;
+            let roots = match changed {
+                Changed::These(roots) => roots,
+                Changed::Unknown => self.folders()?,
+            };
+            for root in roots {
+                match self.take_in(&root, on_create, on_delete).await {
+                    Err(Error::Conflict(_)) => {}
+                    taken => taken?,
+                }
+            }
+            Ok::<(), Error>(())
+        };
+        if let Err(error) = followed.await {
+            tracing::warn!("a change to a catalog was not taken in: {error}");
+        }
+    }
+
+    /// Every child of every catalog, and those that were children when a plugin was installed.
+    fn folders(&self) -> Result<BTreeSet<PathBuf>, Error> {
+        let (catalogs, slots) = (&self.manager.settings.catalogs, self.manager.slots.lock());
+        let known = slots.values().filter_map(|slot| Some(slot.record.as_ref()?.root.clone()));
+        let in_catalog =
+            |root: &PathBuf| catalogs.iter().any(|catalog| root.parent() == Some(catalog));
+        let mut roots: BTreeSet<PathBuf> = known.filter(in_catalog).collect();
+        drop(slots);
+        for catalog in catalogs {
+            for entry in catalog.read_dir().map_err(|error| unreadable(catalog, error))? {
+                roots.insert(entry.map_err(|error| unreadable(catalog, error))?.path());
+            }
+        }
+        Ok(roots)
+    }
+
+    async fn take_in(
+        &self,
+        root: &Path,
+        on_create: OnCreate,
+        on_delete: OnDelete,
+    ) -> Result<(), Error> {
+        self.manager.refused.lock().remove(root);
+        let installed = self.installed_from(root);
+        if !root.join(MANIFEST).exists() {
+            let Some(id) = installed else { return Ok(()) };
+            return match on_delete {
+                OnDelete::Disable if self.manager.info(&id)?.desired_enabled => {
+                    self.change(&id, Change::Disable).await.map(drop)
+                }
+                OnDelete::Uninstall => self.change(&id, Change::Uninstall).await.map(drop),
+                _ => Ok(()),
+            };
+        }
+
+        let candidate = self.read(root).await;
+        let taken = match (installed, candidate) {
+            (_, Ok(revision)) if self.has_seen(root, &revision) => {
+                // A broken edit has been undone.
+                self.note(revision.manifest.id(), None);
+                return Ok(());
+            }
+            (Some(id), candidate) => self.update(&id, root, candidate).await,
+            (None, _) if on_create == OnCreate::Ignore => return Ok(()),
+            (None, Ok(revision)) => {
+                self.adopt(root, revision, on_create == OnCreate::InstallEnabled).await
+            }
+            (None, Err(diagnostic)) => Err(diagnostic.into()),
+        };
+        match taken {
+            Err(Error::Invalid(diagnostic)) => {
+                tracing::warn!("{} is not installed: {diagnostic}", root.display());
+                self.manager.refused.lock().insert(root.to_owned(), diagnostic);
+                Ok(())
+            }
+            taken => taken.map(drop),
+        }
+    }
+
+    /// A folder from which nothing is installed: a new plugin, or one that has moved here.
+    async fn adopt(
+        &self,
+        root: &Path,
+        revision: Arc<Revision>,
+        enabled: bool,
+    ) -> Result<Outcome, Error> {
+        let id = revision.manifest.id().to_owned();
+        let Ok(plugin) = self.manager.info(&id) else {
+            return self.add(root, revision, enabled).await;
+        };
+        if plugin.root.join(MANIFEST).exists() {
+            let message = format!("`{id}` is installed from {} already", plugin.root.display());
+            return Err(Diagnostic::new("ID_TAKEN", message).into());
+        }
+        self.update(&id, root, Ok(revision)).await
+    }
+
+    async fn add(
+        &self,
+        root: &Path,
+        current: Arc<Revision>,
+        enabled: bool,
+    ) -> Result<Outcome, Error> {
+        self.check_prefix(&current)?;
+        if root.to_str().is_none() {
+            return Err(Diagnostic::new("FILE_UNREADABLE", "its path is not UTF-8").into());
+        }
+        self.manager.refused.lock().remove(root);
+        let (id, seen) = (current.manifest.id().to_owned(), current.id.clone());
+        let installed = Some(Installed { current, previous: None, enabled, has_guards: None });
+        self.commit(&id, Record { root: root.to_owned(), seen, installed }, IfBroken::Store).await
+    }
+
+    fn installed_from(&self, root: &Path) -> Option<String> {
+        let slots = self.manager.slots.lock();
+        let is_from_root = |it: &Record| it.root == root && it.installed.is_some();
+        slots
+            .iter()
+            .find(|(_, slot)| slot.record.as_ref().is_some_and(is_from_root))
+            .map(|(id, _)| id.clone())
+    }
+
+    fn has_seen(&self, root: &Path, revision: &Revision) -> bool {
+        let slots = self.manager.slots.lock();
+        let record = slots.get(revision.manifest.id()).and_then(|slot| slot.record.as_ref());
+        record.is_some_and(|record| record.root == root && record.seen == revision.id)
+    }
+}

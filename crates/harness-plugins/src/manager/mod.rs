@@ -1,0 +1,249 @@
+//! One queue of changes to the plugins, whoever asks for them.
+//!
+//! A change first makes this host run the new state, which proves it, and then stores it by
+//! compare-and-set. If that fails, the host goes back to what the store has, as all hosts do.
+
+mod catalog;
+mod info;
+mod mutate;
+mod slot;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use harness_agent::{Store, StoreError, internal::STORE};
+use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
+use parking_lot::Mutex;
+use tokio::sync::{MutexGuard, oneshot};
+
+use self::slot::Slot;
+pub use self::{
+    info::{ClientActivation, Operation, Outcome, PluginInfo, PluginState, WatcherInfo},
+    mutate::{Change, Expected},
+};
+use crate::{diagnostic::Diagnostic, inventory::Inventory, settings::Plugins, watcher};
+
+/// The service that [`Plugins`] provides.
+pub const MANAGER: ServiceKey<Manager> = ServiceKey::new("harness/plugins");
+
+/// How soon this host follows a change that was made through another.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Why a change was not attempted. One that was, and failed, is an [`Operation`].
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No plugin with this id is installed.
+    #[error("there is no plugin `{0}`")]
+    NotFound(String),
+    /// The plugin is not as the caller expected. This is how it is.
+    #[error("plugin `{}` has changed, or is installed already; look at it again", .0.plugin_id)]
+    Conflict(Box<PluginInfo>),
+    /// The folder holds no plugin that could be installed.
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    /// A catalog cannot be read or watched.
+    #[error("the catalog {}: {cause}", .folder.display())]
+    Catalog {
+        /// The catalog.
+        folder: PathBuf,
+        /// What the system said.
+        cause: String,
+    },
+    /// The manager has been unloaded.
+    #[error("the host is shutting down")]
+    ShuttingDown,
+    /// The store failed, and nothing has changed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Error {
+    /// A stable name for the kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::NotFound(_) => "NOT_FOUND",
+            Self::Conflict(_) => "CONFLICT",
+            Self::Invalid(diagnostic) => diagnostic.code,
+            Self::Catalog { .. } => "CATALOG_UNREADABLE",
+            Self::ShuttingDown => "SHUTTING_DOWN",
+            Self::Store(error) => error.code(),
+        }
+    }
+}
+
+/// Lists and changes the installed plugins. It is cheap to clone.
+#[derive(Clone)]
+pub struct Manager(Arc<Inner>);
+
+struct Inner {
+    ctx: Context,
+    store: Store,
+    inventory: Inventory,
+    settings: Plugins,
+    queue: tokio::sync::Mutex<()>,
+    /// Changed only at the head of the queue, and read at any time.
+    slots: Mutex<BTreeMap<String, Slot>>,
+    /// Catalog folders that hold no installed plugin, and why they could not become one.
+    refused: Mutex<BTreeMap<PathBuf, Diagnostic>>,
+}
+
+/// The head of the queue. Whatever changes a plugin is a method of this.
+struct Turn<'a> {
+    manager: &'a Inner,
+    _head: MutexGuard<'a, ()>,
+}
+
+impl Plugin for Plugins {
+    async fn load(&self, ctx: Context) -> Result<(), BoxError> {
+        let store = Arc::unwrap_or_clone(ctx.require(&STORE)?);
+        let mut settings = self.clone();
+        for catalog in &mut settings.catalogs {
+            *catalog =
+                catalog.canonicalize().map_err(|error| catalog::unreadable(catalog, error))?;
+        }
+        let manager = Inner {
+            ctx: ctx.clone(),
+            inventory: Inventory::new(store.clone()),
+            store,
+            settings,
+            queue: tokio::sync::Mutex::default(),
+            slots: Mutex::default(),
+            refused: Mutex::default(),
+        };
+        ctx.provide(&MANAGER, Arc::new(Manager(Arc::new(manager))))?;
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        "plugins"
+    }
+
+    fn requires(&self) -> Vec<ServiceName> {
+        vec![STORE.name()]
+    }
+
+    fn provides(&self) -> Vec<ServiceName> {
+        vec![MANAGER.name()]
+    }
+}
+
+impl Manager {
+    /// Runs what the store has enabled, then takes in what is new or changed in the catalogs, and
+    /// from then on follows both. A plugin that is broken fails only itself.
+    ///
+    /// Call it once, after the application's own capabilities are registered and before any call.
+    pub async fn start_up(&self) -> Result<(), Error> {
+        // Before the first reading, so that no change falls between the two.
+        let watching = self.0.settings.watch.map(|_| watcher::watch(&self.0.settings.catalogs));
+        let changes =
+            watching.transpose().map_err(|(folder, cause)| catalog::unreadable(&folder, cause))?;
+        let turn = self.0.turn().await;
+        turn.converge().await?;
+        turn.read_catalogs().await?;
+        drop(turn);
+
+        let manager = Arc::clone(&self.0);
+        let follow = async move {
+            let folders = async {
+                let Some(mut changes) = changes else { return };
+                loop {
+                    let folders = changes.next().await;
+                    manager.turn().await.follow_folders(folders).await;
+                }
+            };
+            tokio::join!(folders, manager.follow_store());
+        };
+        self.0.ctx.spawn("follow", follow).map(drop).map_err(|_| Error::ShuttingDown)
+    }
+
+    /// Every installed plugin, in order of id.
+    pub fn plugins(&self) -> Vec<PluginInfo> {
+        self.0.slots.lock().values().filter_map(|slot| slot.info(&self.0.settings)).collect()
+    }
+
+    /// One installed plugin.
+    pub fn plugin(&self, id: &str) -> Result<PluginInfo, Error> {
+        self.0.info(id)
+    }
+
+    /// The catalogs, and the folders in them that were refused.
+    pub fn watcher(&self) -> WatcherInfo {
+        let Plugins { catalogs, watch, .. } = &self.0.settings;
+        let refused = self.0.refused.lock().clone();
+        WatcherInfo { enabled: watch.is_some(), catalogs: catalogs.clone(), refused }
+    }
+
+    /// Installs a child folder of a catalog, disabled.
+    pub async fn install(&self, root: impl AsRef<Path>) -> Result<Operation, Error> {
+        let (manager, root) = (Arc::clone(&self.0), root.as_ref().to_owned());
+        self.detached(async move { manager.turn().await.install(&root).await }).await
+    }
+
+    /// Changes a plugin, if it is still as `expected`. Of racing changes, one wins and the others
+    /// get [`Error::Conflict`]. Once asked for, it finishes even if this future is dropped.
+    pub async fn change(
+        &self,
+        id: &str,
+        change: Change,
+        expected: Expected,
+    ) -> Result<Operation, Error> {
+        let (manager, id) = (Arc::clone(&self.0), id.to_owned());
+        self.detached(async move {
+            let outcome = manager.turn().await.change_as_expected(&id, change, &expected).await?;
+            // Outside the queue, so that one plugin's slow calls hold up no other's changes.
+            let stopping = manager.slots.lock().get(&id).and_then(|slot| slot.stopping.clone());
+            if let Some(fiber) = stopping {
+                fiber.dispose().await.ok();
+            }
+            Ok(Operation::new(outcome, manager.info(&id).ok()))
+        })
+        .await
+    }
+
+    async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (done, outcome) = oneshot::channel();
+        self.0
+            .ctx
+            .spawn("change", async { drop(done.send(work.await)) })
+            .map_err(|_| Error::ShuttingDown)?;
+        outcome.await.unwrap_or(Err(Error::ShuttingDown))
+    }
+}
+
+impl Inner {
+    async fn turn(&self) -> Turn<'_> {
+        Turn { manager: self, _head: self.queue.lock().await }
+    }
+
+    fn info(&self, id: &str) -> Result<PluginInfo, Error> {
+        let info = self.slots.lock().get(id).and_then(|slot| slot.info(&self.settings));
+        info.ok_or_else(|| Error::NotFound(id.to_owned()))
+    }
+
+    async fn follow_store(&self) {
+        let mut was_failing = false;
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let outcome = self.turn().await.converge().await;
+            if let (Err(error), false) = (&outcome, was_failing) {
+                tracing::warn!("the plugin inventory cannot be read: {error}");
+            }
+            was_failing = outcome.is_err();
+        }
+    }
+}
+
+impl fmt::Debug for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Manager").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,195 @@
+//! The changes that can be asked for, each as the record that it would store.
+
+use std::{path::Path, sync::Arc};
+
+use super::{
+    Error, Turn,
+    info::{Outcome, PluginInfo},
+};
+use crate::{
+    diagnostic::Diagnostic,
+    inventory::{Installed, Record},
+    revision::Revision,
+};
+
+/// What can be done to an installed plugin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    /// Runs it, or tries again if it has failed.
+    Enable,
+    /// Stops it, once its calls in flight have ended.
+    Disable,
+    /// Reads its folder again, and replaces what runs with no gap.
+    Update,
+    /// Returns to its previous revision, which must be this one.
+    Rollback(String),
+    /// Stops and forgets it. Its folder and its storage stay.
+    Uninstall,
+}
+
+/// The state of a plugin on which a caller has based a change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expected {
+    revision: String,
+    mutation_version: i64,
+}
+
+impl Expected {
+    /// As in a [`PluginInfo`], from which one can also be made.
+    pub fn new(revision: impl Into<String>, mutation_version: i64) -> Self {
+        Self { revision: revision.into(), mutation_version }
+    }
+}
+
+impl From<&PluginInfo> for Expected {
+    fn from(plugin: &PluginInfo) -> Self {
+        Self::new(&plugin.revision, plugin.mutation_version)
+    }
+}
+
+/// What becomes of a change whose plugin does not load.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfBroken {
+    /// It is stored all the same: the plugin is enabled, and failed.
+    Store,
+    /// It is dropped, and the old revision goes on.
+    Drop,
+}
+
+impl Turn<'_> {
+    pub(super) async fn change_as_expected(
+        &self,
+        id: &str,
+        change: Change,
+        expected: &Expected,
+    ) -> Result<Outcome, Error> {
+        self.converge().await?;
+        let plugin = self.manager.info(id)?;
+        let is_other_target = matches!(&change, Change::Rollback(target) if Some(target) != plugin.previous_revision.as_ref());
+        if Expected::from(&plugin) != *expected || is_other_target {
+            return Err(Error::Conflict(Box::new(plugin)));
+        }
+        self.change(id, change).await
+    }
+
+    pub(super) async fn change(&self, id: &str, change: Change) -> Result<Outcome, Error> {
+        let (mut record, mut installed) = self.current(id)?;
+        let if_broken = match change {
+            Change::Update => {
+                let candidate = self.read(&record.root).await;
+                return self.update(id, &record.root, candidate).await;
+            }
+            Change::Uninstall => return self.commit(id, record, IfBroken::Store).await,
+            Change::Enable | Change::Disable => {
+                installed.enabled = change == Change::Enable;
+                IfBroken::Store
+            }
+            Change::Rollback(_) => {
+                if let Some(previous) = &mut installed.previous {
+                    std::mem::swap(previous, &mut installed.current);
+                }
+                if let Err(diagnostic) = self.check_prefix(&installed.current) {
+                    return Ok(self.turn_down(id, diagnostic));
+                }
+                IfBroken::Drop
+            }
+        };
+        record.installed = Some(installed);
+        self.commit(id, record, if_broken).await
+    }
+
+    pub(super) async fn update(
+        &self,
+        id: &str,
+        root: &Path,
+        candidate: Result<Arc<Revision>, Diagnostic>,
+    ) -> Result<Outcome, Error> {
+        let candidate = candidate.and_then(|candidate| match candidate.manifest.id() {
+            same if same == id => self.check_prefix(&candidate).map(|()| candidate),
+            other => {
+                let message =
+                    format!("its folder now holds `{other}`; uninstall `{id}` to change the id");
+                Err(Diagnostic::new("ID_CHANGED", message).of_revision(&candidate.id))
+            }
+        });
+        let candidate = match candidate {
+            Ok(candidate) => candidate,
+            Err(diagnostic) => return Ok(self.turn_down(id, diagnostic)),
+        };
+        let ((_, mut installed), seen) = (self.current(id)?, candidate.id.clone());
+        if candidate.id != installed.current.id {
+            installed.previous = Some(std::mem::replace(&mut installed.current, candidate));
+        }
+        let record = Record { root: root.to_owned(), seen, installed: Some(installed) };
+        self.commit(id, record, IfBroken::Drop).await
+    }
+
+    /// Runs `record` here, and stores it.
+    pub(super) async fn commit(
+        &self,
+        id: &str,
+        mut record: Record,
+        if_broken: IfBroken,
+    ) -> Result<Outcome, Error> {
+        let (version, before) = self.slot(id, |slot| (slot.version, slot.installed().cloned()));
+        let ran = self.run(id, record.installed.as_ref()).await;
+        if let (Err(diagnostic), IfBroken::Drop) = (&ran, if_broken) {
+            return Ok(self.turn_down(id, diagnostic.clone()));
+        }
+        if let Some(installed) = &mut record.installed {
+            installed.has_guards = self.has_guards(id).or(installed.has_guards);
+        }
+        match self.manager.inventory.put(id, version, &record).await {
+            Ok(true) => {
+                self.slot(id, |slot| (slot.version, slot.record) = (version + 1, Some(record)));
+                let outcome = if ran.is_ok() { Outcome::Succeeded } else { Outcome::Failed };
+                self.note(id, ran.err());
+                Ok(outcome)
+            }
+            Ok(false) => {
+                self.restore(id).await?;
+                Err(Error::Conflict(Box::new(self.manager.info(id)?)))
+            }
+            Err(error) => {
+                // From memory, since the store may not be readable either.
+                self.note(id, self.run(id, before.as_ref()).await.err());
+                Err(error.into())
+            }
+        }
+    }
+
+    /// Reads a folder, off the runtime's threads.
+    pub(super) async fn read(&self, root: &Path) -> Result<Arc<Revision>, Diagnostic> {
+        let (root, max_bytes) = (root.to_owned(), self.manager.settings.max_bytes);
+        let read = tokio::task::spawn_blocking(move || Revision::read(&root, max_bytes)).await;
+        read.map_err(|error| Diagnostic::new("FILE_UNREADABLE", error.to_string()))?.map(Arc::new)
+    }
+
+    /// A plugin keeps its prefix while it is disabled, so nothing else can pose as it.
+    pub(super) fn check_prefix(&self, revision: &Revision) -> Result<(), Diagnostic> {
+        let (id, prefix) = (revision.manifest.id(), revision.manifest.prefix());
+        let slots = self.manager.slots.lock();
+        let mut others =
+            slots.values().filter_map(|slot| Some(&slot.installed()?.current.manifest));
+        others.find(|other| other.id() != id && other.prefix() == prefix).map_or(Ok(()), |owner| {
+            let message = format!(
+                "plugin `{}` has the prefix `{prefix}`; set another [tools] prefix",
+                owner.id()
+            );
+            Err(Diagnostic::new("PREFIX_TAKEN", message).of_revision(&revision.id))
+        })
+    }
+
+    /// The record, with what is installed taken out of it.
+    fn current(&self, id: &str) -> Result<(Record, Installed), Error> {
+        let mut record = self.slot(id, |slot| slot.record.clone());
+        let installed = record.as_mut().and_then(|record| record.installed.take());
+        record.zip(installed).ok_or_else(|| Error::NotFound(id.to_owned()))
+    }
+
+    fn turn_down(&self, id: &str, diagnostic: Diagnostic) -> Outcome {
+        self.note(id, Some(diagnostic));
+        Outcome::Failed
+    }
+}

@@ -1,0 +1,260 @@
+//! `plugin.toml`. Each rule is checked where its value is parsed, so each fault has a line.
+
+use std::collections::BTreeMap;
+
+use globset::{GlobBuilder, GlobMatcher};
+use harness_agent::{Risk, SideEffect, Surface};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::diagnostic::Diagnostic;
+
+pub(crate) const MANIFEST: &str = "plugin.toml";
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Manifest {
+    pub(crate) plugin: About,
+    pub(crate) backend: Option<Backend>,
+    pub(crate) client: Option<Client>,
+    pub(crate) protocol: Option<Protocol>,
+    #[serde(default)]
+    pub(crate) activation: Activation,
+    #[serde(default)]
+    pub(crate) tools: Tools,
+    #[serde(default)]
+    pub(crate) permissions: Permissions,
+    #[serde(default)]
+    pub(crate) config: Map<String, Value>,
+}
+
+impl Manifest {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let invalid =
+            |message: &str| Diagnostic::new("MANIFEST_INVALID", message).in_file(MANIFEST);
+        let manifest: Self = toml::from_slice(bytes).map_err(|error| {
+            let line_of = |at: usize| 1 + bytes[..at].iter().filter(|byte| **byte == b'\n').count();
+            Diagnostic {
+                line: error.span().map(|span| line_of(span.start)),
+                ..invalid(error.message())
+            }
+        })?;
+        if manifest.backend.is_none() && manifest.client.is_none() {
+            return Err(invalid("a plugin needs a [backend], a [client] or both"));
+        }
+        Ok(manifest)
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.plugin.id.0
+    }
+
+    /// What the ids of its capabilities start with, before a dot.
+    pub(crate) fn prefix(&self) -> &str {
+        let last_part = || self.id().rsplit('.').next().unwrap_or_default();
+        self.tools.prefix.as_ref().map_or_else(last_part, |prefix| &prefix.0)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct About {
+    id: PluginId,
+    pub(crate) version: String,
+    #[expect(dead_code, reason = "parsing it is the check")]
+    runtime_api: RuntimeApi,
+}
+
+#[derive(Debug, Deserialize)]
+enum RuntimeApi {
+    #[serde(rename = "1")]
+    One,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct PluginId(String);
+
+impl TryFrom<String> for PluginId {
+    type Error = &'static str;
+
+    fn try_from(id: String) -> Result<Self, Self::Error> {
+        let is_word = |part: &str| {
+            !part.is_empty() && part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+        };
+        let is_valid = id.len() <= 128
+            && id.starts_with(|first: char| first.is_ascii_lowercase())
+            && id.contains(['.', '-'])
+            && id.split(['.', '-']).all(is_word);
+        is_valid.then_some(Self(id)).ok_or(
+            "an id is two or more lower-case words joined by `.` or `-`, as in com.example.notes",
+        )
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "BackendTable")]
+pub(crate) struct Backend {
+    pub(crate) code: Code,
+    pub(crate) files: Vec<Pattern>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Code {
+    Script(InsidePath),
+    /// The program, then its arguments.
+    Command(Vec<String>),
+    Native(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BackendTable {
+    script: Option<InsidePath>,
+    command: Option<Vec<String>>,
+    native: Option<String>,
+    #[serde(default)]
+    files: Vec<Pattern>,
+}
+
+impl TryFrom<BackendTable> for Backend {
+    type Error = &'static str;
+
+    fn try_from(table: BackendTable) -> Result<Self, Self::Error> {
+        let code = match (table.script, table.command, table.native) {
+            (Some(path), None, None) => Code::Script(path),
+            (None, Some(words), None) if words.is_empty() => return Err("`command` is empty"),
+            (None, Some(words), None) => Code::Command(words),
+            (None, None, Some(name)) => Code::Native(name),
+            _ => return Err("[backend] needs exactly one of `script`, `command` and `native`"),
+        };
+        Ok(Self { code, files: table.files })
+    }
+}
+
+/// A path below the plugin's folder, with `/` between its parts and no `.` among them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct InsidePath(pub(crate) String);
+
+impl TryFrom<String> for InsidePath {
+    type Error = &'static str;
+
+    fn try_from(path: String) -> Result<Self, Self::Error> {
+        let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if parts.is_empty()
+            || parts.contains(&"..")
+            || path.starts_with('/')
+            || path.contains(['\\', ':'])
+        {
+            return Err("expected a path inside the plugin's folder, written with `/`");
+        }
+        Ok(Self(parts.join("/")))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "InsidePath")]
+pub(crate) struct Pattern(pub(crate) GlobMatcher);
+
+impl TryFrom<InsidePath> for Pattern {
+    type Error = globset::Error;
+
+    fn try_from(InsidePath(glob): InsidePath) -> Result<Self, Self::Error> {
+        Ok(Self(GlobBuilder::new(&glob).literal_separator(true).build()?.compile_matcher()))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "all of it is checked, though only the bundle is used here")]
+pub(crate) struct Client {
+    pub(crate) bundle: InsidePath,
+    platform: Option<Platform>,
+    roles: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Platform {
+    Web,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Protocol {
+    pub(crate) schema: InsidePath,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Activation {
+    pub(crate) backend: Need,
+    client: Need,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Need {
+    #[default]
+    Required,
+    Optional,
+}
+
+/// The prefix is every backend's. The rest classes the tools of a `command`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tools {
+    prefix: Option<Prefix>,
+    pub(crate) expose: Option<Vec<Surface>>,
+    #[serde(rename = "override")]
+    pub(crate) overrides: BTreeMap<String, ToolOverride>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[cfg_attr(not(all(feature = "process", unix)), expect(dead_code))]
+pub(crate) struct ToolOverride {
+    pub(crate) side_effect: Option<SideEffect>,
+    pub(crate) risk: Option<Risk>,
+    pub(crate) expose: Option<Vec<Surface>>,
+    pub(crate) tags: Vec<String>,
+    pub(crate) timeout_ms: Option<u64>,
+    pub(crate) idempotent: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Prefix(String);
+
+impl TryFrom<String> for Prefix {
+    type Error = &'static str;
+
+    fn try_from(prefix: String) -> Result<Self, Self::Error> {
+        let is_valid = harness_agent::model::ToolDefinition::is_valid_name(&prefix);
+        is_valid.then_some(Self(prefix)).ok_or("a prefix is letters, digits, `_` and `-`")
+    }
+}
+
+/// What a plugin asks to reach. Nothing, by default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Permissions {
+    /// Paths in the workspace that it may read.
+    pub read: Vec<String>,
+    /// Paths in the workspace that it may write.
+    pub write: Vec<String>,
+    /// Programs that it may run.
+    pub run: Vec<String>,
+    /// Hosts that it may connect to.
+    pub net: Vec<String>,
+    /// Environment variables that it is given.
+    pub env: Vec<String>,
+    /// Globs of the capabilities that it may call.
+    pub call: Vec<String>,
+    /// Other plugins' services that it may use.
+    pub services: Vec<String>,
+    /// Whether it adds prompt sections, hooks or policies.
+    pub hooks: bool,
+}

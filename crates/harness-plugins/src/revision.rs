@@ -1,0 +1,173 @@
+//! A plugin's files, read once. These bytes are what is hashed, stored and run.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Read},
+    path::Path,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use cap_std::{ambient_authority, fs::Dir};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    diagnostic::Diagnostic,
+    manifest::{Code, InsidePath, MANIFEST, Manifest, Pattern},
+};
+
+const VERSION_TAG: &[u8] = b"harness-revision-1";
+const MAX_SCRIPT_BYTES: usize = 2 << 20;
+/// How many names may be looked at in search of those that a pattern selects.
+const MAX_ENTRIES: usize = 100_000;
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+pub(crate) struct Revision {
+    /// The SHA-256 of `files`, in hex.
+    pub(crate) id: String,
+    pub(crate) manifest: Manifest,
+    pub(crate) files: Files,
+}
+
+impl Revision {
+    /// Reads the manifest and what it declares. It blocks.
+    pub(crate) fn read(root: &Path, max_bytes: usize) -> Result<Self, Diagnostic> {
+        // Through a directory handle, no path can leave the folder, not even by a symlink.
+        let folder =
+            Dir::open_ambient_dir(root, ambient_authority()).map_err(unreadable(MANIFEST))?;
+        let mut reader = Reader { folder, files: Files::new(), max_bytes, bytes: 0, entries: 0 };
+        let manifest = Manifest::parse(reader.add(MANIFEST)?)?;
+
+        let client = manifest.client.iter().map(|client| &client.bundle);
+        for InsidePath(path) in client.chain(manifest.protocol.iter().map(|it| &it.schema)) {
+            reader.add(path)?;
+        }
+        if let Some(backend) = &manifest.backend {
+            reader.add_code(&backend.code)?;
+            backend.files.iter().try_for_each(|pattern| reader.add_matches(pattern))?;
+        }
+        Ok(Self { id: digest(&reader.files), manifest, files: reader.files })
+    }
+
+    /// The SHA-256 of the browser half's bundle.
+    pub(crate) fn client_digest(&self) -> Option<String> {
+        let bundle = self.files.get(&self.manifest.client.as_ref()?.bundle.0)?;
+        Some(hex::encode(Sha256::digest(bundle)))
+    }
+}
+
+fn digest(files: &Files) -> String {
+    let mut hash = Sha256::new();
+    let parts = files.iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
+    for part in [VERSION_TAG].into_iter().chain(parts) {
+        hash.update((part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    hex::encode(hash.finalize())
+}
+
+struct Reader {
+    folder: Dir,
+    files: Files,
+    max_bytes: usize,
+    bytes: usize,
+    entries: usize,
+}
+
+impl Reader {
+    fn add(&mut self, path: &str) -> Result<&[u8], Diagnostic> {
+        if !self.files.contains_key(path) {
+            // Checked first, since opening a pipe would wait for a writer.
+            if !self.folder.metadata(path).map_err(unreadable(path))?.is_file() {
+                return Err(unreadable(path)(io::Error::other("it is not a regular file")));
+            }
+            let (mut bytes, room) = (Vec::new(), self.max_bytes - self.bytes);
+            let file = self.folder.open(path).map_err(unreadable(path))?;
+            file.take((room as u64).saturating_add(1))
+                .read_to_end(&mut bytes)
+                .map_err(unreadable(path))?;
+            if bytes.len() > room {
+                let limit = self.max_bytes;
+                return Err(too_large(format!(
+                    "the plugin is over {limit} bytes (`plugin_bytes`)"
+                )));
+            }
+            self.bytes += bytes.len();
+            self.files.insert(path.to_owned(), bytes);
+        }
+        Ok(&self.files[path])
+    }
+
+    fn add_code(&mut self, code: &Code) -> Result<(), Diagnostic> {
+        match code {
+            Code::Script(InsidePath(path)) if self.add(path)?.len() > MAX_SCRIPT_BYTES => {
+                Err(too_large(format!("a script may have {MAX_SCRIPT_BYTES} bytes")).in_file(path))
+            }
+            // A word that names one of the plugin's files declares it.
+            Code::Command(words) => {
+                words.iter().try_for_each(|word| match word.clone().try_into() {
+                    Ok(InsidePath(path)) if self.folder.is_file(&path) => self.add(&path).map(drop),
+                    _ => Ok(()),
+                })
+            }
+            Code::Script(_) | Code::Native(_) => Ok(()),
+        }
+    }
+
+    fn add_matches(&mut self, Pattern(pattern): &Pattern) -> Result<(), Diagnostic> {
+        // Only the folder before the first wildcard can hold a match, and only so deep.
+        let glob = pattern.glob().glob();
+        let fixed = &glob[..glob.find(['*', '?', '[', '{']).unwrap_or(glob.len())];
+        let start = fixed.rfind('/').map_or("", |slash| &fixed[..=slash]);
+        let depth = if glob.contains("**") { usize::MAX } else { glob.matches('/').count() };
+
+        let (mut folders, mut is_used) = (vec![start.to_owned()], false);
+        while let Some(folder) = folders.pop() {
+            for entry in self.folder.read_dir(format!("./{folder}")).map_err(unreadable(glob))? {
+                let entry = entry.map_err(unreadable(&folder))?;
+                let path = folder.clone() + &entry.file_name().to_string_lossy();
+                self.entries += 1;
+                if self.entries > MAX_ENTRIES {
+                    return Err(too_large(format!("`files` searches over {MAX_ENTRIES} names")));
+                } else if entry.file_type().map_err(unreadable(&path))?.is_dir() {
+                    folders.extend((path.matches('/').count() < depth).then(|| path + "/"));
+                } else if pattern.is_match(&path) {
+                    is_used = true;
+                    self.add(&path)?;
+                }
+            }
+        }
+        let unused = || unreadable(glob)(io::Error::other("it matches no file"));
+        is_used.then_some(()).ok_or_else(unused)
+    }
+}
+
+fn unreadable(path: &str) -> impl Fn(io::Error) -> Diagnostic {
+    move |error| Diagnostic::new("FILE_UNREADABLE", error.to_string()).in_file(path)
+}
+
+fn too_large(message: String) -> Diagnostic {
+    Diagnostic::new("PLUGIN_TOO_LARGE", message)
+}
+
+/// A revision is stored as its files alone, each in Base64. All else follows from them.
+impl Serialize for Revision {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer
+            .collect_map(self.files.iter().map(|(path, it)| (path, BASE64_STANDARD.encode(it))))
+    }
+}
+
+impl<'de> Deserialize<'de> for Revision {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut files = Files::new();
+        for (path, text) in BTreeMap::<String, String>::deserialize(deserializer)? {
+            let InsidePath(path) = path.try_into().map_err(D::Error::custom)?;
+            files.insert(path, BASE64_STANDARD.decode(text).map_err(D::Error::custom)?);
+        }
+        let manifest = files.get(MANIFEST).ok_or_else(|| D::Error::missing_field(MANIFEST))?;
+        let manifest = Manifest::parse(manifest).map_err(D::Error::custom)?;
+        Ok(Self { id: digest(&files), manifest, files })
+    }
+}
