@@ -36,6 +36,8 @@ async fn every_key_is_documented() {
         "[[token]]",
         "[[policy]]",
         "[approval.a]",
+        "[plugins]",
+        "[plugin.a]",
         "[server]",
         "[limits]",
     ] {
