@@ -113,8 +113,9 @@ impl HarnessBuilder {
         self.plugin(route)
     }
 
-    /// Adds a [`Capability`](harness_agent::Capability), the plugin manager's settings, a [`Policy`](harness_agent::Policy), a
-    /// [`PromptSection`](harness_agent::PromptSection) or any other plugin.
+    /// Adds a [`Capability`](harness_agent::Capability), a [`Policy`](harness_agent::Policy), a
+    /// [`PromptSection`](harness_agent::PromptSection), the plugin manager's settings or any other
+    /// plugin.
     pub fn plugin(mut self, plugin: impl Into<Mount>) -> Self {
         self.plugins.push(plugin.into());
         self

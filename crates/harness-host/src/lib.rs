@@ -24,7 +24,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `cli` (default) | the `harness` binary, with `mcp`, `openai` and `sqlite` |
+//! | `cli` (default) | the `harness` binary, with `mcp`, `openai`, `process` and `sqlite` |
 //! | `mcp` | the route `/mcp`, and the MCP server as `agent::mcp` |
 //! | `openai` | the Chat Completions adapter |
 //! | `plugins`, `process` | the plugin manager and its routes; its backend for MCP servers |

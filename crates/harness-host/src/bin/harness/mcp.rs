@@ -8,14 +8,14 @@ use tokio::io::{stdin, stdout};
 use crate::{Result, args::HostArgs, config::Config, setup, signals::Signals};
 
 pub(crate) async fn mcp(args: HostArgs) -> Result {
-    let mut signals = Signals::catch()?;
+    let signals = Signals::catch()?;
     let mut config = Config::load(args.config.as_deref())?;
     // No turn runs here, so no provider is set up, and no key is asked for.
     config.provider.clear();
     let args = HostArgs { base_url: None, model: Some("offline".to_owned()), ..args };
     let builder = setup::with_rights(setup::builder(&args, &mut config)?, &config);
 
-    setup::with_harness(builder.take_over_turns(false), &args, &config, async |harness| {
+    setup::with_harness(builder.take_over_turns(false), &args, &config, signals, async |harness, mut signals| {
         let mut server = McpServer::new(harness.agent().clone());
         if let Some(bytes) = config.limits.request_body_bytes {
             server = server.max_message_bytes(bytes.get());

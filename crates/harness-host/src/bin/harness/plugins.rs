@@ -54,7 +54,8 @@ async fn mutate(client: &Client, PluginId { id }: &PluginId, verb: &str) -> Resu
     });
     if verb == "rollback" {
         let previous = plugin["previousRevision"].as_str();
-        body["targetRevision"] = previous.ok_or("it has no previous revision")?.into();
+        body["targetRevision"] =
+            previous.ok_or_else(|| format!("`{id}` has no previous revision"))?.into();
     }
     Ok(client.json(client.control(Method::POST, &["plugins", id, verb]).json(&body)).await?)
 }

@@ -29,7 +29,7 @@ pub(crate) async fn run(args: RunArgs) -> Result {
     let (approver, questions) = terminal_approver();
     let builder = setup::builder(&args.host, &mut config)?.plugin(approver).take_over_turns(false);
 
-    setup::with_harness(builder, &args.host, &config, async |harness| {
+    setup::with_harness(builder, &args.host, &config, signals, async |harness, signals| {
         let (agent, session) = (harness.agent(), args.session.clone());
         let lines = BufReader::new(tokio::io::stdin()).lines();
         let mut conversation =

@@ -28,7 +28,7 @@ use crate::{
 const FLUSH: Duration = Duration::from_secs(2);
 
 pub(crate) async fn serve(args: ServeArgs) -> Result {
-    let mut signals = Signals::catch()?;
+    let signals = Signals::catch()?;
     let mut config = Config::load(args.host.config.as_deref())?;
     let builder = setup::with_rights(setup::builder(&args.host, &mut config)?, &config);
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
@@ -37,7 +37,7 @@ pub(crate) async fn serve(args: ServeArgs) -> Result {
     let address = listener.local_addr()?;
     let (tokens, token_file) = tokens(&args.host, &config)?;
 
-    setup::with_harness(builder, &args.host, &config, async |harness| {
+    setup::with_harness(builder, &args.host, &config, signals, async |harness, mut signals| {
         let api = configure(HttpApi::builder(harness.clone(), tokens), &config, address).build();
         let mut head_timeout = Duration::from_secs(10);
         set(&mut head_timeout, config.limits.head_seconds);

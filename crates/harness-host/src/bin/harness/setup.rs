@@ -11,6 +11,7 @@ use crate::{
     builtin,
     config::{Config, Rights, set},
     policies, providers,
+    signals::Signals,
     state::{StateFolder, create_private},
     terminal,
 };
@@ -101,20 +102,34 @@ fn plugins(args: &HostArgs, config: &Config) -> Plugins {
     limits.plugin_bytes.map(usize::from).into_iter().fold(plugins, Plugins::max_bytes)
 }
 
+/// A mistyped id would silently leave a plugin with the permissions that it asks for.
+fn unused_overrides(config: &Config, harness: &Harness) -> impl Iterator<Item = String> {
+    let is_absent = |id: &&String| harness.plugins().is_none_or(|all| all.plugin(id).is_err());
+    let absent = config.plugin.keys().filter(is_absent);
+    absent.map(|id| format!("[plugin.{id:?}] matches no installed plugin"))
+}
+
 /// Runs `work` on a started Harness, and shuts down whatever its outcome.
+///
+/// A signal ends the start, which a plugin that hangs could otherwise hold until its timeout.
 pub(crate) async fn with_harness(
     builder: HarnessBuilder,
     args: &HostArgs,
     config: &Config,
-    work: impl AsyncFnOnce(&Harness) -> Result,
+    mut signals: Signals,
+    work: impl AsyncFnOnce(&Harness, Signals) -> Result,
 ) -> Result {
     let store = open_store(args).await?;
     let outcome = async {
-        let harness = builder.store(store.clone()).start().await?;
-        for warning in policies::warnings(config, &harness.agent().catalog()) {
+        let harness = tokio::select! {
+            started = builder.store(store.clone()).start() => started?,
+            signal = signals.next() => return Err(signal.into()),
+        };
+        let warnings = policies::warnings(config, &harness.agent().catalog());
+        for warning in warnings.into_iter().chain(unused_overrides(config, &harness)) {
             terminal::report(&format_args!("warning: {warning}"));
         }
-        let outcome = work(&harness).await;
+        let outcome = work(&harness, signals).await;
         outcome.and(harness.shutdown().await.map_err(Into::into))
     };
     let outcome = outcome.await;

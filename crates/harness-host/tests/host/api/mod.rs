@@ -9,6 +9,7 @@ mod chat;
 mod chat_stream;
 mod client;
 mod contract;
+mod control;
 mod events;
 mod fixture;
 mod invocations;

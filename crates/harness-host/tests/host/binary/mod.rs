@@ -9,6 +9,7 @@ mod configuration;
 mod crashes;
 mod failures;
 mod openai_client;
+mod plugins;
 mod policies;
 mod privacy;
 mod providers;

@@ -15,7 +15,7 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(super) fn new(url: &str) -> Self {
+    pub(crate) fn new(url: &str) -> Self {
         let http = harness_agent::internal::http_client(&url.parse().unwrap()).unwrap();
         Self { http, url: url.to_owned(), token: TOKEN.to_owned() }
     }
