@@ -30,6 +30,15 @@ pub(crate) struct Installed {
     pub(crate) has_guards: Option<bool>,
 }
 
+impl Installed {
+    /// Makes `revision` current, and keeps the one that was.
+    pub(crate) fn switch_to(&mut self, revision: Arc<Revision>) {
+        self.previous = Some(std::mem::replace(&mut self.current, revision));
+        // That the old code had no guards says nothing of the new.
+        self.has_guards = self.has_guards.filter(|had| *had);
+    }
+}
+
 pub(crate) struct Inventory(Values);
 
 impl Inventory {
@@ -44,6 +53,17 @@ impl Inventory {
 
     pub(crate) async fn get(&self, id: &str) -> Result<Option<(i64, Record)>, StoreError> {
         self.0.get(id).await
+    }
+
+    /// Whether a record that cannot be read as a whole says that its plugin guards calls.
+    pub(crate) async fn is_guarding(&self, id: &str) -> Result<bool, StoreError> {
+        let record = match self.0.get::<serde_json::Value>(id).await {
+            Err(StoreError::Unreadable(_)) => None,
+            record => record?,
+        };
+        Ok(record.is_some_and(|(_, record)| {
+            record["installed"]["enabled"] == true && record["installed"]["hasGuards"] == true
+        }))
     }
 
     /// False unless it was at `version`, where 0 means that it has never been installed.

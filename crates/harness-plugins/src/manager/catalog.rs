@@ -24,6 +24,10 @@ pub(super) fn unreadable(folder: &Path, cause: impl ToString) -> Error {
     Error::Catalog { folder: folder.to_owned(), cause: cause.to_string() }
 }
 
+fn has_manifest(root: &Path) -> bool {
+    root.join(MANIFEST).exists()
+}
+
 impl Turn<'_> {
     pub(super) async fn install(&self, root: &Path) -> Result<Operation, Error> {
         self.converge().await?;
@@ -46,14 +50,7 @@ impl Turn<'_> {
 
     /// At start-up. A folder that is gone changes nothing, since the store has its plugin.
     pub(super) async fn read_catalogs(&self) -> Result<(), Error> {
-        for root in self.folders()? {
-            match self.take_in(&root, OnCreate::InstallEnabled, OnDelete::Ignore).await {
-                // Another host, starting at the same time, has done it.
-                Err(Error::Conflict(_)) => {}
-                taken => taken?,
-            }
-        }
-        Ok(())
+        self.take_all_in(self.folders()?, OnCreate::InstallEnabled, OnDelete::Ignore).await
     }
 
     pub(super) async fn follow_folders(&self, changed: Changed) {
@@ -64,13 +61,7 @@ impl Turn<'_> {
                 Changed::These(roots) => roots,
                 Changed::Unknown => self.folders()?,
             };
-            for root in roots {
-                match self.take_in(&root, on_create, on_delete).await {
-                    Err(Error::Conflict(_)) => {}
-                    taken => taken?,
-                }
-            }
-            Ok::<(), Error>(())
+            self.take_all_in(roots, on_create, on_delete).await
         };
         if let Err(error) = followed.await {
             tracing::warn!("a change to a catalog was not taken in: {error}");
@@ -93,25 +84,51 @@ impl Turn<'_> {
         Ok(roots)
     }
 
-    async fn take_in(
+    async fn take_all_in(
         &self,
-        root: &Path,
+        roots: BTreeSet<PathBuf>,
         on_create: OnCreate,
         on_delete: OnDelete,
     ) -> Result<(), Error> {
-        self.manager.refused.lock().remove(root);
-        let installed = self.installed_from(root);
-        if !root.join(MANIFEST).exists() {
-            let Some(id) = installed else { return Ok(()) };
-            return match on_delete {
+        // Another host, which has seen the same folder, was first.
+        let unless_beaten = |taken| match taken {
+            Err(Error::Conflict(_) | Error::NotFound(_)) => Ok(()),
+            taken => taken,
+        };
+        self.manager.refused.lock().retain(|root, _| !roots.contains(root));
+        // Those that are gone come last, so that a renamed folder has moved and is not deleted.
+        let (present, gone): (Vec<_>, Vec<_>) = roots.iter().partition(|it| has_manifest(it));
+        for root in present {
+            unless_beaten(self.take_in(root, on_create).await)?;
+        }
+        for root in gone {
+            unless_beaten(self.let_go(root, on_delete).await)?;
+        }
+        Ok(())
+    }
+
+    async fn let_go(&self, root: &Path, on_delete: OnDelete) -> Result<(), Error> {
+        if let Some(id) = self.installed_from(root) {
+            match on_delete {
                 OnDelete::Disable if self.manager.info(&id)?.desired_enabled => {
-                    self.change(&id, Change::Disable).await.map(drop)
+                    self.change(&id, Change::Disable).await?
                 }
-                OnDelete::Uninstall => self.change(&id, Change::Uninstall).await.map(drop),
-                _ => Ok(()),
+                OnDelete::Uninstall => self.change(&id, Change::Uninstall).await?,
+                _ => return Ok(()),
             };
         }
+        // If the folder of an uninstalled plugin comes back, it is new, even with the same bytes.
+        let is_remembered =
+            |it: &Record| it.root == root && it.installed.is_none() && !it.seen.is_empty();
+        if let Some(id) = self.find(is_remembered).filter(|_| on_delete != OnDelete::Ignore) {
+            let record = Record { root: root.to_owned(), seen: String::new(), installed: None };
+            self.commit(&id, record, IfBroken::Store).await?;
+        }
+        Ok(())
+    }
 
+    async fn take_in(&self, root: &Path, on_create: OnCreate) -> Result<(), Error> {
+        let installed = self.installed_from(root);
         let candidate = self.read(root).await;
         let taken = match (installed, candidate) {
             (_, Ok(revision)) if self.has_seen(root, &revision) => {
@@ -144,14 +161,24 @@ impl Turn<'_> {
         enabled: bool,
     ) -> Result<Outcome, Error> {
         let id = revision.manifest.id().to_owned();
+        if let Some(diagnostic) = self.slot(&id, |slot| slot.unreadable.clone()) {
+            // It may have been disabled, or be newer than this folder.
+            return Err(diagnostic.into());
+        }
         let Ok(plugin) = self.manager.info(&id) else {
             return self.add(root, revision, enabled).await;
         };
-        if plugin.root.join(MANIFEST).exists() {
+        if has_manifest(&plugin.root) {
             let message = format!("`{id}` is installed from {} already", plugin.root.display());
             return Err(Diagnostic::new("ID_TAKEN", message).into());
         }
-        self.update(&id, root, Ok(revision)).await
+        match self.slot(&id, |slot| slot.record.clone()) {
+            // A move alone is no update, and so undoes no rollback.
+            Some(record) if record.seen == revision.id => {
+                self.commit(&id, Record { root: root.to_owned(), ..record }, IfBroken::Store).await
+            }
+            _ => self.update(&id, root, Ok(revision)).await,
+        }
     }
 
     async fn add(
@@ -171,12 +198,13 @@ impl Turn<'_> {
     }
 
     fn installed_from(&self, root: &Path) -> Option<String> {
+        self.find(|record| record.root == root && record.installed.is_some())
+    }
+
+    fn find(&self, is_sought: impl Fn(&Record) -> bool) -> Option<String> {
         let slots = self.manager.slots.lock();
-        let is_from_root = |it: &Record| it.root == root && it.installed.is_some();
-        slots
-            .iter()
-            .find(|(_, slot)| slot.record.as_ref().is_some_and(is_from_root))
-            .map(|(id, _)| id.clone())
+        let found = slots.iter().find(|(_, slot)| slot.record.as_ref().is_some_and(&is_sought));
+        found.map(|(id, _)| id.clone())
     }
 
     fn has_seen(&self, root: &Path, revision: &Revision) -> bool {

@@ -195,9 +195,15 @@ impl Manager {
     ) -> Result<Operation, Error> {
         let (manager, id) = (Arc::clone(&self.0), id.to_owned());
         self.detached(async move {
-            let outcome = manager.turn().await.change_as_expected(&id, change, &expected).await?;
+            let stops = matches!(change, Change::Disable | Change::Uninstall);
+            let turn = manager.turn().await;
+            let outcome = turn.change_as_expected(&id, change, &expected).await?;
+            if !stops {
+                return Ok(Operation::new(outcome, manager.info(&id).ok()));
+            }
             // Outside the queue, so that one plugin's slow calls hold up no other's changes.
-            let stopping = manager.slots.lock().get(&id).and_then(|slot| slot.stopping.clone());
+            let stopping = turn.slot(&id, |slot| slot.stopping.clone());
+            drop(turn);
             if let Some(fiber) = stopping {
                 fiber.dispose().await.ok();
             }

@@ -86,8 +86,8 @@ impl Turn<'_> {
                 IfBroken::Store
             }
             Change::Rollback(_) => {
-                if let Some(previous) = &mut installed.previous {
-                    std::mem::swap(previous, &mut installed.current);
+                if let Some(previous) = installed.previous.take() {
+                    installed.switch_to(previous);
                 }
                 if let Err(diagnostic) = self.check_prefix(&installed.current) {
                     return Ok(self.turn_down(id, diagnostic));
@@ -119,7 +119,7 @@ impl Turn<'_> {
         };
         let ((_, mut installed), seen) = (self.current(id)?, candidate.id.clone());
         if candidate.id != installed.current.id {
-            installed.previous = Some(std::mem::replace(&mut installed.current, candidate));
+            installed.switch_to(candidate);
         }
         let record = Record { root: root.to_owned(), seen, installed: Some(installed) };
         self.commit(id, record, IfBroken::Drop).await
@@ -133,7 +133,11 @@ impl Turn<'_> {
         if_broken: IfBroken,
     ) -> Result<Outcome, Error> {
         let (version, before) = self.slot(id, |slot| (slot.version, slot.installed().cloned()));
-        let ran = self.run(id, record.installed.as_ref()).await;
+        // Stopping needs no proof, so it waits for the store: a disable that is refused must not
+        // have dropped a call, or a guard, meanwhile.
+        let wanted = record.installed.as_ref().filter(|it| it.enabled);
+        let is_wanted = wanted.is_some();
+        let ran = if is_wanted { self.run(id, wanted).await } else { Ok(()) };
         if let (Err(diagnostic), IfBroken::Drop) = (&ran, if_broken) {
             return Ok(self.turn_down(id, diagnostic.clone()));
         }
@@ -142,7 +146,10 @@ impl Turn<'_> {
         }
         match self.manager.inventory.put(id, version, &record).await {
             Ok(true) => {
-                self.slot(id, |slot| (slot.version, slot.record) = (version + 1, Some(record)));
+                if !is_wanted {
+                    self.stop(id);
+                }
+                self.slot(id, |slot| slot.stored(version + 1, Some(record)));
                 let outcome = if ran.is_ok() { Outcome::Succeeded } else { Outcome::Failed };
                 self.note(id, ran.err());
                 Ok(outcome)
@@ -151,6 +158,7 @@ impl Turn<'_> {
                 self.restore(id).await?;
                 Err(Error::Conflict(Box::new(self.manager.info(id)?)))
             }
+            Err(error) if !is_wanted => Err(error.into()),
             Err(error) => {
                 // From memory, since the store may not be readable either.
                 self.note(id, self.run(id, before.as_ref()).await.err());

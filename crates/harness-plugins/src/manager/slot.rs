@@ -30,6 +30,8 @@ pub(super) struct Slot {
     pub(super) stopping: Option<Fiber>,
     /// Of the latest candidate that was turned down.
     pub(super) diagnostic: Option<Diagnostic>,
+    /// Why the stored record cannot be read, as when a later version of Harness wrote it.
+    pub(super) unreadable: Option<Diagnostic>,
     /// Refuses every call until the plugin's own guards are in place.
     lockout: Option<Effect>,
 }
@@ -37,6 +39,10 @@ pub(super) struct Slot {
 impl Slot {
     pub(super) fn installed(&self) -> Option<&Installed> {
         self.record.as_ref()?.installed.as_ref()
+    }
+
+    pub(super) fn stored(&mut self, version: i64, record: Option<Record>) {
+        (self.version, self.record, self.unreadable) = (version, record, None);
     }
 
     pub(super) fn info(&self, settings: &Plugins) -> Option<PluginInfo> {
@@ -106,7 +112,13 @@ impl Turn<'_> {
         let stored = self.manager.inventory.versions().await?;
         let behind =
             stored.iter().filter(|(id, version)| self.slot(id, |it| it.version) != *version);
-        let outcomes = join_all(behind.map(|(id, _)| self.restore(id))).await;
+        let outcomes = join_all(behind.map(|(id, version)| async move {
+            match self.restore(id).await {
+                Err(StoreError::Unreadable(cause)) => self.set_aside(id, *version, &cause).await,
+                restored => restored,
+            }
+        }))
+        .await;
         for slot in self.manager.slots.lock().values_mut() {
             if slot.fiber_state() == Some(FiberState::Active) {
                 slot.lift_lockout();
@@ -118,9 +130,23 @@ impl Turn<'_> {
     /// Brings one plugin to what the store has.
     pub(super) async fn restore(&self, id: &str) -> Result<(), StoreError> {
         let (version, record) = self.manager.inventory.get(id).await?.unzip();
-        self.slot(id, |slot| (slot.version, slot.record) = (version.unwrap_or(0), record.clone()));
+        self.slot(id, |slot| slot.stored(version.unwrap_or(0), record.clone()));
         let outcome = self.run(id, record.as_ref().and_then(|it| it.installed.as_ref())).await;
         self.note(id, outcome.err());
+        Ok(())
+    }
+
+    /// An unreadable record costs only its own plugin, which stays as it is on this host.
+    async fn set_aside(&self, id: &str, version: i64, cause: &str) -> Result<(), StoreError> {
+        let is_running = self.slot(id, |slot| slot.running.is_some());
+        if !is_running && self.manager.inventory.is_guarding(id).await? {
+            // It can fail only when the manager is unloading.
+            self.lock_out(id).ok();
+        }
+        let message = format!("what is stored of `{id}` cannot be read; install it again: {cause}");
+        let diagnostic = Diagnostic::new("RECORD_UNREADABLE", message);
+        self.slot(id, |slot| (slot.version, slot.unreadable) = (version, Some(diagnostic.clone())));
+        self.note(id, Some(diagnostic));
         Ok(())
     }
 
@@ -162,16 +188,24 @@ impl Turn<'_> {
         let (ctx, revision) = (&self.manager.ctx, &wanted.current);
         // The kernel notices guards that go away, but cannot know of those that have never come.
         if wanted.has_guards.unwrap_or(permissions(&self.manager.settings, revision).hooks) {
-            let away = |_| async { Err("the plugin that it stands for is not running".into()) };
-            let lockout = Policy::discovery_async(format!("plugin {id}"), away).register(ctx)?;
-            self.slot(id, |slot| slot.lockout = Some(lockout));
+            self.lock_out(id)?;
         }
         let fiber = ctx.mount(self.mount_of(revision))?;
         self.slot(id, |slot| slot.running = Some((fiber.clone(), revision.id.clone())));
         fiber.ready().await
     }
 
-    fn stop(&self, id: &str) {
+    fn lock_out(&self, id: &str) -> Result<(), harness_core::Error> {
+        if self.slot(id, |slot| slot.lockout.is_none()) {
+            let away = |_| async { Err("the plugin that it stands for is not running".into()) };
+            let policy = Policy::discovery_async(format!("plugin {id}"), away);
+            let lockout = policy.register(&self.manager.ctx)?;
+            self.slot(id, |slot| slot.lockout = Some(lockout));
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop(&self, id: &str) {
         let running = self.slot(id, |slot| {
             slot.lift_lockout();
             slot.running.take()
