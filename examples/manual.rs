@@ -25,5 +25,9 @@ struct Kernel;
 struct Mcp;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/plugins.md")]
+struct Plugins;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/providers.md")]
 struct Providers;

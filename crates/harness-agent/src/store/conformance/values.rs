@@ -4,6 +4,9 @@ on_every_store! {
     a_value_is_written_only_at_the_expected_version,
     one_of_many_writers_wins,
     namespaces_and_keys_are_any_text_and_never_run_together,
+    a_removed_value_is_absent_and_its_versions_start_again,
+    removing_touches_no_other_key,
+    versions_lists_one_whole_namespace,
 }
 
 async fn a_value_is_written_only_at_the_expected_version(db: &dyn Backend) {
@@ -36,4 +39,38 @@ async fn namespaces_and_keys_are_any_text_and_never_run_together(db: &dyn Backen
         let stored = db.get(namespace, key).await.unwrap().unwrap();
         assert_eq!(stored.value, format!("{namespace}|{key}"));
     }
+}
+
+async fn a_removed_value_is_absent_and_its_versions_start_again(db: &dyn Backend) {
+    let set = async |expected| db.set("n", "k", expected, "value".into()).await.unwrap();
+    assert!(set(0).await && set(1).await);
+    for _ in 0..2 {
+        db.remove("n", "k").await.unwrap();
+        assert_eq!(db.get("n", "k").await.unwrap(), None);
+        assert!(db.versions("n").await.unwrap().is_empty());
+    }
+    assert!(!set(2).await && set(0).await);
+    assert_eq!(db.get("n", "k").await.unwrap().unwrap().version, 1);
+}
+
+async fn removing_touches_no_other_key(db: &dyn Backend) {
+    let places = [("n", "%"), ("n", "k"), ("n", "%\0"), ("m", "%")];
+    for (namespace, key) in places {
+        assert!(db.set(namespace, key, 0, String::new()).await.unwrap());
+    }
+    db.remove("n", "%").await.unwrap();
+    for place in places {
+        assert_eq!(db.get(place.0, place.1).await.unwrap().is_none(), place == ("n", "%"));
+    }
+}
+
+async fn versions_lists_one_whole_namespace(db: &dyn Backend) {
+    let writes = [("n", "k", 0), ("n", "k", 1), ("n", AWKWARD_TEXT, 0), ("nn", "other", 0)];
+    for (namespace, key, expected) in writes {
+        assert!(db.set(namespace, key, expected, String::new()).await.unwrap());
+    }
+    let mut versions = db.versions("n").await.unwrap();
+    versions.sort();
+    assert_eq!(versions, [(AWKWARD_TEXT.to_owned(), 1), ("k".to_owned(), 2)]);
+    assert!(db.versions("%").await.unwrap().is_empty());
 }

@@ -1,0 +1,12 @@
+//! The plugin manager, through its public API.
+#![allow(clippy::unwrap_used, reason = "a failed unwrap fails the test")]
+
+mod guards;
+mod inventory;
+mod lifecycle;
+mod manifests;
+mod process;
+mod revisions;
+mod support;
+mod updates;
+mod watcher;
