@@ -213,7 +213,6 @@ pub(crate) struct Tools {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[cfg_attr(not(all(feature = "process", unix)), expect(dead_code))]
 pub(crate) struct ToolOverride {
     pub(crate) side_effect: Option<SideEffect>,
     pub(crate) risk: Option<Risk>,
