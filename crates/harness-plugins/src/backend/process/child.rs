@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{
     process::{Child, Command},
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 /// It reads until the host closes the pipe, which the kernel does even after SIGKILL, and then
@@ -24,7 +24,19 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+    pub(super) async fn spawn(command: &mut Command) -> io::Result<Self> {
+        // A program that was just written is busy while a fork by another thread has it open.
+        for _ in 0..20 {
+            match Self::try_spawn(command) {
+                Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {}
+                spawned => return spawned,
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+        Self::try_spawn(command)
+    }
+
+    fn try_spawn(command: &mut Command) -> io::Result<Self> {
         let mut watchdog = Command::new("/bin/sh");
         watchdog.args(["-c", WATCHDOG]).env_clear().current_dir("/").process_group(0);
         let watchdog =

@@ -1,7 +1,9 @@
 //! The backend that runs any MCP stdio server, and keeps it running.
 
+mod call;
 mod child;
 mod server;
+mod stderr;
 mod tools;
 
 use std::{fs, io, os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
@@ -16,11 +18,15 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::server::Server;
+use self::{
+    call::Link,
+    server::{ANSWER_TIMEOUT, Server},
+};
 use super::PluginContext;
 use crate::revision::Revision;
 
-pub(super) const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// Later than the server's own deadline, whose error gives the cause.
+pub(super) const START_TIMEOUT: Duration = ANSWER_TIMEOUT.saturating_add(Duration::from_secs(10));
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// A server that has run this long has its backoff reset.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -30,10 +36,9 @@ pub(super) async fn load(plugin: PluginContext, command: Arc<[String]>) -> Resul
     let folder = tokio::task::spawn_blocking(move || copy_out(&revision)).await??;
     let launcher =
         Launcher { plugin: plugin.clone(), command, folder, tools_changed: Arc::default() };
-    let server = launcher.start().await?;
+    let (server, listed) = launcher.start().await?;
 
-    let (current, listed) =
-        (watch::Sender::new(Some(server.peer())), tools::list(&server.peer()).await?);
+    let current = watch::Sender::new(Some(server.link()));
     let fiber = plugin.mount(tools::as_plugin(&plugin, listed.clone(), current.subscribe()))?;
     fiber.ready().await?;
 
@@ -80,7 +85,7 @@ impl Launcher {
         self.plugin.instance.revision.manifest.id()
     }
 
-    async fn start(&self) -> Result<Server, BoxError> {
+    async fn start(&self) -> Result<(Server, Vec<Tool>), BoxError> {
         let (program, arguments) = self.command.split_first().ok_or("`command` is empty")?;
         let mut command = match program.contains('/') {
             true => Command::new(self.folder.path().join(program)),
@@ -91,13 +96,13 @@ impl Launcher {
         command.args(arguments).current_dir(&self.folder).env_clear();
         command.envs(variables.filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.env("HARNESS_PLUGIN_CONFIG", self.plugin.config().to_string());
-        Server::start(command, self.plugin_id(), Arc::clone(&self.tools_changed)).await
+        Server::start(command, self.plugin_id(), &self.tools_changed).await
     }
 }
 
 struct Supervisor {
     launcher: Launcher,
-    current: watch::Sender<Option<Peer<RoleClient>>>,
+    current: watch::Sender<Option<Link>>,
     /// The plugin that holds the tools.
     fiber: Fiber,
     stop: CancellationToken,
@@ -107,7 +112,7 @@ impl Supervisor {
     async fn run(self, mut server: Server, mut listed: Vec<Tool>) {
         let mut backoff = FIRST_BACKOFF;
         loop {
-            let (peer, started) = (server.peer(), Instant::now());
+            let (peer, started) = (server.link().peer, Instant::now());
             tokio::select! {
                 () = self.stop.cancelled() => {}
                 () = server.watch() => tracing::warn!(plugin = self.launcher.plugin_id(), "its server ended"),
@@ -122,7 +127,7 @@ impl Supervisor {
                 Some(restarted) => server = restarted,
                 None => return,
             }
-            self.current.send_replace(Some(server.peer()));
+            self.current.send_replace(Some(server.link()));
             self.launcher.tools_changed.notify_one();
         }
     }
@@ -131,11 +136,8 @@ impl Supervisor {
         loop {
             sleep(*backoff).await;
             *backoff = LONGEST_BACKOFF.min(*backoff * 2);
-            match timeout(START_TIMEOUT, self.launcher.start())
-                .await
-                .unwrap_or_else(|late| Err(late.into()))
-            {
-                Ok(server) => return server,
+            match self.launcher.start().await {
+                Ok((server, _)) => return server,
                 Err(cause) => self.warn("its server did not restart", &cause),
             }
         }
@@ -159,7 +161,7 @@ impl Supervisor {
         server: &Peer<RoleClient>,
         listed: &mut Vec<Tool>,
     ) -> Result<(), BoxError> {
-        let latest = timeout(START_TIMEOUT, tools::list(server)).await??;
+        let latest = timeout(ANSWER_TIMEOUT, tools::list(server)).await??;
         if latest != *listed {
             let tools =
                 tools::as_plugin(&self.launcher.plugin, latest.clone(), self.current.subscribe());

@@ -1,13 +1,12 @@
 //! One run of an MCP server, from its start to its end.
 
-use std::{process::Stdio, sync::Arc};
+use std::{process::Stdio, sync::Arc, time::Duration};
 
 use futures::future::pending;
 use harness_core::BoxError;
-use parking_lot::Mutex;
 use rmcp::{
-    ClientHandler, Peer, RoleClient,
-    model::{ProtocolVersion, SubscriptionFilter},
+    ClientHandler, RoleClient,
+    model::{ProtocolVersion, SubscriptionFilter, Tool},
     service::{
         ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, NotificationContext,
         RunningService,
@@ -15,21 +14,23 @@ use rmcp::{
     transport::async_rw::AsyncRwTransport,
 };
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    process::{ChildStderr, Command},
+    process::Command,
     sync::Notify,
-    time::{Duration, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
-use tokio_util::task::AbortOnDropHandle;
 
-use super::child::Group;
+use super::{call::Link, child::Group, stderr::Stderr, tools};
 
+/// How long a server has to start and list its tools, or to list them again.
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Room for the largest tool result that the pipeline takes by default, sent twice and escaped.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
-const MAX_LOG_LINE_BYTES: u64 = 2048;
+
+type Client = RunningService<RoleClient, Listener>;
 
 pub(super) struct Server {
-    client: RunningService<RoleClient, Listener>,
+    client: Client,
+    link: Link,
     group: Group,
     stderr: Stderr,
 }
@@ -44,112 +45,132 @@ impl ClientHandler for Listener {
     }
 }
 
+enum Failure {
+    /// The older handshake may yet work.
+    Handshake(String),
+    Final(String),
+}
+
 impl Server {
-    /// An error ends with the last thing that the server said, which is usually the cause.
+    /// An error ends with the last things that the server said, which usually hold the cause.
     pub(super) async fn start(
         mut command: Command,
         plugin_id: &str,
-        tools_changed: Arc<Notify>,
-    ) -> Result<Self, BoxError> {
-        let program = command.as_std().get_program().to_string_lossy().into_owned();
+        tools_changed: &Arc<Notify>,
+    ) -> Result<(Self, Vec<Tool>), BoxError> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut group =
-            Group::spawn(command).map_err(|error| format!("cannot run `{program}`: {error}"))?;
-        let child = &mut group.child;
-        let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
-        let ((output, input), stderr) = pipes.ok_or("the child has no pipes")?;
-        let stderr = Stderr::follow(stderr, plugin_id.to_owned());
-
-        let transport =
-            AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-        let lifecycle = ClientLifecycleMode::Auto {
+        let deadline = Instant::now() + ANSWER_TIMEOUT;
+        let newest = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
         };
+        let listener = || Listener { tools_changed: Arc::clone(tools_changed) };
+        let mut started =
+            Self::attempt(&mut command, plugin_id, listener(), newest, deadline).await;
+        // Some older servers exit if the first request is anything but `initialize`.
+        if matches!(started, Err(Failure::Handshake(_))) && Instant::now() < deadline {
+            let older = ClientLifecycleMode::Initialize;
+            started = Self::attempt(&mut command, plugin_id, listener(), older, deadline).await;
+        }
+        started.map_err(|(Failure::Handshake(why) | Failure::Final(why))| {
+            format!("`{}` {why}", command.as_std().get_program().display()).into()
+        })
+    }
+
+    async fn attempt(
+        command: &mut Command,
+        plugin_id: &str,
+        listener: Listener,
+        lifecycle: ClientLifecycleMode,
+        deadline: Instant,
+    ) -> Result<(Self, Vec<Tool>), Failure> {
+        let spawned = Group::spawn(command).await;
+        let mut group = spawned.map_err(|error| Failure::Final(format!("cannot run: {error}")))?;
+        let child = &mut group.child;
+        let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
+        let ((output, input), stderr) =
+            pipes.ok_or_else(|| Failure::Final("has no pipes".to_owned()))?;
+        let stderr = Stderr::follow(stderr, plugin_id.to_owned());
+        let transport =
+            AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
+
+        let mut has_shaken_hands = false;
+        let connect = async {
+            let client = listener.serve_with_lifecycle(transport, lifecycle).await?;
+            has_shaken_hands = true;
+            // Its cache would answer with a stale list when the server fails.
+            client.set_response_cache_config(ClientCacheConfig::disabled()).await;
+            let listed = tools::list(client.peer()).await?;
+            Ok::<_, BoxError>((client, listed))
+        };
         let connected = tokio::select! {
-            client = Listener { tools_changed }.serve_with_lifecycle(transport, lifecycle) => client.ok(),
-            _ = group.child.wait() => None,
-        };
-        let Some(client) = connected else {
-            let how = group
-                .end()
-                .await
-                .map_or("is no MCP server".to_owned(), |it| format!("ended ({it})"));
-            return Err(format!("`{program}` {how}: {}", stderr.last_words().await).into());
-        };
-        // Its cache would answer with a stale list when the server fails.
-        client.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        Ok(Self { client, group, stderr })
-    }
-
-    pub(super) fn peer(&self) -> Peer<RoleClient> {
-        self.client.peer().clone()
-    }
-
-    /// Runs until the server exits or closes its output.
-    pub(super) async fn watch(&mut self) {
-        let Self { client, group, .. } = self;
-        let hung_up = async {
-            while !client.is_transport_closed() {
-                tokio::time::sleep(Duration::from_millis(250)).await;
+            biased;
+            outcome = timeout_at(deadline, connect) => {
+                outcome.unwrap_or_else(|_| Err(format!("no answer in {ANSWER_TIMEOUT:?}").into()))
             }
+            // A child of its own may be keeping its output open.
+            _ = group.child.wait() => Err("it exited".into()),
         };
-        // The newest protocol tells of changes only those who subscribe. An older server refuses.
-        let subscribed = async {
-            let filter = SubscriptionFilter::builder().tools_list_changed().build();
-            if let Ok(mut changes) = client.listen(filter).await {
-                client.service().tools_changed.notify_one();
-                while let Ok(Some(_)) = changes.next().await {
-                    client.service().tools_changed.notify_one();
-                }
+        match connected {
+            Ok((client, listed)) => {
+                let link = Link::new(client.peer().clone());
+                Ok((Self { client, link, group, stderr }, listed))
             }
-            pending().await
-        };
-        tokio::select! {
-            _ = group.child.wait() => {}
-            () = hung_up => {}
-            () = subscribed => {}
+            Err(cause) => {
+                let status = group.end().await.map(|status| format!(" ({status})"));
+                let (status, words) = (status.unwrap_or_default(), stderr.last_words().await);
+                let why = format!("{cause}{status}. {words}");
+                Err(match has_shaken_hands {
+                    true => Failure::Final(format!("did not list its tools: {why}")),
+                    false => Failure::Handshake(format!("did not start as an MCP server: {why}")),
+                })
+            }
         }
     }
 
-    /// Closes its input, which is how MCP asks a server to exit, and fails the calls in flight.
-    pub(super) async fn stop(self) {
-        tokio::join!(timeout(Duration::from_secs(2), self.client.cancel()), self.group.end())
-            .0
-            .ok();
+    pub(super) fn link(&self) -> Link {
+        self.link.clone()
+    }
+
+    /// Runs until the server exits or closes a pipe.
+    pub(super) async fn watch(&mut self) {
+        tokio::select! {
+            _ = self.group.child.wait() => {}
+            () = self.link.broken() => {}
+            () = subscribe(&self.client) => {}
+        }
+    }
+
+    /// Ends its processes, and fails the calls in flight.
+    pub(super) async fn stop(mut self) {
+        if matches!(self.group.child.try_wait(), Ok(Some(_))) {
+            // Answers that it wrote before it exited may still be in the pipe.
+            self.group.end().await;
+            timeout(Duration::from_secs(1), self.client.waiting()).await.ok();
+        } else {
+            // This closes its input, which is how MCP asks a server to exit.
+            let closing = timeout(Duration::from_secs(2), self.client.cancel());
+            drop(tokio::join!(closing, self.group.end()));
+        }
         self.stderr.last_words().await;
     }
 }
 
-/// Copies a server's standard error to the log.
-struct Stderr {
-    copying: AbortOnDropHandle<()>,
-    last_line: Arc<Mutex<String>>,
-}
-
-impl Stderr {
-    fn follow(stderr: ChildStderr, plugin_id: String) -> Self {
-        let last_line = Arc::<Mutex<String>>::default();
-        let latest = Arc::clone(&last_line);
-        let copying = tokio::spawn(async move {
-            let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-            while let Ok(1..) =
-                (&mut stderr).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await
-            {
-                let text = String::from_utf8_lossy(line.trim_ascii()).into_owned();
-                if !text.is_empty() {
-                    tracing::info!(target: harness_agent::CAUSES, plugin = plugin_id, "{text}");
-                    *latest.lock() = text;
-                }
-                line.clear();
-            }
-        });
-        Self { copying: AbortOnDropHandle::new(copying), last_line }
+/// The newest protocol tells of changes only those who subscribe. This never completes.
+async fn subscribe(client: &Client) {
+    let is_needed = client.peer_info().is_some_and(|it| !it.protocol_version.has_initialize());
+    let filter = SubscriptionFilter::builder().tools_list_changed().build();
+    while is_needed && let Ok(mut changes) = client.listen(filter.clone()).await {
+        if changes.acknowledged().tools_list_changed != Some(true) {
+            break;
+        }
+        // Also for whatever changed while nobody listened.
+        client.service().tools_changed.notify_one();
+        while let Ok(Some(_)) = changes.next().await {
+            client.service().tools_changed.notify_one();
+        }
+        // The server may end a subscription, and a burst that overflows its buffer does.
+        sleep(Duration::from_secs(1)).await;
     }
-
-    async fn last_words(self) -> String {
-        timeout(Duration::from_secs(1), self.copying).await.ok();
-        let line = self.last_line.lock();
-        if line.is_empty() { "it wrote nothing to standard error".to_owned() } else { line.clone() }
-    }
+    pending().await
 }

@@ -1,26 +1,19 @@
 //! A server's tools, as capabilities.
 
-use std::time::Duration;
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use harness_agent::{Call, Capability, HandlerError, RegisterError, Risk, SideEffect, Surface};
+use harness_agent::{Call, Capability, RegisterError, Risk, SideEffect, Surface};
 use harness_core::{BoxError, Plugin, plugin};
 use rmcp::{
-    Peer, RoleClient, ServiceError,
-    model::{
-        CallToolRequest, CallToolRequestParams, CallToolResult, MetaObject, PaginatedRequestParams,
-        RequestMetaObject, ServerResult, Tool,
-    },
-    service::PeerRequestOptions,
+    Peer, RoleClient,
+    model::{CallToolRequestParams, PaginatedRequestParams, Tool},
 };
 use serde_json::{Map, Value, json};
-use tokio::sync::watch;
 
+use super::call::{Current, forward};
 use crate::{backend::PluginContext, manifest::Tools};
 
 const MAX_TOOLS: usize = 1024;
-
-/// The server that is running now, if one is.
-pub(super) type Current = watch::Receiver<Option<Peer<RoleClient>>>;
 
 pub(super) async fn list(server: &Peer<RoleClient>) -> Result<Vec<Tool>, BoxError> {
     let (mut tools, mut cursor) = (Vec::new(), None);
@@ -45,16 +38,23 @@ pub(super) fn as_plugin(
     tools: Vec<Tool>,
     server: Current,
 ) -> impl Plugin + use<> {
-    let instance = std::sync::Arc::clone(&owner.instance);
+    let instance = Arc::clone(&owner.instance);
     plugin("tools", move |ctx| {
-        let plugin = PluginContext { ctx, instance: std::sync::Arc::clone(&instance) };
+        let plugin = PluginContext { ctx, instance: Arc::clone(&instance) };
         std::future::ready(register(&plugin, &tools, &server))
     })
 }
 
 fn register(plugin: &PluginContext, tools: &[Tool], server: &Current) -> Result<(), BoxError> {
     let manifest = &plugin.instance.revision.manifest;
-    for tool in tools {
+    // Of two names that give one id, the one that needed no change keeps it.
+    let (exact, changed): (Vec<_>, Vec<_>) = tools.iter().partition(|it| id_of(it) == it.name);
+    let mut ids = HashSet::new();
+    for tool in exact.into_iter().chain(changed) {
+        if !ids.insert(id_of(tool)) {
+            tracing::warn!(plugin = manifest.id(), "`{}` is left out: its id is taken", tool.name);
+            continue;
+        }
         match plugin.tool(capability(tool, &manifest.tools, server.clone())) {
             // The server's author is not the plugin's, and its other tools are still of use.
             Err(fault @ RegisterError::Invalid { .. }) => {
@@ -78,7 +78,9 @@ fn register(plugin: &PluginContext, tools: &[Tool], server: &Current) -> Result<
 fn capability(tool: &Tool, classes: &Tools, server: Current) -> Capability {
     let class = classes.overrides.get(&*tool.name).cloned().unwrap_or_default();
     let side_effect = class.side_effect.unwrap_or(SideEffect::External);
-    let id = tool.name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_");
+    let mut schema = (*tool.input_schema).clone();
+    // OpenAI refuses an object schema without it, and with that the whole request.
+    schema.entry("properties").or_insert_with(|| json!({}));
     let description = tool.description.as_deref().filter(|text| !text.trim().is_empty());
 
     let name = tool.name.clone();
@@ -86,11 +88,12 @@ fn capability(tool: &Tool, classes: &Tools, server: Current) -> Capability {
         let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
         forward(server.clone(), request, call, side_effect)
     };
-    let capability = Capability::new(side_effect, id, description.unwrap_or(&tool.name), handler)
-        .input_schema(Value::Object((*tool.input_schema).clone()))
-        .risk(class.risk.unwrap_or(Risk::High))
-        .expose(class.expose.or_else(|| classes.expose.clone()).unwrap_or(vec![Surface::Agent]))
-        .tags(class.tags);
+    let capability =
+        Capability::new(side_effect, id_of(tool), description.unwrap_or(&tool.name), handler)
+            .input_schema(Value::Object(schema))
+            .risk(class.risk.unwrap_or(Risk::High))
+            .expose(class.expose.or_else(|| classes.expose.clone()).unwrap_or(vec![Surface::Agent]))
+            .tags(class.tags);
     let capability = class
         .timeout_ms
         .map(Duration::from_millis)
@@ -99,56 +102,6 @@ fn capability(tool: &Tool, classes: &Tools, server: Current) -> Capability {
     if class.idempotent { capability.idempotent() } else { capability }
 }
 
-async fn forward(
-    mut current: Current,
-    mut request: CallToolRequestParams,
-    call: Call,
-    side_effect: SideEffect,
-) -> Result<Value, HandlerError> {
-    // While the server restarts, the call waits within its own timeout.
-    let is_up = |server: &Option<Peer<RoleClient>>| {
-        server.as_ref().is_some_and(|it| !it.is_transport_closed())
-    };
-    let server = current.wait_for(is_up).await?.clone().ok_or("no server")?;
-
-    let meta = [
-        ("harness/actor", json!(call.actor())),
-        ("harness/idempotencyKey", json!(call.idempotency_key())),
-    ];
-    let meta = meta.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-    request.meta = Some(RequestMetaObject(MetaObject(meta)));
-    let sent = server.send_cancellable_request(
-        CallToolRequest::new(request).into(),
-        PeerRequestOptions::no_options(),
-    );
-    let mut pending =
-        sent.await.map_err(|_| HandlerError::transient("The plugin's server is restarting."))?;
-
-    let answer = tokio::select! {
-        answer = &mut pending.rx => answer,
-        () = call.cancelled() => {
-            pending.cancel(None).await?;
-            return Err("cancelled".into());
-        }
-    };
-    match answer {
-        Ok(Ok(ServerResult::CallToolResult(result))) => output(result),
-        Ok(Ok(_)) => Err("the server did not answer with a tool's result".into()),
-        Ok(Err(ServiceError::McpError(refusal))) => Err(refusal.into()),
-        _ if side_effect.is_read_only() => {
-            Err(HandlerError::transient("The plugin's server stopped."))
-        }
-        _ => Err(HandlerError::outcome_unknown()),
-    }
-}
-
-fn output(result: CallToolResult) -> Result<Value, HandlerError> {
-    // MCP means a tool's error for the model to read.
-    if result.is_error == Some(true) {
-        let texts: Vec<&str> =
-            result.content.iter().filter_map(|it| Some(&*it.as_text()?.text)).collect();
-        let text = texts.join("\n");
-        return Err(HandlerError::public(&text[..text.floor_char_boundary(16 << 10)]));
-    }
-    Ok(result.structured_content.unwrap_or_else(|| json!({ "content": result.content })))
+fn id_of(tool: &Tool) -> String {
+    tool.name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_")
 }

@@ -1,0 +1,117 @@
+//! Updates, rollbacks, and what is left afterwards.
+
+use std::{cell::Cell, env, fs, path::Path, process::Stdio};
+
+use futures::future::{join_all, pending};
+use harness_plugins::{Change, Outcome};
+use serde_json::Value;
+
+use super::support::{DIRECT, Host, Site, assert_has, is_running, until};
+
+fn with_grandchild() -> Site {
+    Site::probe(&format!("grandchild = true\n{DIRECT}"))
+}
+
+fn has_processes(run: &Value) -> bool {
+    is_running(&run["pid"]) || is_running(&run["grandchild"])
+}
+
+fn folder(run: &Value) -> &Path {
+    Path::new(run["folder"].as_str().unwrap())
+}
+
+#[tokio::test]
+async fn a_rollback_runs_the_old_files() {
+    let site = Site::probe(DIRECT);
+    let host = site.host().await;
+    site.write("version.txt", "2");
+    assert_eq!(host.inspect().await["version"], "1");
+    assert_eq!(host.change(Change::Update).await, Outcome::Succeeded);
+    assert_eq!(host.inspect().await["version"], "2");
+
+    fs::remove_dir_all(site.path("catalog/plugin")).unwrap();
+    let previous = host.info().previous_revision.unwrap();
+    assert_eq!(host.change(Change::Rollback(previous)).await, Outcome::Succeeded);
+    assert_eq!(host.inspect().await["version"], "1");
+    host.stop().await;
+}
+
+#[tokio::test]
+async fn a_broken_update_leaves_the_old_server_serving() {
+    let site = Site::probe(DIRECT);
+    let host = site.host().await;
+    site.write("server.py", "def broken(:");
+
+    assert_eq!(host.change(Change::Update).await, Outcome::Failed);
+    assert_has(&host.info().diagnostic.unwrap().message, "SyntaxError");
+    assert_eq!(host.inspect().await["version"], "1");
+    assert_eq!(site.events("started").len(), 1);
+    host.active().stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn updates_under_load_fail_no_call_and_leave_nothing() {
+    let site = with_grandchild();
+    let host = site.host().await;
+    let newest_seen = Cell::new(0);
+    let callers = (0..4).map(|_| async {
+        let mut version = 0;
+        while version < 4 {
+            let answered = host.inspect().await["version"].as_str().unwrap().parse().unwrap();
+            assert!(answered >= version, "{answered} answered after {version}");
+            version = answered;
+            newest_seen.set(version.max(newest_seen.get()));
+        }
+    });
+    let updates = async {
+        for version in 2..=4 {
+            until("a call", || newest_seen.get() == version - 1).await;
+            site.write("version.txt", &version.to_string());
+            assert_eq!(host.change(Change::Update).await, Outcome::Succeeded);
+        }
+    };
+    tokio::join!(join_all(callers), updates);
+
+    let runs = site.events("started");
+    let is_left = |run: &Value| has_processes(run) || folder(run).exists();
+    until("the old servers to go", || !runs[..3].iter().any(is_left)).await;
+    assert!(has_processes(&runs[3]) && runs.len() == 4);
+    host.stop().await;
+    assert!(!folder(&runs[3]).exists());
+}
+
+#[tokio::test]
+async fn a_disable_leaves_no_process_and_no_folder() {
+    let site = with_grandchild();
+    let host = site.host().await;
+    let run = site.events("started").remove(0);
+    assert!(is_running(&run["grandchild"]) && folder(&run).exists());
+
+    assert_eq!(host.change(Change::Disable).await, Outcome::Succeeded);
+    assert!(!is_running(&run["pid"]) && !folder(&run).exists() && host.ids().is_empty());
+    until("the grandchild to die", || !has_processes(&run)).await;
+
+    assert_eq!(host.change(Change::Enable).await, Outcome::Succeeded);
+    assert_eq!(host.inspect().await["version"], "1");
+    host.stop().await;
+}
+
+/// The host is this same test, run again as a process of its own.
+#[tokio::test]
+async fn a_killed_host_takes_its_servers_with_it() {
+    const CATALOG: &str = "HARNESS_TEST_CATALOG";
+    if let Some(catalog) = env::var_os(CATALOG) {
+        let _host = Host::start(catalog.as_ref(), None).await;
+        return pending().await;
+    }
+    let site = with_grandchild();
+    let mut host = tokio::process::Command::new(env::current_exe().unwrap());
+    host.arg("a_killed_host_takes_its_servers_with_it").env(CATALOG, site.path("catalog"));
+    host.env("TMPDIR", site.path("")).stdout(Stdio::null()).kill_on_drop(true);
+    let mut host = host.spawn().unwrap();
+    let run = site.await_events("started", 1).await.remove(0);
+    assert!(is_running(&run["pid"]) && is_running(&run["grandchild"]));
+
+    host.kill().await.unwrap();
+    until("the server and its child to die", || !has_processes(&run)).await;
+}

@@ -1,0 +1,69 @@
+//! How a server's list becomes capabilities.
+
+use std::time::Duration;
+
+use harness_agent::{ErrorCode, Risk, SideEffect, Surface};
+use serde_json::json;
+
+use super::support::{DIRECT, Site, until};
+
+#[tokio::test]
+async fn only_the_manifest_lowers_a_class() {
+    let site = Site::probe(
+        "[tools]\nprefix = 'p'\n[tools.override.peek]\nsideEffect = 'read'\nrisk = 'low'\n\
+         expose = ['mcp']\ntags = ['safe']\ntimeoutMs = 1500\nidempotent = true",
+    );
+    let host = site.host().await;
+    let find = |id: &str| host.catalog().into_iter().find(|it| it.id == id).unwrap();
+
+    // The server annotates every tool as read-only and idempotent.
+    let plain = find("p.inspect");
+    assert_eq!((plain.side_effect, plain.risk), (SideEffect::External, Risk::High));
+    assert_eq!((&*plain.expose, plain.idempotent), (&[Surface::Agent][..], false));
+    assert_eq!(plain.input_schema, json!({ "type": "object", "properties": {} }));
+    let refused = host.run("p.inspect", json!({})).await.unwrap_err();
+    assert_eq!(refused.code, ErrorCode::CapabilityNotFound);
+
+    let peek = find("p.peek");
+    assert_eq!((peek.side_effect, peek.risk), (SideEffect::Read, Risk::Low));
+    assert_eq!((&*peek.expose, peek.idempotent), (&[Surface::Mcp][..], true));
+    assert_eq!(peek.timeout, Duration::from_millis(1500));
+    assert_eq!(peek.tags, ["safe"]);
+    host.stop().await;
+}
+
+#[tokio::test]
+async fn every_page_is_read_and_changes_are_followed() {
+    let site = Site::probe(DIRECT);
+    let host = site.host().await;
+    assert_eq!(host.ids().len(), 7, "three to a page");
+
+    host.run("probe.relist", json!({ "tools": ["a", "b", "c", "d"] })).await.unwrap();
+    until("the new list", || host.ids() == ["probe.a", "probe.b", "probe.c", "probe.d"]).await;
+    assert_eq!(host.run("probe.d", json!({})).await.unwrap()["name"], "d");
+    host.stop().await;
+}
+
+#[tokio::test]
+async fn a_restarted_server_is_asked_for_its_list() {
+    let site = Site::probe(DIRECT);
+    let host = site.host().await;
+    let first = host.ids();
+    host.run("probe.relist", json!({ "tools": ["crash"] })).await.unwrap();
+    until("the new list", || host.ids() == ["probe.crash"]).await;
+
+    host.run("probe.crash", json!({})).await.unwrap_err();
+    until("the first list", || host.ids() == first).await;
+    host.stop().await;
+}
+
+#[tokio::test]
+async fn a_tool_that_cannot_be_offered_costs_no_other() {
+    let site = Site::probe(&format!("tools = ['a.b', 'a_b', 'c/d', 'bad_schema']\n{DIRECT}"));
+    let host = site.host().await;
+
+    assert_eq!(host.run("probe.a_b", json!({})).await.unwrap()["name"], "a_b");
+    assert_eq!(host.run("probe.c_d", json!({})).await.unwrap()["name"], "c/d");
+    assert_eq!(host.ids().len(), 7 + 2);
+    host.stop().await;
+}
