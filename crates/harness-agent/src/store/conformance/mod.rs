@@ -37,7 +37,7 @@ macro_rules! on_every_store {
 }
 use on_every_store;
 
-const AWKWARD_TEXT: &str = "a\0b 'NOW' $1 \"%_\\ \r\n \u{feff}🦀";
+const AWKWARD_TEXT: &str = "a\0b '@now' $1 \"%_\\ \r\n \u{feff}🦀";
 
 fn host(id: &str) -> Host {
     Host { id: id.into(), lease: Duration::from_secs(3600) }
