@@ -55,7 +55,10 @@ async fn a_tools_error_is_public_and_a_protocol_error_is_not() {
             json!({ "result": { "content": [], "isError": true } }),
             "The tool failed, and gave no reason.",
         ),
-        (json!({ "error": { "code": -32603, "message": "secret" } }), "The capability failed."),
+        (
+            json!({ "error": { "code": -32603, "message": "secret" } }),
+            "The capability failed. It had started, so it may still have taken effect.",
+        ),
     ] {
         let error = host.run("probe.reply", reply).await.unwrap_err();
         assert_eq!((error.code, &*error.message), (ErrorCode::ExecutionFailed, message));
