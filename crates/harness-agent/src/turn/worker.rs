@@ -70,24 +70,25 @@ impl Worker {
     async fn drain(&self, engine: &Engine, feed: &Arc<Feed>) -> Result<(), Interrupted> {
         let backend = &engine.store.backend;
         while !engine.closing.is_cancelled() && !self.halt.is_cancelled() {
-            match backend.next(&engine.host, self.lease).await? {
-                Some(work) if self.is_anothers(engine, &work) => {
-                    return Ok(backend.leave(self.lease).await?);
-                }
-                Some(work) => self.work(engine, feed, work).await?,
-                None => return Ok(()),
+            let Some(work) = backend.next(&engine.host, self.lease).await? else { return Ok(()) };
+            let queued = json::decode(&work.request).map_err(StoreError::from);
+            // Any host may end a turn that is cancelled or unreadable, since that runs nothing.
+            let declines = |turn| engine.declines(self.lease.session, &work.turn_id, turn);
+            if !work.cancelled && queued.as_ref().is_ok_and(declines) {
+                return Ok(backend.leave(self.lease).await?);
             }
+            self.work(engine, feed, work, queued).await?;
         }
         Ok(backend.release(self.lease).await?)
     }
 
-    /// Any host may end a turn that is cancelled or unreadable, since that runs nothing.
-    fn is_anothers(&self, engine: &Engine, work: &Work) -> bool {
-        let declines = |turn| engine.declines(self.lease.session, &work.turn_id, &turn);
-        !work.cancelled && json::decode(&work.request).is_ok_and(declines)
-    }
-
-    async fn work(&self, engine: &Engine, feed: &Arc<Feed>, work: Work) -> Result<(), Interrupted> {
+    async fn work(
+        &self,
+        engine: &Engine,
+        feed: &Arc<Feed>,
+        work: Work,
+        queued: Result<Queued, StoreError>,
+    ) -> Result<(), Interrupted> {
         let (turn_id, cancel): (Arc<str>, _) =
             (work.turn_id.as_str().into(), self.halt.child_token());
         *self.running.lock() = Some((Arc::clone(&turn_id), cancel.clone()));
@@ -99,19 +100,19 @@ impl Worker {
             Journal::open(store, host, self.lease, Arc::clone(feed), Arc::clone(&turn_id), history)
         };
 
-        let (Queued { actor, session_id, route, input, .. }, history) = match self
-            .load(engine, &work)
-            .await
-        {
-            Ok(loaded) => loaded,
-            // Trying again cannot help, so the turn ends, in the inbox alone.
-            Err(Error::Store(StoreError::Unreadable(message))) => {
-                let outcome = TurnError::Unreadable { message }.into();
-                return journal(History::skipping(work.last_seq)).commit_outcome(&outcome).await;
-            }
-            Err(Error::Store(error)) => return Err(error.into()),
-            Err(_) => return Err(Interrupted::Fenced),
-        };
+        let (Queued { actor, session_id, route, input, .. }, history) =
+            match async { Ok((queued?, self.history(engine, &work).await?)) }.await {
+                Ok(loaded) => loaded,
+                // Trying again cannot help, so the turn ends, in the inbox alone.
+                Err(Error::Store(StoreError::Unreadable(message))) => {
+                    let outcome = TurnError::Unreadable { message }.into();
+                    return journal(History::skipping(work.last_seq))
+                        .commit_outcome(&outcome)
+                        .await;
+                }
+                Err(Error::Store(error)) => return Err(error.into()),
+                Err(_) => return Err(Interrupted::Fenced),
+            };
         let info = TurnInfo {
             actor: Arc::new(actor),
             session_id: session_id.into(),
@@ -137,9 +138,8 @@ impl Worker {
         Ok(())
     }
 
-    /// The request, and the cached history advanced over what other hosts have logged since.
-    async fn load(&self, engine: &Engine, work: &Work) -> Result<(Queued, History), Error> {
-        let queued = json::decode(&work.request).map_err(StoreError::from)?;
+    /// The cached history, advanced over what other hosts have logged since.
+    async fn history(&self, engine: &Engine, work: &Work) -> Result<History, Error> {
         let mut history = engine.histories.lock().take(self.lease.session);
         if history.last_seq < work.last_seq {
             let mut entries =
@@ -148,6 +148,6 @@ impl Worker {
                 history.apply(&entry);
             }
         }
-        Ok((queued, history))
+        Ok(history)
     }
 }
