@@ -15,16 +15,16 @@ export default defineConfig(
   js.configs.recommended,
   { rules: { eqeqeq: "error", "prefer-const": "error" } },
   { files: ["**/*.{ts,mts,cts,tsx}"], extends: [typescript.configs.strict] },
-  { files: ["crates/*/src/sandbox/js/*.js"], languageOptions: { globals: { performance: false } } },
+  { files: ["harness-*/src/sandbox/js/*.js"], languageOptions: { globals: { performance: false } } },
   { files: ["**/*.mjs"], languageOptions: { globals: sandbox } },
   {
     // Scripts are plain JavaScript, in which `unknown` would need a cast at each use of JSON.
-    files: ["crates/harness-plugins/types/harness.d.ts"],
+    files: ["harness-plugins/types/harness.d.ts"],
     rules: {
       "@typescript-eslint/no-explicit-any": "off",
       "@typescript-eslint/no-invalid-void-type": "off",
     },
   },
   { files: ["examples/**/client.js"], languageOptions: { globals: globals.browser } },
-  { files: ["crates/*/tests/**/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["harness-*/tests/**/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
 );

@@ -97,12 +97,12 @@ fn tangled(mut uses: Uses) -> Vec<String> {
 #[test]
 fn imports_run_one_way() {
     for name in CRATES {
-        let mut uses = uses(&root().join(format!("crates/harness-{name}/src")), "lib.rs");
+        let mut uses = uses(&root().join(format!("harness-{name}/src")), "lib.rs");
         assert_eq!(tangled(uses.clone()), [""; 0], "in {name}: {uses:#?}");
         add_documented_order(&mut uses, name);
         assert_eq!(tangled(uses), [""; 0], "the manual's order is not that of {name}");
     }
-    let binary = uses(&root().join("crates/harness-host/src/bin/harness"), "main.rs");
+    let binary = uses(&root().join("harness-host/src/bin/harness"), "main.rs");
     assert_eq!(tangled(binary), [""; 0], "in the binary");
 }
 

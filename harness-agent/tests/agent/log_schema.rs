@@ -1,0 +1,144 @@
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::StreamExt;
+use harness_agent::{
+    ApprovalDecision, Capability, Demand, HandlerError, NoInput, Retry, SideEffect, Store,
+    hooks::PRE_STEP,
+    model::{Chunk, Message, ModelEvent, ToolCall, ToolDefinition},
+    testing::{Gate, Script, TestAgent},
+};
+use jsonschema::Validator;
+use serde_json::{Value, json};
+
+use crate::{
+    compaction::{Small, fetch, pay},
+    support::*,
+};
+
+fn schema() -> Value {
+    serde_json::from_str(include_str!("../../../schemas/session-log.schema.json")).unwrap()
+}
+
+fn validator() -> Validator {
+    jsonschema::draft202012::options().should_validate_formats(true).build(&schema()).unwrap()
+}
+
+/// A log of turns that go well and badly, across two hosts.
+async fn varied_log() -> Vec<Value> {
+    let (store, gate) = (Store::memory(), Gate::new());
+    let mut signed = ToolCall::new("c1", "save", "[]");
+    signed.extra = Some(json!({"signature": "x"}));
+    let scripts = [
+        Script::error(outage().with_retry_after(std::time::Duration::from_secs(1))),
+        calls(&["save", "unknown"]).then_raw_call(signed).then_reasoning("hm").usage(1, 2),
+        halfway(&gate),
+    ];
+    let save = Probe::open(SideEffect::Write, "save");
+    let first = host(&store, scripts).plugin(save.tool()).plugin(Retry::default());
+    let first = first.start().await.unwrap();
+    begin(&first, "go").await;
+    gate.reached().await;
+    first.shutdown().await;
+
+    let fragment = Chunk::call(0, "{");
+    let route =
+        adapter(move || futures::stream::iter([Ok(ModelEvent::Chunk(fragment.clone()))]).boxed());
+    let broken = TestAgent::request("broken").route(route.id().clone());
+    let scripts = [done(), calls(&["own"]), calls(&["a"]), calls(&["b"]), halfway(&gate)];
+    let second = host(&store, scripts).plugin(route).configure(|s| s.max_steps = 2);
+    let second = second.start().await.unwrap();
+    begin(&second, "go").await.finish().await.unwrap();
+    let hook = second.kernel().on_waterfall(&PRE_STEP, |mut step, next| async move {
+        if step.request.prompt == "fail" {
+            return Err("no".into());
+        }
+        step.request.messages.insert(0, Arc::new(Message::assistant("context")));
+        Ok(next.run(step).await?)
+    });
+    hook.unwrap();
+
+    let own = ToolDefinition::new("own", "The caller's.", json!({})).with_strict(true);
+    second.ask(TestAgent::request("own").caller_tools([own]).sampling("seed", 1)).await.unwrap();
+    for failing in
+        [TestAgent::request("loop"), broken, TestAgent::request("x").instructions("fail")]
+    {
+        second.ask(failing).await.unwrap_err();
+    }
+    let mut cancelled = begin(&second, "cancelled").await;
+    cancelled.next_event().await.unwrap();
+    cancelled.cancel().await.unwrap();
+    cancelled.finish().await.unwrap_err();
+    export(&second).await
+}
+
+/// A log in which one approval is granted, one is rejected and one expires.
+async fn log_of_approvals() -> Vec<Value> {
+    let save = Probe::open(SideEffect::Write, "save").tool().approval(Demand::new("Always."));
+    let ask = || [calls(&["save"]), done(), done()];
+    let agent = scripted([ask(), ask(), ask()].concat()).plugin(save).start().await.unwrap();
+    for decide in [ApprovalDecision::approve, ApprovalDecision::reject] {
+        agent.say("save").await.unwrap();
+        let id = &agent.pending(&TestAgent::approver()).await.unwrap()[0].id;
+        agent.decide(id, decide(TestAgent::approver()).comment("Seen.")).await.unwrap();
+        agent.idle().await;
+    }
+    agent.say("save").await.unwrap();
+    agent.advance_clock(std::time::Duration::from_secs(3600)).await.unwrap();
+    agent.idle().await;
+    export(&agent).await
+}
+
+/// A log with a summary that fails, and one that carries an approval and a doubt.
+async fn log_of_summaries() -> Vec<Value> {
+    let model = Small::new(1500, false);
+    let send = Capability::write("send", "Sends.", |_: NoInput, _| {
+        std::future::ready(Err::<(), _>(HandlerError::outcome_unknown()))
+    });
+    let agent = model.host().plugin(exposed(send)).start().await.unwrap();
+    model.will_answer([pay("Ada"), calls(&["send"]), fetch([5000])]);
+    model.will_summarise([Script::error(outage())]);
+    agent.say("first").await.unwrap_err();
+    agent.say("second").await.unwrap();
+    export(&agent).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn exported_lines_of_every_type_fit_the_schema() {
+    let log = [varied_log().await, log_of_approvals().await, log_of_summaries().await].concat();
+    let (validator, schema) = (validator(), schema());
+    for line in &log {
+        assert!(validator.is_valid(line), "{line}");
+    }
+
+    let definitions = schema["$defs"].as_object().unwrap().values();
+    let described: BTreeSet<_> =
+        definitions.filter_map(|each| each["properties"]["type"]["const"].as_str()).collect();
+    assert_eq!(described, log.iter().filter_map(|line| line["type"].as_str()).collect());
+}
+
+#[test]
+fn a_wrong_line_is_refused() {
+    let line = |changes: Value| {
+        let mut line = json!({"v": 1, "seq": 1, "at": "2026-01-01T00:00:00Z", "turnId": "t", "type": "turn.ended"});
+        line.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        line
+    };
+    let validator = validator();
+    assert!(validator.is_valid(&line(json!({}))));
+    assert!(validator.is_valid(&line(json!({"type": "dream", "ignorable": true, "of": "sheep"}))));
+
+    let faults = [
+        json!({"v": 2}),
+        json!({"seq": 0}),
+        json!({"at": "noon"}),
+        json!({"stray": 1}),
+        json!({"type": "dream"}),
+        json!({"type": "input"}),
+        json!({"type": "input", "ignorable": true}),
+        json!({"error": {"cause": "boredom"}}),
+        json!({"type": "call.result", "callId": "c", "result": {"status": "ok"}}),
+    ];
+    for fault in faults.map(line) {
+        assert!(!validator.is_valid(&fault), "{fault}");
+    }
+}
