@@ -7,9 +7,9 @@ use rustls_platform_verifier::BuilderVerifierExt;
 
 /// Brings its own cryptography, because installing a default would change the whole process.
 pub fn tls_config(url: &Url) -> Result<ClientConfig, BoxError> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let tls =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     // Plain HTTP must work on a machine that has no certificates.
     let tls = match url.scheme() {
         "https" => tls.with_platform_verifier()?,

@@ -15,8 +15,7 @@ struct Server(TempDir);
 
 impl Server {
     fn command(&self, action: &str) -> Command {
-        let mut command =
-            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres"));
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres"));
         command.arg(action).arg(self.0.path());
         command
     }
