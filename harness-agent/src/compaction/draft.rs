@@ -61,8 +61,10 @@ impl Draft {
 
     pub(crate) fn accept(&mut self, answer: &Answer) -> Result<(), ModelError> {
         let (text, limit) = (answer.message.content.trim(), self.limit());
-        // One that was stopped at about the length that would be kept anyway is as good as whole.
-        if text.is_empty() || (answer.finish_reason.is_cut() && text.len() < limit / 2) {
+        // What lies beyond the limit would not have been kept anyway.
+        if answer.finish_reason.is_cut() && text.len() < limit {
+            return Err(no_summary("the summary was cut off"));
+        } else if text.is_empty() {
             return Err(no_summary("the model wrote no summary"));
         }
         self.read += self.piece().len();

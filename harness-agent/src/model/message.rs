@@ -177,12 +177,25 @@ pub enum FinishReason {
     Length,
     /// The provider's filter stopped it.
     ContentFilter,
+    /// The provider gave no reason, or one that is not known to be good. The text may be cut,
+    /// and the turn drops the calls.
+    Unknown,
 }
 
 impl FinishReason {
-    /// Whether the model was stopped before it had finished.
+    /// Whether the model was, or may have been, stopped before it had finished.
     pub fn is_cut(self) -> bool {
-        matches!(self, Self::Length | Self::ContentFilter)
+        self.warning().is_some()
+    }
+
+    /// What to tell the reader of an answer that [is cut](Self::is_cut).
+    pub fn warning(self) -> Option<&'static str> {
+        match self {
+            Self::Stop | Self::ToolCalls => None,
+            Self::Length => Some("The answer was cut off at the model's output limit."),
+            Self::ContentFilter => Some("The answer was cut off by the provider's filter."),
+            Self::Unknown => Some("The answer may be cut: the provider did not say it was whole."),
+        }
     }
 }
 

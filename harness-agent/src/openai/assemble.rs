@@ -2,17 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::{
     failure::{self, malformed},
+    finish,
     wire::{Choice, Completion, Delta, Fragment},
 };
 use crate::{
     json,
-    model::{
-        Answer, AssistantMessage, Chunk, FinishReason, ModelError, ModelErrorKind, ToolCall, Usage,
-    },
+    model::{Answer, AssistantMessage, Chunk, FinishReason, ModelError, ToolCall, Usage},
+    text::clip,
 };
 
 pub(super) struct Assembler<'a> {
@@ -70,8 +71,12 @@ impl<'a> Assembler<'a> {
             Ok(_) => return Err(malformed("it is not an object")),
             Err(error) => return Err(malformed(error)),
         };
-        if let Some(usage) = completion.usage {
-            self.usage.input = usage.prompt_tokens.unwrap_or(self.usage.input);
+        let groq = completion.x_groq.unwrap_or_default();
+        if let Some(why) = groq.error {
+            return Err(finish::gave_up(why.as_str().unwrap_or("error")));
+        }
+        if let Some(usage) = completion.usage.or(groq.usage) {
+            self.usage.input = usage.input().unwrap_or(self.usage.input);
             self.usage.output = usage.completion_tokens.unwrap_or(self.usage.output);
         }
         let choices = completion.choices.into_iter().flatten().flatten();
@@ -96,16 +101,18 @@ impl<'a> Assembler<'a> {
             }
             _ => {}
         }
-        let reason = match choice.finish_reason.as_deref() {
-            None | Some("") => return Ok(()),
-            Some(reason @ ("error" | "insufficient_system_resource")) => {
-                let message = format!("the provider gave up on the answer ({reason})");
-                return Err(ModelError::new(ModelErrorKind::Unavailable, message));
-            }
-            Some("length" | "max_tokens" | "model_length") => FinishReason::Length,
-            Some("content_filter") => FinishReason::ContentFilter,
-            Some(_) => FinishReason::Stop,
+        let Some(word) = choice.finish_reason.filter(|word| !word.is_empty()) else {
+            return Ok(());
         };
+        // OpenRouter says `tool_calls` of a call that was cut, and only the native word tells. A
+        // native word that is unknown here is one that OpenRouter has translated.
+        let native = choice.native_finish_reason.as_deref().map(finish::reason).transpose()?;
+        let native = native.filter(|it| it.is_cut() && *it != FinishReason::Unknown);
+        let reason = native.unwrap_or(finish::reason(&word)?);
+        if reason == FinishReason::Unknown {
+            let word = clip(&word, 64, "…");
+            tracing::warn!("the provider ended an answer with the unknown reason {word:?}");
+        }
         self.finish_reason = self.finish_reason.filter(|earlier| earlier.is_cut()).or(Some(reason));
         Ok(())
     }
@@ -212,7 +219,14 @@ impl<'a> Assembler<'a> {
     }
 
     pub(super) fn into_answer(mut self) -> Answer {
-        let reason = self.finish_reason.unwrap_or(FinishReason::Stop);
+        // A gateway may close a broken stream as if it were whole, so `[DONE]` alone proves
+        // nothing. Arguments do show their own end.
+        let is_whole =
+            |call: &ToolCall| serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+        let reason = self.finish_reason.unwrap_or_else(|| match self.message.calls.last() {
+            Some(call) if is_whole(call) => FinishReason::ToolCalls,
+            _ => FinishReason::Unknown,
+        });
         // In a cut answer, no arguments may mean that they were cut before they began.
         if !reason.is_cut() {
             let bare = self.message.calls.iter_mut().filter(|c| c.arguments.trim().is_empty());

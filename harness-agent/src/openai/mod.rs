@@ -5,6 +5,7 @@ mod body;
 mod dialect;
 mod events;
 mod failure;
+mod finish;
 mod request;
 mod response;
 mod secrets;

@@ -8,6 +8,7 @@ pub(super) struct Completion<'a> {
     #[serde(borrow)]
     pub(super) choices: Option<Vec<Option<Choice<'a>>>>,
     pub(super) usage: Option<Usage>,
+    pub(super) x_groq: Option<Groq>,
     error: Option<IgnoredAny>,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
@@ -32,6 +33,7 @@ pub(super) struct Choice<'a> {
     #[serde(borrow)]
     pub(super) message: Option<Delta<'a>>,
     pub(super) finish_reason: Option<String>,
+    pub(super) native_finish_reason: Option<String>,
     #[serde(borrow)]
     pub(super) error: Option<&'a RawValue>,
 }
@@ -65,8 +67,30 @@ pub(super) struct Function<'a> {
     pub(super) arguments: Option<&'a RawValue>,
 }
 
+#[derive(Default, Deserialize)]
+pub(super) struct Groq {
+    pub(super) usage: Option<Usage>,
+    /// Why the stream was stopped early.
+    pub(super) error: Option<Value>,
+}
+
 #[derive(Deserialize)]
 pub(super) struct Usage {
-    pub(super) prompt_tokens: Option<u64>,
+    prompt_tokens: Option<u64>,
+    prompt_tokens_details: Option<PromptTokens>,
     pub(super) completion_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct PromptTokens {
+    cached_tokens: Option<u64>,
+}
+
+impl Usage {
+    /// With those that were cached, which some gateways leave out of the total.
+    pub(super) fn input(&self) -> Option<u64> {
+        let total = self.prompt_tokens?;
+        let cached = self.prompt_tokens_details.as_ref().and_then(|it| it.cached_tokens);
+        Some(total.saturating_add(cached.filter(|cached| *cached > total).unwrap_or(0)))
+    }
 }

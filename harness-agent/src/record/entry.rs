@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::{Approval, Envelope, Resolution, SideEffect, Summary, TurnError};
 use crate::{
     json,
-    model::{Answer, Chunk, Message, ModelError, RouteId, ToolCall, ToolDefinition},
+    model::{Answer, Chunk, FinishReason, Message, ModelError, RouteId, ToolCall, ToolDefinition},
 };
 
 const VERSION: u32 = 1;
@@ -88,6 +88,9 @@ pub(crate) enum LogEvent {
     TurnEnded {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<TurnError>,
+        /// That of its answer, so that the public `turn.finished` follows from this entry alone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        finish_reason: Option<FinishReason>,
     },
     /// From a later version, and marked as safe to pass over.
     #[serde(other, skip_serializing)]

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Answer, ModelError, ModelErrorKind, RouteId};
+use crate::model::{Answer, FinishReason, ModelError, ModelErrorKind, RouteId};
 
 /// How a turn ended, as its invocation keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +17,13 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
+    pub(crate) fn finish_reason(&self) -> Option<FinishReason> {
+        match self {
+            Self::Completed { answer, .. } => Some(answer.finish_reason),
+            Self::Unanswered { .. } => None,
+        }
+    }
+
     pub(crate) fn error(&self) -> Option<&TurnError> {
         match self {
             Self::Completed { .. } => None,

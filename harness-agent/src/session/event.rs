@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
     error::Error,
-    model::{Chunk, Message},
+    model::{Chunk, FinishReason, Message},
     record::{
         Approval, Entry, Envelope, LogEvent, Resolution, SideEffect, SummaryCause, TurnError,
         TurnStatus,
@@ -109,6 +109,9 @@ pub enum EventKind {
     TurnFinished {
         /// How it ended.
         status: TurnStatus,
+        /// Why its answer ended, which tells whether that [is cut](FinishReason::is_cut).
+        #[serde(skip_serializing_if = "Option::is_none")]
+        finish_reason: Option<FinishReason>,
         /// Why it has no answer.
         #[serde(skip_serializing_if = "Option::is_none", serialize_with = "code_and_message")]
         error: Option<TurnError>,
@@ -199,9 +202,11 @@ fn public(event: &LogEvent) -> Option<EventKind> {
             EventKind::ApprovalResolved(resolution.clone())
         }
         LogEvent::Summary(it) if it.cause != SummaryCause::Undone => EventKind::Compacted {},
-        LogEvent::TurnEnded { error } => {
-            EventKind::TurnFinished { status: TurnStatus::of(error.as_ref()), error: error.clone() }
-        }
+        LogEvent::TurnEnded { error, finish_reason } => EventKind::TurnFinished {
+            status: TurnStatus::of(error.as_ref()),
+            finish_reason: *finish_reason,
+            error: error.clone(),
+        },
         _ => return None,
     })
 }

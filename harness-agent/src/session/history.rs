@@ -120,7 +120,7 @@ impl History {
                 self.doubts.note(pending.and_then(|it| it.execution).as_ref(), result);
                 self.push(Arc::new(Message::tool(call_id, json::encode(result))));
             }
-            LogEvent::TurnEnded { error } => self.end_turn(error.as_ref()),
+            LogEvent::TurnEnded { error, .. } => self.end_turn(error.as_ref()),
             LogEvent::ApprovalResolved { call_id, resolution, execution } => {
                 self.doubts.note(execution.as_ref(), &resolution.outcome);
                 self.waiting.retain(|it| it.approval_id != resolution.approval_id);

@@ -77,7 +77,8 @@ mod tests {
         let Submitted::Accepted(_, Some(lease)) = submitted else { panic!("{submitted:?}") };
         let feed = Feeds::default().open(lease.session);
         feed.begin(lease, &"t".into(), 0);
-        let end = json::encode(&Entry::new(1, "t".into(), LogEvent::TurnEnded { error: None }));
+        let end = LogEvent::TurnEnded { error: None, finish_reason: None };
+        let end = json::encode(&Entry::new(1, "t".into(), end));
         let append = Append {
             lease,
             turn_id: "t".into(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     json,
-    model::{AssistantMessage, Message},
+    model::{AssistantMessage, FinishReason, Message},
     record::{Entry, LogEvent, Resolution, system_time},
 };
 
@@ -20,6 +20,9 @@ pub struct TranscriptItem {
     /// Who said what.
     #[serde(flatten)]
     pub said: Said,
+    /// Why an answer of the model ended, which tells whether it [is cut](FinishReason::is_cut).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finish_reason: Option<FinishReason>,
     /// The turn that it belongs to.
     pub turn_id: Arc<str>,
     #[serde(rename = "at")]
@@ -58,11 +61,13 @@ impl TranscriptItem {
     }
 
     pub(crate) fn from_entry(entry: Entry) -> Vec<Self> {
+        let mut finish_reason = None;
         let said = match entry.event {
             LogEvent::Input { messages, .. } => {
                 messages.into_iter().map(Arc::unwrap_or_clone).map(Said::from_message).collect()
             }
             LogEvent::Answer(answer) => {
+                finish_reason = Some(answer.finish_reason);
                 vec![Said::from_message(Message::Assistant(answer.message))]
             }
             LogEvent::CallResult { call_id, result } => {
@@ -71,7 +76,8 @@ impl TranscriptItem {
             LogEvent::ApprovalResolved { resolution, .. } => vec![Said::Approval(resolution)],
             _ => Vec::new(),
         };
-        let item = |said| Self { said, turn_id: Arc::clone(&entry.turn_id), timestamp: entry.at };
+        let (turn_id, timestamp) = (entry.turn_id, entry.at);
+        let item = |said| Self { said, finish_reason, turn_id: Arc::clone(&turn_id), timestamp };
         said.into_iter().map(item).collect()
     }
 }

@@ -66,6 +66,7 @@ impl Model for ScriptedModel {
 pub struct Script {
     beats: Vec<Beat>,
     usage: Usage,
+    finish_reason: Option<FinishReason>,
 }
 
 #[derive(Clone, Debug)]
@@ -128,6 +129,11 @@ impl Script {
         Self { usage: Usage::new(input, output), ..self }
     }
 
+    /// Ends for this reason, such as that the answer was cut.
+    pub fn finish_reason(self, reason: FinishReason) -> Self {
+        Self { finish_reason: Some(reason), ..self }
+    }
+
     fn then(mut self, beat: Beat) -> Self {
         self.beats.push(beat);
         self
@@ -151,7 +157,8 @@ impl Script {
                     Beat::Fail(error) => Err(error)?,
                 }
             }
-            yield ModelEvent::Answer(Answer::new(message, FinishReason::Stop, self.usage));
+            let reason = self.finish_reason.unwrap_or(FinishReason::Stop);
+            yield ModelEvent::Answer(Answer::new(message, reason, self.usage));
         };
         events.boxed()
     }

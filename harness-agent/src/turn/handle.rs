@@ -135,12 +135,10 @@ impl Turn {
             if let Some(outcome) = self.outcome()? {
                 self.saw_end = true;
                 let (status, error) = (TurnStatus::of(outcome.error()), outcome.error().cloned());
+                let finish_reason = outcome.finish_reason();
+                let kind = EventKind::TurnFinished { status, finish_reason, error };
                 let (id, turn_id) = (self.reader.cursor(), self.turn_id().into());
-                return Ok(Some(Event {
-                    id,
-                    kind: EventKind::TurnFinished { status, error },
-                    turn_id,
-                }));
+                return Ok(Some(Event { id, kind, turn_id }));
             }
             // Each wake-up costs a query, so a queued turn sleeps through the chunks of another.
             let is_queued = feed.writing().is_some_and(|other| *other != *self.turn_id());

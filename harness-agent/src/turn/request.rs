@@ -54,8 +54,8 @@ pub(super) struct Input {
     pub(super) instructions: String,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub(super) sampling: Map<String, Value>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) caller_tools: Vec<Arc<ToolDefinition>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) caller_tools: Option<Vec<Arc<ToolDefinition>>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) attached: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -121,9 +121,9 @@ impl TurnRequest {
     }
 
     /// Offers the model these tools instead of any capability. The turn ends at the first answer,
-    /// whose calls are the caller's to run.
+    /// whose calls are the caller's to run. With an empty list the model has no tools at all.
     pub fn caller_tools(mut self, tools: impl IntoIterator<Item = ToolDefinition>) -> Self {
-        self.input.caller_tools = tools.into_iter().map(Arc::new).collect();
+        self.input.caller_tools = Some(tools.into_iter().map(Arc::new).collect());
         self
     }
 

@@ -89,7 +89,7 @@ impl Run<'_> {
             tracing::warn!(target: crate::CAUSES, turn, code, "a turn failed: {error}");
         }
         self.undo_futile_summaries(outcome.error());
-        self.close(outcome.error().cloned());
+        self.close(&outcome);
         self.journal.commit_outcome(&outcome).await?;
 
         let (turn, status) = (self.info, TurnStatus::of(outcome.error()));
@@ -112,7 +112,7 @@ impl Run<'_> {
     /// A version that could not read this log may have ended a turn in the inbox alone.
     fn close_abandoned_turn(&mut self) {
         if self.journal.history.open_turn.is_some() {
-            self.close(Some(TurnError::Cancelled));
+            self.close(&TurnError::Cancelled.into());
         }
     }
 
@@ -149,7 +149,7 @@ impl Run<'_> {
         loop {
             let turn = &self.journal.history.turn;
             if let Some(answer) = &turn.answer
-                && (answer.message.calls.is_empty() || !self.input.caller_tools.is_empty())
+                && (answer.message.calls.is_empty() || self.input.caller_tools.is_some())
             {
                 return Ok(Answer { usage: turn.usage, ..answer.clone() });
             }
@@ -168,11 +168,11 @@ impl Run<'_> {
     }
 
     /// Ends the turn in the log, with a result for each call that lacks one.
-    fn close(&mut self, error: Option<TurnError>) {
+    fn close(&mut self, outcome: &Outcome) {
         while let Some(pending) = self.journal.history.turn.calls.front().cloned() {
             let error = match &pending.execution {
                 // The caller's own tools are no business of the audit log.
-                None if !self.input.caller_tools.is_empty() => CallError::not_started(),
+                None if self.input.caller_tools.is_some() => CallError::not_started(),
                 None => self.turn_away(&pending, CallError::not_started(), "turn_ended"),
                 Some(_) => self.turn_away(&pending, CallError::cancelled(), "turn_ended"),
             };
@@ -180,7 +180,8 @@ impl Run<'_> {
             self.journal
                 .record(LogEvent::CallResult { call_id: pending.call.id, result: error.into() });
         }
-        self.journal.record(LogEvent::TurnEnded { error });
+        let (error, finish_reason) = (outcome.error().cloned(), outcome.finish_reason());
+        self.journal.record(LogEvent::TurnEnded { error, finish_reason });
     }
 
     /// Announces a call that gets its result without a handler, unless it has been announced.

@@ -22,8 +22,8 @@ use crate::{
     capability::Filter,
     compaction::{Plan, request_bytes},
     model::{
-        Answer, Chunk, Message, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelRoute,
-        ModelStream, ROUTES, ToolDefinition, Usage,
+        Answer, Chunk, FinishReason, Message, ModelError, ModelErrorKind, ModelEvent, ModelRequest,
+        ModelRoute, ModelStream, ROUTES, ToolDefinition, Usage,
     },
     record::{LogEvent, RequestRecord, TurnError},
 };
@@ -158,8 +158,8 @@ impl Run<'_> {
 
     /// If the actor is refused or a policy is missing there are none, and the model can say so.
     async fn tools(&self) -> Result<Vec<Arc<ToolDefinition>>, TurnError> {
-        if !self.input.caller_tools.is_empty() {
-            return Ok(self.input.caller_tools.clone());
+        if let Some(tools) = &self.input.caller_tools {
+            return Ok(tools.clone());
         }
         let filter = Filter::default().scope(self.info.scope.clone());
         let listing = self.cancel.run_until_cancelled(self.pipeline.describe(self.call(), &filter));
@@ -228,6 +228,9 @@ impl Run<'_> {
     }
 
     async fn accept(&mut self, mut answer: Answer, streamed: &Streamed) {
+        if answer.finish_reason == FinishReason::Unknown {
+            answer.message.calls.clear();
+        }
         // Clients follow chunks alone, so what an adapter did not stream becomes one now.
         let message = &mut answer.message;
         if !streamed.reasoning && !message.reasoning.is_empty() {

@@ -121,6 +121,27 @@ async fn caller_tools_replace_the_capabilities_and_are_not_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_empty_list_of_caller_tools_offers_and_runs_none() {
+    let save = Probe::open(SideEffect::Write, "save");
+    let agent = scripted([calls(&["save"])]).plugin(save.tool()).start().await.unwrap();
+    agent.ask(TestAgent::request("go").caller_tools([])).await.unwrap();
+    assert_eq!((agent.model().requests()[0].tools.len(), save.starts()), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reply_the_events_and_the_transcript_say_how_an_answer_ended() {
+    use FinishReason::*;
+    for reason in [Stop, Length, ContentFilter, Unknown] {
+        let agent = scripted([done().finish_reason(reason)]).start().await.unwrap();
+        let mut turn = begin(&agent, "go").await;
+        let end = json!(read_to_end(&mut turn).await.pop());
+        let transcript = json!(session(&agent).await.transcript().await.unwrap());
+        assert_eq!([&end["finishReason"], &transcript[1]["finishReason"]], [&json!(reason); 2]);
+        assert_eq!(turn.finish().await.unwrap().finish_reason, reason);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bad_request_or_an_unknown_route_stores_nothing() {
     let agent = scripted([]).start().await.unwrap();
     let messages = |messages: Vec<_>| TurnRequest::from_messages(TestAgent::actor(), messages);

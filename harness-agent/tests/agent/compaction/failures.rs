@@ -3,6 +3,7 @@
 use harness_agent::{
     Compaction, Retry, Store,
     hooks::PRE_STEP,
+    model::FinishReason,
     testing::{Gate, Script, TestAgent},
 };
 
@@ -32,7 +33,9 @@ async fn nearly_full(model: &Small, store: &Store) -> (TestAgent, Vec<String>) {
 /// Each way to fail, at the first piece and at the second.
 fn bad_summaries() -> impl Iterator<Item = Vec<Script>> {
     let bad = [Script::text("half").then_error(outage()), Script::text(" \n"), calls(&["data"])];
-    bad.into_iter().flat_map(|bad| [vec![bad.clone()], vec![Script::text("piece"), bad]])
+    let cut = [FinishReason::Length, FinishReason::ContentFilter, FinishReason::Unknown];
+    let cut = cut.map(|reason| Script::text(words("cut", 400)).finish_reason(reason));
+    bad.into_iter().chain(cut).flat_map(|bad| [vec![bad.clone()], vec![Script::text("piece"), bad]])
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,6 +3,7 @@
 mod calls;
 mod cases;
 mod client;
+mod endings;
 mod errors;
 mod fuzz;
 mod limits;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 use harness_agent::{
     Capability, Error, Retry, Risk, Surface, TurnError,
-    model::{ModelRoute, RouteId},
+    model::{FinishReason, ModelRoute, RouteId},
     testing::{TestAgent, TestAgentBuilder},
 };
 use parking_lot::Mutex;
@@ -108,6 +108,18 @@ async fn cut_arguments_are_not_run_whatever_the_finish_reason() {
         let (agent, handled) = agent_on(&server);
         agent.start().await.unwrap().say("Hello?").await.unwrap();
         assert_eq!(*handled.lock(), [], "{reason}");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_ending_keeps_the_text_and_runs_no_call() {
+    for arguments in ["", "{}"] {
+        let odd = Response::stream([text("Well"), call("now", arguments), finish("tired")]);
+        let server = Server::start([odd]).await;
+        let (agent, handled) = agent_on(&server);
+        let reply = agent.start().await.unwrap().say("Hello?").await.unwrap();
+        assert_eq!((&*reply.message.content, reply.finish_reason), ("Well", FinishReason::Unknown));
+        assert_eq!((handled.lock().len(), reply.message.calls.len()), (0, 0));
     }
 }
 

@@ -131,7 +131,11 @@ impl ChatRequest {
                 request = request.sampling(name, value);
             }
         }
-        let request = request.instructions(instructions).caller_tools(tools).attached();
+        // Many clients send `tools: []` when they have none, and mean what they would by omission.
+        if !tools.is_empty() {
+            request = request.caller_tools(tools);
+        }
+        let request = request.instructions(instructions).attached();
         Ok(if streams { request.append_only() } else { request })
     }
 }
