@@ -23,6 +23,16 @@ export interface ToolOptions {
 
 const RETRIES = 2;
 
+const OUTCOME_UNKNOWN: Envelope = {
+  status: "error",
+  error: {
+    code: "OUTCOME_UNKNOWN",
+    message: "The host's answer was lost, so the call may or may not have run. Do not repeat it: check first, or ask the user.",
+    retryable: false,
+    details: [],
+  },
+};
+
 /**
  * The capabilities on the surface `direct`, by tool name, for `generateText` or `streamText`.
  *
@@ -50,7 +60,7 @@ function isUnguardedRisk({ risk, sideEffect, requiresApproval }: Capability): bo
   return (risk === "high" || risk === "critical") && !onlyReads && !requiresApproval;
 }
 
-/** Asks again for an answer that was lost. Left to the model, that would be a second call. */
+/** Asks again for an answer that was lost. Left to the model, that would be a second call with a new key. */
 async function call(
   client: Client,
   id: string,
@@ -62,9 +72,14 @@ async function call(
     try {
       return await client.capabilities.call(id, input, { idempotencyKey, signal });
     } catch (error) {
-      const lost = error instanceof HarnessError && error.code === "UNREACHABLE";
-      if (!lost || failures === RETRIES) throw error;
+      if (!isAnswerLost(error)) throw error;
+      if (failures === RETRIES) return OUTCOME_UNKNOWN;
       await backOff(failures, signal);
     }
   }
+}
+
+/** A 5xx that is no envelope comes from a proxy, or from a host that could not finish the request. */
+function isAnswerLost(error: unknown): boolean {
+  return error instanceof HarnessError && (error.code === "UNREACHABLE" || error.status >= 500);
 }

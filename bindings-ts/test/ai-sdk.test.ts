@@ -101,6 +101,18 @@ test("a call whose answer is lost does not run twice", async (t) => {
   assert.deepEqual([posts, await timesRun(client, "echo")], [2, 1]);
 });
 
+test("nor does one that a proxy gives up on, and the model is told not to repeat it", async (t) => {
+  const { baseUrl } = await serve(t);
+  const behindProxy: typeof fetch = async (url, init) => {
+    const response = await fetch(url, init);
+    return init?.method === "POST" ? new Response("Gateway Timeout", { status: 504 }) : response;
+  };
+  const client = new Client({ baseUrl, token: TOKEN, fetch: behindProxy });
+  const told = await modelCalls(await harnessTools(client), "echo", { text: "hi" });
+  assert.equal(told.status === "error" && told.error.code, "OUTCOME_UNKNOWN");
+  assert.equal(await timesRun(client, "echo"), 1);
+});
+
 test("a run with keys of its own can be replayed", async (t) => {
   const { client } = await serve(t);
   const tools = await harnessTools(client, { idempotencyKey: (call) => `run:${call.toolCallId}` });
