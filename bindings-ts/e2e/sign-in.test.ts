@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer, type IncomingHttpHeaders } from "node:http";
+import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 import { actors } from "./support/actors.ts";
 import { button, composer, newPage, openConsole, say, signIn } from "./support/browser.ts";
@@ -50,8 +53,45 @@ test("the form refuses a wrong token, returns when the cookie is gone, and after
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 });
 
+test("what a browser gives another port cannot act as the user", async (t) => {
+  const host = await Host.start(t);
+  const page = await signIn(await newPage(t), host);
+  let received: IncomingHttpHeaders = {};
+  const neighbour = createServer((request, response) => {
+    received = request.headers;
+    response.end("Another local server");
+  });
+  await once(neighbour.listen(0, "127.0.0.1"), "listening");
+  t.after(() => neighbour.close().closeAllConnections());
+
+  await page.goto(`http://127.0.0.1:${(neighbour.address() as AddressInfo).port}/`);
+  assert.equal(await page.evaluate(() => localStorage.length), 0);
+  const cookie = received.cookie ?? assert.fail("the browser kept its cookie from the other port");
+  assert.equal((await fetch(`${host.url}/api/v1/me`, { headers: { cookie } })).status, 401);
+});
+
+test("a sign-in serves every tab, outlasts a restart, and is worthless after signing out", async (t) => {
+  const host = await Host.start(t);
+  const page = await signIn(await newPage(t), host);
+  await host.stop();
+  await host.resume();
+  const otherTab = await page.context().newPage();
+  const asking = otherTab.waitForRequest("**/api/v1/me");
+  await otherTab.goto(host.url);
+  await composer(otherTab).waitFor();
+  const { cookie = "", "x-harness-sign-in": secret = "" } = await (await asking).allHeaders();
+  const replay = async () => (await fetch(`${host.url}/api/v1/me`, { headers: { cookie, "x-harness-sign-in": secret } })).status;
+  assert.equal(await replay(), 200);
+
+  await button(page, "Sign out").click();
+  await button(page.getByRole("dialog"), "Sign out").click();
+  await otherTab.getByLabel("Token").waitFor();
+  assert.equal(await replay(), 401);
+});
+
 test("each role sees only what it can use, and nothing of the actor before", async (t) => {
-  const host = await Host.start(t, actors({ alice: ["chat"], bob: ["approve"], carol: ["admin"] }));
+  const roles = { alice: ["chat"], bob: ["approve"], carol: ["admin"], dan: ["admin"], erin: ["plugins"] };
+  const host = await Host.start(t, actors(roles, "", { dan: "acme", erin: "acme" }));
   const page = await signIn(await newPage(t), host, "token-of-alice");
   const sections = () => page.locator(".tabs a").allTextContents();
   await say(page, "A secret");
@@ -65,4 +105,10 @@ test("each role sees only what it can use, and nothing of the actor before", asy
 
   await signIn(page, host, "token-of-carol");
   await becomes(sections, ["Approvals", "Plugins", "Fibers", "Audit"]);
+
+  await signIn(page, host, "token-of-dan");
+  await becomes(sections, ["Approvals", "Audit"]);
+
+  await signIn(page, host, "token-of-erin");
+  await becomes(sections, ["Approvals", "Plugins", "Fibers"]);
 });

@@ -13,8 +13,12 @@ pub mod roles {
     pub const APPROVE: &str = "approve";
     /// The workspace's files, its shell and its gateway. No route asks for it; those capabilities do.
     pub const WORKSPACE: &str = "workspace";
-    /// The tenant's audit log, its sessions and their raw logs, and the host's metrics.
+    /// The tenant's audit log, its sessions and their raw logs. For an actor with no tenant, it
+    /// also opens all that [`PLUGINS`] does.
     pub const ADMIN: &str = "admin";
+    /// What all tenants share: the plugins, the fiber tree and the metrics. Whoever can change
+    /// plugins can run code as the host.
+    pub const PLUGINS: &str = "plugins";
 }
 
 /// Turns a request's head into an actor. It runs for every route but `/health`, signing out and

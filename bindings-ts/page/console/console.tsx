@@ -1,6 +1,6 @@
 import type { FunctionComponent } from "preact";
 import { PendingCount } from "../approvals/count.tsx";
-import { hasRole } from "../state/auth.ts";
+import { hasRole, isHostAdmin } from "../state/auth.ts";
 import { consoleHref } from "../state/route.ts";
 import { Approvals } from "./approvals.tsx";
 import { Audit } from "./audit.tsx";
@@ -11,22 +11,22 @@ import { Plugins } from "./plugins.tsx";
 interface Section {
   id: string;
   label: string;
-  role?: "chat" | "admin";
+  isAllowed: () => boolean;
   View: FunctionComponent;
 }
 
 // Any role at all can be given the right to decide some type of approval.
-const approvals: Section = { id: "approvals", label: "Approvals", View: Approvals };
+const approvals: Section = { id: "approvals", label: "Approvals", isAllowed: () => true, View: Approvals };
 const sections: Section[] = [
   approvals,
-  { id: "plugins", label: "Plugins", role: "admin", View: Plugins },
-  { id: "capabilities", label: "Capabilities", role: "chat", View: Capabilities },
-  { id: "fibers", label: "Fibers", role: "admin", View: Fibers },
-  { id: "audit", label: "Audit", role: "admin", View: Audit },
+  { id: "plugins", label: "Plugins", isAllowed: isHostAdmin, View: Plugins },
+  { id: "capabilities", label: "Capabilities", isAllowed: () => hasRole("chat"), View: Capabilities },
+  { id: "fibers", label: "Fibers", isAllowed: isHostAdmin, View: Fibers },
+  { id: "audit", label: "Audit", isAllowed: () => hasRole("admin"), View: Audit },
 ];
 
 export function Console({ section }: { section: string | undefined }) {
-  const allowed = sections.filter(({ role }) => !role || hasRole(role));
+  const allowed = sections.filter(({ isAllowed }) => isAllowed());
   const current = allowed.find(({ id }) => id === section) ?? approvals;
   return (
     <>

@@ -12,8 +12,14 @@ export type Auth =
 
 export const auth = signal<Auth>({ state: "checking" });
 
-export function hasRole(role: "chat" | "admin"): boolean {
+export function hasRole(role: "chat" | "admin" | "plugins"): boolean {
   return auth.value.state === "signed-in" && auth.value.actor.roles.includes(role);
+}
+
+/** Whether the viewer may read and change what all tenants share. */
+export function isHostAdmin(): boolean {
+  const hasTenant = auth.value.state === "signed-in" && auth.value.actor.tenant !== undefined;
+  return hasRole("plugins") || (hasRole("admin") && !hasTenant);
 }
 
 /** Whose data this document holds. Plugins hold some too, so only a reload clears it all. */
@@ -80,6 +86,8 @@ export function startAuth(): void {
   followLink();
   addEventListener("hashchange", followLink);
   requests.addEventListener("trouble", check);
+  // Another tab's sign-in or sign-out changes the secret in storage.
+  addEventListener("storage", check);
   effect(() => {
     if (!visible.value) return;
     const timer = setInterval(check, online.value ? 10_000 : 1000);

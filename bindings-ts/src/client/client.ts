@@ -57,14 +57,21 @@ export class Client {
     await this.#http.text("DELETE", path`api/v1/agent/invocations/${invocationId}`, { signal });
   }
 
-  /** Trades a token for a cookie, which a browser then sends by itself. */
+  /**
+   * Signs this browser in, and keeps no copy of the token. Every `Client` and `Runtime` with this
+   * `baseUrl` then acts as its actor, in each tab and after a reload.
+   */
   async login(token: string, { signal }: Abortable = {}): Promise<Actor> {
     const request = { body: { token }, signal };
-    return (await this.#http.json<{ actor: Actor }>("POST", "api/v1/login", request)).actor;
+    const signIn = await this.#http.json<{ actor: Actor; secret: string }>("POST", "api/v1/login", request);
+    this.#http.keepSecret(signIn.secret);
+    return signIn.actor;
   }
 
+  /** Ends the sign-in on every host, with its streams and sockets. The token stays valid. */
   async logout({ signal }: Abortable = {}): Promise<void> {
     await this.#http.text("POST", "api/v1/logout", { signal });
+    this.#http.keepSecret(undefined);
   }
 
   /** Who the host takes the caller to be. */
@@ -76,12 +83,12 @@ export class Client {
     return (await this.#http.json<{ data: Model[] }>("GET", "v1/models", { signal })).data;
   }
 
-  /** The kernel's tree, for an `admin`. */
+  /** The kernel's tree, for the role `plugins` or an `admin` with no tenant. */
   fibers({ signal }: Abortable = {}): Promise<FiberTree> {
     return this.#http.json("GET", "api/control/v1/fibers", { signal });
   }
 
-  /** Prometheus text, for an `admin`. */
+  /** Prometheus text, for the role `plugins` or an `admin` with no tenant. */
   metrics({ signal }: Abortable = {}): Promise<string> {
     return this.#http.text("GET", "metrics", { signal });
   }

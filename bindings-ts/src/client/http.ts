@@ -1,10 +1,11 @@
 import { resolveBase } from "../base-url.ts";
+import { keepSecret, signInHeaders } from "../sign-in.ts";
 import { refusal, unfitHeader, unreachable } from "./error.ts";
 
 export interface ClientOptions {
   /** Where the API is mounted, with any prefix. In a page it may be relative. */
   baseUrl: string | URL;
-  /** A bearer token. Without one, a browser sends the cookie that `login` set. */
+  /** A bearer token. Without one, a page acts as whoever signed in with `login`. */
   token?: string;
   /** Replaces the global `fetch`, such as to authenticate in an embedder's own way. */
   fetch?: typeof fetch;
@@ -69,6 +70,11 @@ export class Http {
     throw refusal(response.status, this.#object(await reaching(response.text(), request)));
   }
 
+  /** Sends this secret of a sign-in with each later request, or from now on none. */
+  keepSecret(secret: string | undefined): void {
+    keepSecret(this.#base, secret);
+  }
+
   parse(text: string): unknown {
     return (this.#options.parseJson ?? JSON.parse)(text);
   }
@@ -88,7 +94,7 @@ export class Http {
     for (const [name, value] of Object.entries(request.query ?? {})) {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
-    const headers = new Headers();
+    const headers = new Headers(signInHeaders(this.#base));
     for (const [name, value] of Object.entries(request.headers ?? {})) set(headers, name, value);
     if (token !== undefined) set(headers, "Authorization", `Bearer ${token}`);
     const type = request.file ? "application/octet-stream" : "application/json";

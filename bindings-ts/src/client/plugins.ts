@@ -9,7 +9,7 @@ export interface PackageOptions extends Abortable {
   acceptPermissions?: boolean;
 }
 
-/** The control API, for an `admin`. */
+/** The control API, for the role `plugins` or an `admin` with no tenant. */
 export class Plugins extends Collection<"plugins", Plugin, unknown, { watcher: Watcher }> {
   constructor(http: Http) {
     super(http, "api/control/v1/plugins", "plugins");

@@ -1,6 +1,7 @@
 import { Context, type Message } from "@deepseek-ai/cordis";
 import { resolveBase } from "../base-url.ts";
 import { randomId } from "../id.ts";
+import { signInHeaders, signInProtocols } from "../sign-in.ts";
 import { backOff, unlessAborted, type Backoff } from "../time.ts";
 import { importBlob, verified, type Importer } from "./bundle.ts";
 import { parseHostFrame } from "./codec.ts";
@@ -121,7 +122,7 @@ export class Runtime {
 
   /** One connection, to its end. A host that accepts it and says nothing counts as a failure. */
   async #connect(signal: AbortSignal): Promise<{ heard: boolean; code?: number }> {
-    const { openSocket = (url) => new WebSocket(url) } = this.#options;
+    const { openSocket = (url) => new WebSocket(url, signInProtocols(this.#base)) } = this.#options;
     const url = new URL("bridge", this.#base);
     url.protocol = url.protocol.replace("http", "ws");
     let heard = false;
@@ -163,7 +164,7 @@ export class Runtime {
   #source({ bundleUrl, bundleSha256 }: Desired): Source {
     const { fetch = globalThis.fetch, importer = importBlob } = this.#options;
     return async (signal) => {
-      const response = await fetch(new URL(bundleUrl, this.#base), { signal });
+      const response = await fetch(new URL(bundleUrl, this.#base), { headers: signInHeaders(this.#base), signal });
       return importer(await verified(response, bundleSha256));
     };
   }

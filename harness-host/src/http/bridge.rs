@@ -23,11 +23,15 @@ use super::{
     asset,
     error::ApiError,
     extract::{Chatter, PublicPath, Shared},
+    login::Logout,
 };
 
 /// Keeps proxies from closing a quiet socket, and finds out a peer that has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A browser that offers subprotocols, as it does to send its sign-in, needs one of them chosen.
+const PROTOCOL: &str = "harness";
+const SIGNED_OUT: &str = "the sign-in has ended";
 const UNREADABLE: &str = "the message is far over `bridge_frame_bytes`, or cannot be read";
 
 /// The bridge, for a caller with the role `chat`.
@@ -47,6 +51,7 @@ pub(super) async fn connect(
     Viewer(bridge, actor): Viewer,
     State(shared): State<Arc<Shared>>,
     Extension(PublicPath(prefix)): Extension<PublicPath>,
+    logout: Logout,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, ApiError> {
     let upgrade = upgrade
@@ -56,8 +61,8 @@ pub(super) async fn connect(
     let upgrade =
         upgrade.max_message_size(longest).max_frame_size(longest).read_buffer_size(8 << 10);
     let kernel = Context::clone(shared.harness.kernel());
-    Ok(upgrade.on_upgrade(move |socket| async move {
-        joined_by(&kernel, bridge.clone(), serve(&bridge, actor, &prefix, socket)).await;
+    Ok(upgrade.protocols([PROTOCOL]).on_upgrade(move |socket| async move {
+        joined_by(&kernel, bridge.clone(), serve(&bridge, actor, &prefix, socket, logout)).await;
     }))
 }
 
@@ -79,7 +84,7 @@ async fn joined_by(kernel: &Context, bridge: Bridge, serving: impl Future<Output
     }
 }
 
-async fn serve(bridge: &Bridge, actor: Actor, prefix: &str, socket: WebSocket) {
+async fn serve(bridge: &Bridge, actor: Actor, prefix: &str, socket: WebSocket, logout: Logout) {
     let (mut sink, messages) = socket.split();
     let mut is_unreadable = false;
     let messages = messages.take_while(|message| {
@@ -98,14 +103,15 @@ async fn serve(bridge: &Bridge, actor: Actor, prefix: &str, socket: WebSocket) {
         .then(|()| sleep(PING_INTERVAL))
         .map(|()| Message::Ping(Default::default()));
     let writing = stream::select(frames.map(Message::text), pings).map(Ok).forward(&mut sink);
-    let why = tokio::select! {
+    let (code, reason) = tokio::select! {
         biased;
-        why = bridge.serve(actor, prefix, incoming, outgoing) => why,
+        () = logout.wait() => (close_code::POLICY, SIGNED_OUT.to_owned()),
+        why = bridge.serve(actor, prefix, incoming, outgoing) => (why.code(), why.to_string()),
         _ = writing => return,
     };
     let farewell = Message::Close(Some(match is_unreadable {
         true => CloseFrame { code: close_code::SIZE, reason: UNREADABLE.into() },
-        false => CloseFrame { code: why.code(), reason: why.to_string().into() },
+        false => CloseFrame { code, reason: reason.into() },
     }));
     let closing = async {
         // It fails if the page closed first, and then only the answer to that is left to flush.

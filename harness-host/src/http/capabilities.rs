@@ -1,5 +1,5 @@
 use axum::Json;
-use harness_agent::{CallRequest, Envelope, ErrorCode, Filter, Surface};
+use harness_agent::{Agent, CallRequest, Envelope, ErrorCode, Filter, Surface};
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -42,12 +42,31 @@ pub(super) async fn call(
     headers: HeaderMap,
     JsonBody(body): JsonBody<CallBody>,
 ) -> Result<(StatusCode, Json<Envelope>), ApiError> {
-    let mut request = CallRequest::new(actor, id, body.input.unwrap_or_else(|| json!({})));
-    if let Some(key) = text_header(&headers, "idempotency-key")? {
-        request = request.idempotency_key(key);
-    }
-    let envelope = agent.call(request).await?;
-    Ok((status(&envelope), Json(envelope)))
+    let key = text_header(&headers, "idempotency-key")?;
+    let request = CallRequest::new(actor, &id, body.input.unwrap_or_else(|| json!({})));
+    let envelope = agent.call(key.into_iter().fold(request, CallRequest::idempotency_key)).await?;
+    // HTTP clients and proxies retry a 5xx by themselves, and only a key would make that harmless.
+    let status = match key.is_none() && may_have_written(&agent, &id, &envelope) {
+        true => StatusCode::FAILED_DEPENDENCY,
+        false => status(&envelope),
+    };
+    Ok((status, Json(envelope)))
+}
+
+/// Whether the call failed after its handler had begun something that must not happen twice.
+fn may_have_written(agent: &Agent, id: &str, envelope: &Envelope) -> bool {
+    use ErrorCode::{Cancelled, ExecutionFailed, OutcomeUnknown, OutputInvalid, Timeout};
+
+    let Envelope::Error { error } = envelope else { return false };
+    let has_started = matches!(
+        error.code,
+        Cancelled | ExecutionFailed | OutcomeUnknown | OutputInvalid | Timeout
+    );
+    let is_repeatable = || {
+        let found = agent.catalog().into_iter().find(|capability| capability.id == id);
+        found.is_some_and(|it| it.idempotent || it.side_effect.is_read_only())
+    };
+    has_started && !error.retryable && !is_repeatable()
 }
 
 fn status(envelope: &Envelope) -> StatusCode {

@@ -1,4 +1,4 @@
-//! The control API. Plugins serve every tenant, so any tenant's admin changes them for all.
+//! The control API. Plugins serve every tenant, so it is for a [`HostAdmin`].
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -15,20 +15,19 @@ use serde_json::{Value, json};
 
 use super::{
     error::ApiError,
-    extract::{Caller, Id, Paging, Query, Shared, list_body},
+    extract::{HostAdmin, Id, Paging, Query, Shared, list_body},
     json_body::JsonBody,
     upload::{self, Limit},
 };
-use crate::auth::roles;
 
-/// The manager, for a caller with the role `admin`.
+/// The manager, for a [`HostAdmin`].
 pub(super) struct Admin(Manager);
 
 impl FromRequestParts<Arc<Shared>> for Admin {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
-        Caller::from_request_parts(head, shared).await?.with_role(roles::ADMIN)?;
+        HostAdmin::from_request_parts(head, shared).await?;
         shared.harness.plugins().cloned().map(Self).ok_or_else(ApiError::no_such_route)
     }
 }
@@ -56,12 +55,8 @@ pub(super) async fn show(Admin(manager): Admin, Id(id): Id) -> Result<Json<Plugi
     Ok(Json(manager.plugin(&id)?))
 }
 
-pub(super) async fn fibers(
-    caller: Caller,
-    State(shared): State<Arc<Shared>>,
-) -> Result<Json<Inspection>, ApiError> {
-    caller.with_role(roles::ADMIN)?;
-    Ok(Json(shared.harness.kernel().inspect()))
+pub(super) async fn fibers(_: HostAdmin, State(shared): State<Arc<Shared>>) -> Json<Inspection> {
+    Json(shared.harness.kernel().inspect())
 }
 
 #[derive(Deserialize)]

@@ -48,6 +48,12 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, "ROUTE_NOT_FOUND", "there is no such route")
     }
 
+    /// The same failure, for a request that must not be sent again. Clients retry 408, 409, 429 and
+    /// 5xx by themselves, and some also go by the provider's hints, so those are left out.
+    pub(super) fn unsafe_to_retry(self) -> Self {
+        Self { status: StatusCode::FAILED_DEPENDENCY, provider: None, ..self }
+    }
+
     fn body(&self) -> Value {
         let mut error = self.provider.as_ref().map_or(json!({}), |provider| json!(provider));
         error["code"] = self.code.into();
@@ -62,6 +68,7 @@ impl ApiError {
             StatusCode::UNAUTHORIZED => "authentication_error",
             StatusCode::FORBIDDEN => "permission_error",
             StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
+            // In a stream, which has no status, clients infer one from this.
             status if status.is_client_error() => "invalid_request_error",
             _ => "server_error",
         }

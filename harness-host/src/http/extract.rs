@@ -10,6 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Authenticate,
+    chat::Repeats,
     error::ApiError,
     limits::{HttpLimits, StreamRoom},
 };
@@ -20,6 +21,7 @@ pub(super) struct Shared {
     pub(super) limits: HttpLimits,
     pub(super) streams: StreamRoom,
     pub(super) authenticate: Authenticate,
+    pub(super) repeats: Arc<Repeats>,
 }
 
 /// The path before every route as a browser sees it, with no `/` at its end.
@@ -64,6 +66,22 @@ impl FromRequestParts<Arc<Shared>> for Chatter {
         let caller = Caller::from_request_parts(head, shared).await?;
         caller.with_role(roles::CHAT)?;
         Ok(Self(caller.agent, caller.actor))
+    }
+}
+
+/// A caller who may read and change what all tenants share. A tenant's own admin may not even
+/// read it, since diagnostics and metrics tell of the other tenants.
+pub(super) struct HostAdmin;
+
+impl FromRequestParts<Arc<Shared>> for HostAdmin {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
+        let Caller { actor, .. } = Caller::from_request_parts(head, shared).await?;
+        let is_admin_of_all = actor.has_role(roles::ADMIN) && actor.tenant().is_none();
+        (is_admin_of_all || actor.has_role(roles::PLUGINS)).then_some(Self).ok_or_else(|| {
+            ApiError::forbidden("this needs the role `plugins`, or `admin` with no tenant")
+        })
     }
 }
 

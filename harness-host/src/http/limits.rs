@@ -4,7 +4,7 @@ use futures::{Stream, StreamExt};
 use http::StatusCode;
 use tokio::sync::Semaphore;
 
-use super::error::ApiError;
+use super::{error::ApiError, login::Logout};
 
 /// Deeper input could overflow the stack of whatever walks it.
 pub(super) const MAX_JSON_DEPTH: usize = 128;
@@ -22,6 +22,8 @@ pub struct HttpLimits {
     /// Streams of sessions' events and of MCP notifications that may be open at once. One more
     /// gets 429. 4096 by default.
     pub event_streams: usize,
+    /// How long a browser stays signed in. 30 days by default.
+    pub sign_in_lifetime: Duration,
 }
 
 impl Default for HttpLimits {
@@ -31,6 +33,7 @@ impl Default for HttpLimits {
             json_depth: MAX_JSON_DEPTH,
             body_timeout: Duration::from_secs(60),
             event_streams: 4096,
+            sign_in_lifetime: Duration::from_secs(30 * 24 * 60 * 60),
         }
     }
 }
@@ -46,16 +49,17 @@ impl StreamRoom {
         Self { limit, room: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))) }
     }
 
-    /// The stream has its place until it is dropped.
+    /// The stream has its place until it is dropped, and ends with its caller's sign-in.
     pub(super) fn admit<S: Stream>(
         &self,
         stream: S,
+        logout: Logout,
     ) -> Result<impl Stream<Item = S::Item> + use<S>, ApiError> {
         let place = Arc::clone(&self.room).try_acquire_owned().map_err(|_| {
             let message = format!("{} streams are open already (`event_streams`)", self.limit);
             ApiError::new(StatusCode::TOO_MANY_REQUESTS, "BUSY", message)
         })?;
-        Ok(stream.inspect(move |_| {
+        Ok(stream.take_until(logout.wait()).inspect(move |_| {
             let _held = &place;
         }))
     }

@@ -14,6 +14,7 @@ use super::{
     error::ApiError,
     extract::{Chatter, Shared},
     json_body::JsonBody,
+    login::Logout,
 };
 
 pub(super) fn server(shared: &Shared) -> Extension<McpServer> {
@@ -25,6 +26,7 @@ pub(super) async fn receive(
     State(shared): State<Arc<Shared>>,
     Chatter(_, actor): Chatter,
     Extension(server): Extension<McpServer>,
+    logout: Logout,
     headers: HeaderMap,
     JsonBody(message): JsonBody<Box<RawValue>>,
 ) -> Result<Response, ApiError> {
@@ -39,7 +41,7 @@ pub(super) async fn receive(
     let (head, body) =
         server.post(actor, headers, message.into()).await.map(Body::new).into_parts();
     let body = match stays_open {
-        true => Body::from_stream(shared.streams.admit(body.into_data_stream())?),
+        true => Body::from_stream(shared.streams.admit(body.into_data_stream(), logout)?),
         false => body,
     };
     Ok(Response::from_parts(head, body))
@@ -50,6 +52,7 @@ pub(super) async fn notify(
     State(shared): State<Arc<Shared>>,
     Chatter(_, actor): Chatter,
     Extension(server): Extension<McpServer>,
+    logout: Logout,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
@@ -57,6 +60,6 @@ pub(super) async fn notify(
         let message = "this is a stream of notifications; send `Accept: text/event-stream`";
         return Err(ApiError::new(StatusCode::NOT_ACCEPTABLE, "NOT_ACCEPTABLE", message));
     }
-    let notifications = shared.streams.admit(server.notifications(actor).await)?;
+    let notifications = shared.streams.admit(server.notifications(actor).await, logout)?;
     Ok(sse_response(notifications.map(|message| sse_data(&message))))
 }

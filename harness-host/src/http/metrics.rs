@@ -10,15 +10,14 @@ use prometheus::TextEncoder;
 
 use super::{
     error::ApiError,
-    extract::{Caller, Shared},
+    extract::{HostAdmin, Shared},
 };
-use crate::{auth::roles, metrics::METRICS};
+use crate::metrics::METRICS;
 
 pub(super) async fn show(
-    caller: Caller,
+    _: HostAdmin,
     State(shared): State<Arc<Shared>>,
 ) -> Result<Response, ApiError> {
-    caller.with_role(roles::ADMIN)?;
     let registry = shared.harness.kernel().lookup(&METRICS).ok().flatten();
     let text =
         registry.and_then(|registry| TextEncoder::new().encode_to_string(&registry.gather()).ok());

@@ -26,6 +26,7 @@ mod origin;
 mod page;
 mod routes;
 mod sessions;
+mod sign_in;
 mod upload;
 
 use std::{
@@ -116,6 +117,7 @@ impl HttpApi {
                 limits,
                 streams: limits::StreamRoom::new(limits),
                 authenticate,
+                repeats: Arc::default(),
             },
             proxy_prefix: String::new(),
             routes: Vec::new(),
@@ -195,13 +197,13 @@ impl Inner {
         let uri = self.local_uri(&head.uri)?;
         // Fresh, so that the path parameters of a router in front do not mix with this one's.
         let mut extensions = Extensions::new();
-        if self.routes.contains(&Routes::Login) {
-            login::apply_cookie(&mut head);
-        }
         if [routes::LOGIN, routes::LOGOUT].contains(&uri.path()) {
             extensions.insert(login::Head(Arc::new(head.clone())));
         }
         if !routes::needs_no_actor(&self.routes, uri.path()) {
+            if self.routes.contains(&Routes::Login) {
+                extensions.insert(login::apply_sign_in(&self.shared.harness, &mut head).await?);
+            }
             extensions.insert((self.shared.authenticate)(&head).await?);
         }
         let public_path = self.public_path(&head, &uri);

@@ -42,15 +42,15 @@ pub enum Routes {
     /// `/mcp`, for MCP clients.
     #[cfg(feature = "mcp")]
     Mcp,
-    /// `/api/control/v1` and all below it, with which an admin changes plugins.
+    /// `/api/control/v1` and all below it, with which plugins are read and changed.
     #[cfg(feature = "plugins")]
     Control,
     /// `/bridge` and all below `/plugins`, for plugins' browser halves. The server must allow
     /// upgrades, as hyper's `with_upgrades` does.
     #[cfg(feature = "plugins")]
     Bridge,
-    /// `/api/v1/login`, `/api/v1/logout` and `/api/v1/me`. With it, the cookie that the first sets
-    /// stands for `Authorization: Bearer` on every route.
+    /// `/api/v1/login`, `/api/v1/logout` and `/api/v1/me`. With it, a browser's sign-in stands
+    /// for `Authorization: Bearer` on every route.
     Login,
     /// The page at `/`, whose own files need no actor.
     #[cfg(feature = "web")]
@@ -62,8 +62,7 @@ pub enum Routes {
 }
 
 impl Routes {
-    /// Every group; a later release may add to it. With the feature `plugins` that includes
-    /// `Control`, through which an `admin` of any tenant changes the plugins of all.
+    /// Every group; a later release may add to it.
     pub fn all() -> impl Iterator<Item = Self> {
         [
             Self::ChatCompletions,

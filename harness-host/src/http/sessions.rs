@@ -21,6 +21,7 @@ use super::{
     error::ApiError,
     extract::{Caller, Chatter, Id, Paging, Query, Shared, list_body, text_header},
     json_body::JsonBody,
+    login::Logout,
 };
 use crate::auth::roles;
 
@@ -92,6 +93,7 @@ pub(super) async fn events(
     caller: Caller,
     Id(id): Id,
     Query(whose): Query<Whose>,
+    logout: Logout,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let session = whose.open(&caller, roles::CHAT, &id).await?;
@@ -100,7 +102,7 @@ pub(super) async fn events(
     check_event_id(&session, after)?;
 
     // After a failure the stream ends, and the client comes back with its last id.
-    let events = shared.streams.admit(session.events(after))?.filter_map(|event| {
+    let events = shared.streams.admit(session.events(after), logout)?.filter_map(|event| {
         let event = event.inspect_err(|error| tracing::warn!("an event stream ended: {error}"));
         ready(event.ok().map(|event| format!("id: {}\n{}", event.id, sse_data(&event))))
     });

@@ -20,7 +20,7 @@ pub fn actor(Desk { user, .. }: &Desk) -> Actor {
         Job::Trainee => &[roles::CHAT, STAFF],
         Job::Agent => &[roles::CHAT, STAFF, REFUND],
         Job::Manager => &[roles::CHAT, STAFF, REFUND, MANAGER],
-        Job::Operator => &[roles::CHAT, roles::ADMIN],
+        Job::Operator => &[roles::CHAT, roles::ADMIN, roles::PLUGINS],
     };
     Actor::user(&user.id).with_tenant(&user.organisation_id).with_roles(roles.iter().copied())
 }

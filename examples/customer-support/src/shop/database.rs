@@ -10,9 +10,10 @@ use sqlx::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const MIGRATIONS: [(i64, &str, &str); 2] = [
+const MIGRATIONS: [(i64, &str, &str); 3] = [
     (1, "tables", include_str!("../../migrations/0001_tables.sql")),
     (2, "demo data", include_str!("../../migrations/0002_demo_data.sql")),
+    (3, "sign-ins", include_str!("../../migrations/0003_sign_ins.sql")),
 ];
 
 /// The application's database. Harness keeps its tables here too.

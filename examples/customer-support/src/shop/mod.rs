@@ -7,11 +7,13 @@ mod messages;
 mod money;
 mod orders;
 mod payments;
+mod sign_ins;
 mod users;
 
 pub use self::{database::Database, money::Cents, payments::Refund};
 pub(crate) use self::{
     orders::Order,
+    sign_ins::SIGN_IN_SECONDS,
     users::{Job, User},
 };
 

@@ -9,7 +9,6 @@ pub(crate) struct User {
     pub(crate) job: Job,
     pub(crate) organisation_id: String,
     pub(crate) organisation: String,
-    pub(crate) token: String,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,18 +51,18 @@ impl Database {
     }
 
     async fn find_users(&self, id: Option<&str>, token: Option<&str>) -> sqlx::Result<Vec<User>> {
-        let sql = "SELECT u.id, u.name, u.job, o.id, o.name, u.token
+        let sql = "SELECT u.id, u.name, u.job, o.id, o.name
             FROM users u JOIN organisations o ON o.id = u.organisation_id
             WHERE ($1 IS NULL OR u.id = $1) AND ($2 IS NULL OR u.token = $2)
             ORDER BY o.id, u.job, u.id";
-        let rows: Vec<(_, _, String, _, _, _)> = with_pool!(self, |pool| sqlx::query_as(sql)
+        let rows: Vec<(_, _, String, _, _)> = with_pool!(self, |pool| sqlx::query_as(sql)
             .bind(id)
             .bind(token)
             .fetch_all(pool)
             .await)?;
         rows.into_iter()
-            .map(|(id, name, job, organisation_id, organisation, token)| {
-                Ok(User { id, name, job: Job::parse(&job)?, organisation_id, organisation, token })
+            .map(|(id, name, job, organisation_id, organisation)| {
+                Ok(User { id, name, job: Job::parse(&job)?, organisation_id, organisation })
             })
             .collect()
     }

@@ -74,7 +74,10 @@ fn the_applications_sign_in_is_the_agents_too() {
         let home = get("/");
         assert!(home.contains("Telescope") && !home.contains("Rain jacket"), "{home}");
         assert!(get("/agent/api/v1/me").contains(r#""tenant":"globex""#));
+        let cookies = std::fs::read_to_string(&jar).unwrap();
+        assert!(!cookies.contains("demo-gil"), "{cookies}");
         post(way_out, "");
+        std::fs::write(&jar, cookies).unwrap();
         assert!(get("/agent/api/v1/me").contains("UNAUTHENTICATED"));
     }
 }
@@ -87,7 +90,7 @@ async fn the_home_page_shows_markup_as_text() {
     let mut database = SqliteConnection::connect(&url).await.unwrap();
     sqlx::query("UPDATE customers SET name = '<b>Erin'").execute(&mut database).await.unwrap();
 
-    let home = server.curl("/", &["-b", "support_token=demo-sam"]);
+    let home = server.curl("/", &["--oauth2-bearer", "demo-sam"]);
     assert!(home.contains("<td>&lt;b&gt;Erin</td>"), "{home}");
 }
 

@@ -115,7 +115,7 @@ fn configure(api: HttpApiBuilder, config: &Config, address: SocketAddr) -> HttpA
     set(&mut http_limits.body_timeout, limits.body_seconds);
     set(&mut http_limits.event_streams, limits.event_streams);
     let origins = server.allowed_origins.iter().chain(&server.public_url).map(WebUrl::origin);
-    // An admin who can change plugins can run code on this machine.
+    // Whoever can change plugins can run code on this machine.
     let is_controllable = address.ip().is_loopback() || server.remote_control;
     let routes = Routes::all().filter(|group| *group != Routes::Control || is_controllable);
     let api =

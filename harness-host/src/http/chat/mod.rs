@@ -1,21 +1,26 @@
 //! The Chat Completions routes, for OpenAI's clients.
 
 pub(super) mod models;
+mod repeats;
 mod request;
 mod response;
 
+use std::sync::Arc;
+
 use axum::{
     Json,
+    extract::State,
     response::{IntoResponse, Response},
 };
 use harness_agent::{Error, EventKind, Turn, TurnError, model::RouteId};
 use http::{HeaderMap, HeaderValue};
 
-use self::{request::ChatRequest, response::Completion};
+pub(super) use self::repeats::Repeats;
+use self::{repeats::Attempt, request::ChatRequest, response::Completion};
 use super::{
     body::{sse_data, sse_response},
     error::ApiError,
-    extract::{Chatter, text_header},
+    extract::{Chatter, Shared, text_header},
     json_body::JsonBody,
 };
 
@@ -27,51 +32,48 @@ pub(super) fn owns(path: &str) -> bool {
 }
 
 pub(super) async fn complete(
+    State(shared): State<Arc<Shared>>,
     Chatter(agent, actor): Chatter,
     headers: HeaderMap,
     JsonBody(chat): JsonBody<ChatRequest>,
 ) -> Result<Response, ApiError> {
+    let session = text_header(&headers, SESSION_HEADER)?;
+    let attempt = shared.repeats.admit((actor.tenant(), actor.id(), session, &chat))?;
     let routes = agent.routes();
     let route = chat.model.as_deref().map(|name| models::find(name, &routes)).transpose()?;
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
     let model = chat.model.as_deref().or(routes.first().map(RouteId::model));
     let model = model.unwrap_or_default().to_owned();
-    let mut request = chat.into_turn(actor, text_header(&headers, SESSION_HEADER)?)?;
+    let mut request = chat.into_turn(actor, session)?;
     if let Some(route) = route {
         request = request.route(route.clone());
     }
 
     let turn = agent.start(request).await?;
-    let session = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
+    let session_id = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
     let completion = Completion::new(turn.turn_id(), model);
-    let mut deltas = Deltas { turn, wrote: false, after_text: false, new_step: false };
+    let deltas = Deltas { turn, after_text: false, new_step: false };
+    let exchange = Exchange { completion, attempt, continues_session: session.is_some() };
     let response = match streams {
-        // The head waits for the first delta, so that an early failure has its own status.
-        true => match deltas.next().await {
-            Ok(first) => Ok(stream(completion, first, deltas, wants_usage)),
-            Err(error) => Err((error, deltas.wrote)),
-        },
-        false => whole(&completion, deltas).await,
+        true => exchange.stream(deltas, wants_usage).await,
+        false => exchange.whole(deltas).await,
     };
-    let response = response.unwrap_or_else(|(error, wrote)| {
-        // A retry would add the same input to the session once more.
-        failure(error, wrote || headers.contains_key(SESSION_HEADER))
-    });
-    Ok((session.map(|id| [(SESSION_HEADER, id)]), response).into_response())
+    Ok((session_id.map(|id| [(SESSION_HEADER, id)]), response).into_response())
 }
 
 /// A turn's text and reasoning.
 struct Deltas {
     turn: Turn,
-    /// Whether a call with side effects has started.
-    wrote: bool,
     after_text: bool,
     new_step: bool,
 }
 
 impl Deltas {
     /// The next field of a `delta` and its text, or `None` once the turn has its answer.
-    async fn next(&mut self) -> Result<Option<(&'static str, String)>, Error> {
+    async fn next(
+        &mut self,
+        attempt: &mut Attempt,
+    ) -> Result<Option<(&'static str, String)>, Error> {
         while let Some(event) = self.turn.next_event().await? {
             match event.kind {
                 EventKind::Text { mut delta, .. } => {
@@ -86,9 +88,11 @@ impl Deltas {
                     return Ok(Some(("reasoning_content", delta)));
                 }
                 EventKind::CallStarted { side_effect, .. } => {
-                    self.wrote |= side_effect.is_some_and(|effect| !effect.is_read_only());
+                    attempt.wrote |= side_effect.is_some_and(|effect| !effect.is_read_only());
                     self.new_step = true;
                 }
+                // A retry would ask a second time, and both could be approved.
+                EventKind::ApprovalRequested { .. } => attempt.wrote = true,
                 EventKind::TurnFinished { error: Some(error), .. } => return Err(error.into()),
                 _ => {}
             }
@@ -97,45 +101,77 @@ impl Deltas {
     }
 }
 
-async fn whole(completion: &Completion, mut deltas: Deltas) -> Result<Response, (Error, bool)> {
-    while deltas.next().await.map_err(|error| (error, deltas.wrote))?.is_some() {}
-    let reply = deltas.turn.finish().await.map_err(|error| (error, deltas.wrote))?;
-    Ok(Json(completion.whole(&reply)).into_response())
-}
-
-fn stream(
+/// Answers one request whose turn has started.
+struct Exchange {
     completion: Completion,
-    first: Option<(&'static str, String)>,
-    mut deltas: Deltas,
-    wants_usage: bool,
-) -> Response {
-    sse_response(async_stream::stream! {
-        yield completion.opening();
-        let mut delta = Ok(first);
-        let reply = loop {
-            match delta {
-                Ok(Some((field, text))) => yield completion.delta(field, &text),
-                Ok(None) => break deltas.turn.finish().await,
-                Err(error) => break Err(error),
-            }
-            delta = deltas.next().await;
-        };
-        yield match reply {
-            Ok(reply) => completion.closing(&reply, wants_usage),
-            Err(error) => sse_data(&ApiError::for_openai(error).openai_body()),
-        };
-    })
+    attempt: Attempt,
+    continues_session: bool,
 }
 
-/// OpenAI's clients retry most failures by themselves unless they are told not to.
-fn failure(error: Error, left_a_mark: bool) -> Response {
-    let is_final = match &error {
-        Error::Turn(TurnError::Model(provider)) => !provider.is_retryable(),
-        Error::Turn(TurnError::Cancelled) => true,
-        Error::Turn(_) => false,
-        // The turn's events broke off, so a write may have started unseen.
-        _ => true,
-    };
-    let no_retry = (left_a_mark || is_final).then_some([("x-should-retry", "false")]);
-    (no_retry, ApiError::for_openai(error)).into_response()
+impl Exchange {
+    async fn whole(mut self, mut deltas: Deltas) -> Response {
+        let reply = async {
+            while deltas.next(&mut self.attempt).await?.is_some() {}
+            deltas.turn.finish().await
+        };
+        let reply = reply.await;
+        self.attempt.may_be_retried = false;
+        match reply {
+            Ok(reply) => Json(self.completion.whole(&reply)).into_response(),
+            Err(error) => self.refuse(error),
+        }
+    }
+
+    async fn stream(mut self, mut deltas: Deltas, wants_usage: bool) -> Response {
+        // The head waits for the first delta, so that an early failure has its own status.
+        let mut delta = deltas.next(&mut self.attempt).await;
+        self.attempt.may_be_retried = false;
+        if let Err(error) = delta {
+            return self.refuse(error);
+        }
+        sse_response(async_stream::stream! {
+            yield self.completion.opening();
+            let reply = loop {
+                match delta {
+                    Ok(Some((field, text))) => yield self.completion.delta(field, &text),
+                    Ok(None) => break deltas.turn.finish().await,
+                    Err(error) => break Err(error),
+                }
+                delta = deltas.next(&mut self.attempt).await;
+            };
+            self.attempt.may_be_retried = reply.is_err();
+            let last = match reply {
+                Ok(reply) => self.completion.closing(&reply, wants_usage),
+                Err(error) => sse_data(&self.failure(error).openai_body()),
+            };
+            // A retry may follow the last event at once, so the attempt must be over by then.
+            drop(self);
+            yield last;
+        })
+    }
+
+    fn refuse(&self, error: Error) -> Response {
+        let is_useless =
+            matches!(&error, Error::Turn(TurnError::Model(provider)) if !provider.is_retryable());
+        let no_retry = is_useless || !self.is_safe_to_retry(&error);
+        (no_retry.then_some([("x-should-retry", "false")]), self.failure(error)).into_response()
+    }
+
+    fn failure(&self, error: Error) -> ApiError {
+        match self.is_safe_to_retry(&error) {
+            true => ApiError::for_openai(error),
+            false => ApiError::from(error).unsafe_to_retry(),
+        }
+    }
+
+    fn is_safe_to_retry(&self, error: &Error) -> bool {
+        match error {
+            // A retry would undo the decision to stop it.
+            Error::Turn(TurnError::Cancelled) => false,
+            // In a session, it would also add the same input once more.
+            Error::Turn(_) => !self.attempt.wrote && !self.continues_session,
+            // The turn's events broke off, so a write may have started unseen.
+            _ => false,
+        }
+    }
 }

@@ -30,7 +30,7 @@ const SAMPLING: [&str; 16] = [
     "verbosity",
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 pub(in crate::http) struct ChatRequest {
     pub(super) model: Option<String>,
     messages: Vec<ChatMessage>,
@@ -40,7 +40,7 @@ pub(in crate::http) struct ChatRequest {
     rest: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 struct ChatMessage {
     role: Role,
     #[serde(default)]
@@ -51,7 +51,7 @@ struct ChatMessage {
     tool_call_id: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 #[serde(rename_all = "lowercase")]
 enum Role {
     System,
@@ -61,25 +61,25 @@ enum Role {
     Tool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 struct ChatCall {
     id: String,
     function: Invocation,
     extra_content: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 struct Invocation {
     name: String,
     arguments: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 struct Tool {
     function: Function,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Hash)]
 struct Function {
     name: String,
     description: Option<String>,

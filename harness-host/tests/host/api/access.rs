@@ -32,6 +32,21 @@ async fn every_route_that_is_not_public_needs_a_known_token_and_a_role() {
 }
 
 #[tokio::test]
+async fn what_all_tenants_share_is_closed_to_the_admin_of_one() {
+    let host = Host::playing([]).await;
+    let is_shared = |path: &str| path.starts_with("/api/control/") || path == "/metrics";
+    for (method, path) in documented().into_iter().filter(|(_, path)| is_shared(path)) {
+        let by = |token| host.user(token).request(method, &example_of(path));
+        by("admin").await.fails(403, "FORBIDDEN").naming("`plugins`");
+        by("tenantless-ada").await.fails(403, "FORBIDDEN");
+        for token in ["host-admin", "plugins"] {
+            assert_ne!(by(token).await.status, 403, "{token} on {path}");
+        }
+    }
+    host.user("plugins").get("/api/v1/audit").await.fails(403, "FORBIDDEN").naming("`admin`");
+}
+
+#[tokio::test]
 async fn only_the_whole_token_as_a_bearer_token_is_accepted() {
     let stranger = Host::playing([]).await.stranger();
     for header in ["ada", "Basic ada", "Bearer", "Bearer ad", "Bearer adaa", "Bearer ADA"] {

@@ -22,6 +22,7 @@ use tokio_tungstenite::{
 use super::{
     client::{Client, soon},
     fixture::{Host, each},
+    login::Browser,
 };
 
 const BUNDLE: &str = "export default () => {}";
@@ -134,16 +135,20 @@ fn call(host: &Host, id: &str, method: &str, padding: usize) -> Value {
 }
 
 #[tokio::test]
-async fn the_socket_needs_the_role_and_its_own_origin_by_header_or_cookie() {
+async fn the_socket_needs_the_role_and_its_own_origin_by_header_or_sign_in() {
     let (host, _catalog) = start().await;
-    let (cookie, foreign) = (("cookie", "harness=YWRh"), ("origin", "https://other.example"));
+    let browser = Browser::sign_in(&host.ada, "ada").await;
+    let [cookie, secret] = browser.socket_headers();
+    let (own, foreign) = (("origin", "http://own.example"), ("origin", "https://other.example"));
     for (headers, refusal) in [
         (vec![], Some(401)),
         (vec![("authorization", "Bearer admin")], Some(403)),
-        (vec![cookie, foreign], Some(403)),
+        (vec![cookie, secret, foreign], Some(403)),
         (vec![ADA, foreign], Some(403)),
-        (vec![cookie, ("origin", "http://own.example:81")], Some(403)),
-        (vec![cookie, ("origin", "http://own.example")], None),
+        (vec![cookie, secret, ("origin", "http://own.example:81")], Some(403)),
+        (vec![cookie, own], Some(401)),
+        (vec![secret, own], Some(401)),
+        (vec![cookie, secret, own], None),
         (vec![ADA], None),
     ] {
         let outcome = Socket::connect(whole(&host.ada), "/bridge", &headers).await;
@@ -151,6 +156,17 @@ async fn the_socket_needs_the_role_and_its_own_origin_by_header_or_cookie() {
     }
     host.ada.get("/bridge").await.fails(400, "INVALID_REQUEST").naming("WebSocket");
     Host::playing([]).await.ada.get("/bridge").await.fails(404, "ROUTE_NOT_FOUND");
+}
+
+#[tokio::test]
+async fn logout_closes_the_sockets_of_its_sign_in() {
+    let (host, _catalog) = start().await;
+    let browser = Browser::sign_in(&host.ada, "ada").await;
+    let socket = Socket::connect(whole(&host.ada), "/bridge", &browser.socket_headers()).await;
+    let mut socket = socket.unwrap();
+    socket.hello("p", json!({})).await;
+    browser.sign_out().await;
+    assert_eq!(socket.close_code().await, 1008);
 }
 
 #[tokio::test]

@@ -3,16 +3,13 @@
 use harness_host::{
     agent::{
         model::{ModelError, ModelErrorKind, RouteId},
-        testing::{Gate, Script, ScriptedModel},
+        testing::{Script, ScriptedModel},
     },
     prelude::*,
 };
 use serde_json::{Value, json};
 
-use super::{
-    client::soon,
-    fixture::{Host, PROMPT, each, held, outage},
-};
+use super::fixture::{Host, PROMPT, each};
 
 pub(super) fn weather_tool() -> Value {
     json!([{ "type": "function", "function": { "name": "weather", "strict": true } }])
@@ -167,47 +164,10 @@ async fn what_cannot_be_honoured_gets_400() {
 }
 
 #[tokio::test]
-async fn an_error_before_any_text_has_a_status_and_says_whether_to_retry() {
-    let (host, call) = (Host::playing([]).await, |name| Script::call(name, json!({})));
-    for stream in [false, true] {
-        for (before, error, should_retry) in [
-            (None, outage(), None),
-            (Some(call("echo")), outage(), None),
-            (Some(call("count")), outage(), Some("false")),
-            (None, ModelError::new(ModelErrorKind::Auth, "no"), Some("false")),
-        ] {
-            host.model.push(before.into_iter().chain([Script::error(error)]));
-            let answer =
-                host.ada.chat(json!({ "stream": stream })).await.fails(502, "PROVIDER_ERROR");
-            assert_eq!(answer.header("x-should-retry"), should_retry);
-            assert!(answer.header("x-harness-session").is_some());
-        }
-    }
-}
-
-#[tokio::test]
 async fn an_overflow_has_the_status_and_code_that_openai_gives_it() {
     let host = Host::playing([]).await;
     for stream in [false, true] {
         host.model.push([Script::error(ModelError::new(ModelErrorKind::ContextOverflow, "long"))]);
         host.ada.chat(json!({ "stream": stream })).await.fails(400, "context_length_exceeded");
     }
-}
-
-#[tokio::test]
-async fn a_retry_would_repeat_the_input_of_a_session_and_so_is_forbidden() {
-    let host = Host::playing([Script::error(outage())]).await;
-    let answer = host.ada.chat(json!({})).header("x-harness-session", "s").await;
-    assert_eq!(answer.fails(502, "PROVIDER_ERROR").header("x-should-retry"), Some("false"));
-}
-
-#[tokio::test]
-async fn a_turn_that_is_lost_from_sight_must_not_be_retried() {
-    let gate = Gate::new();
-    let host = Host::playing([held(&gate)]).await;
-    let running = host.ada.chat(json!({})).header("x-harness-session", "s").spawn();
-    soon(gate.reached()).await;
-    host.ada.delete("/api/v1/sessions/s").await;
-    let answer = running.await.unwrap().fails(404, "NOT_FOUND");
-    assert_eq!(answer.header("x-should-retry"), Some("false"));
 }

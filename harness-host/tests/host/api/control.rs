@@ -43,7 +43,7 @@ impl Managed {
             Ok(())
         });
         let host = Host::with([], |builder| builder.plugin(plugins)).await;
-        Self { admin: host.user("admin"), host, catalog, key }
+        Self { admin: host.user("host-admin"), host, catalog, key }
     }
 
     fn save(&self, name: &str, word: &str) -> PathBuf {
@@ -151,17 +151,17 @@ async fn a_broken_folder_is_listed_as_refused_and_the_host_starts() {
     let catalog = TempDir::new().unwrap();
     let root = write(&catalog, "broken", "\n[plugin");
     let host = Host::with([], |it| it.plugin(Plugins::new().catalog(catalog.path()))).await;
-    let list = host.user("admin").get(PLUGINS).await.ok();
+    let list = host.user("host-admin").get(PLUGINS).await.ok();
     assert_eq!(list["plugins"], json!([]));
     assert_eq!(each(&list["watcher"]["refused"], "root"), [json!(root)]);
     assert_eq!(list["watcher"]["refused"][0]["diagnostic"]["line"], 2);
 }
 
 #[tokio::test]
-async fn only_an_admin_reads_or_changes_plugins_and_any_tenants_will_do() {
+async fn the_role_plugins_reads_and_changes_plugins_and_a_tenants_admin_does_not() {
     let it = Managed::start().await;
     let before = it.notes().await;
-    for client in [it.host.user("ada"), it.host.user("approver")] {
+    for client in ["ada", "approver", "admin"].map(|token| it.host.user(token)) {
         for path in [PLUGINS, NOTES, "/api/control/v1/fibers"] {
             client.get(path).await.fails(403, "FORBIDDEN").naming("`admin`");
         }
@@ -170,7 +170,9 @@ async fn only_an_admin_reads_or_changes_plugins_and_any_tenants_will_do() {
             answer.fails(403, "FORBIDDEN");
         }
     }
-    assert_eq!(it.host.user("foreign-admin").get(NOTES).await.ok(), before);
+    let oli = it.host.user("plugins");
+    assert_eq!(oli.get(NOTES).await.ok(), before);
+    oli.post(&format!("{NOTES}/disable"), expecting("disable", &before)).await.ok();
 }
 
 #[tokio::test]
@@ -309,7 +311,7 @@ async fn the_fiber_tree_has_a_plugin_while_it_runs() {
 
 #[tokio::test]
 async fn a_host_with_no_manager_serves_only_the_fiber_tree() {
-    let admin = Host::playing([]).await.user("admin");
+    let admin = Host::playing([]).await.user("host-admin");
     admin.get(PLUGINS).await.fails(404, "ROUTE_NOT_FOUND");
     assert_eq!(admin.get("/api/control/v1/fibers").await.ok()["root"]["state"], "active");
 }

@@ -73,6 +73,8 @@ pub(super) fn tokens() -> Tokens {
             user("root", "acme", roles::ADMIN).with_roles([roles::ADMIN, roles::CHAT]),
         )
         .with("admin", user("root", "acme", roles::ADMIN))
+        .with("host-admin", Actor::user("root").with_roles([roles::ADMIN]))
+        .with("plugins", user("oli", "acme", roles::PLUGINS))
         .with("approver", user("grace", "acme", roles::APPROVE))
         .with("foreign-approver", user("grace", "globex", roles::APPROVE))
         .with("foreign-ada", user("ada", "globex", roles::CHAT))

@@ -3,12 +3,11 @@
 use std::convert::Infallible;
 
 use axum::body::Body;
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use harness_host::agent::testing::Script;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{client::Pending, fixture::Host};
+use super::{client::Pending, fixture::Host, login::Browser};
 use crate::fuzzing::{Case, JSON_TOKENS, Tally, cases};
 
 const ME: &str = "/api/v1/me";
@@ -52,16 +51,18 @@ async fn only_the_scheme_and_a_known_token_authenticate() {
 #[tokio::test]
 async fn only_the_first_cookie_of_the_hosts_own_name_authenticates() {
     let (page, mut tally) = (Host::playing([]).await.stranger(), Tally::default());
-    let sound = ["harness_81=YWRh", "harness=Ym9i; harness_81=YWRh; a=b", "a=é;harness_81=Ym9i"];
-    let tokens = [";", "; ", " ", "=", "\"", "1", "IA", "harness_81=", "harness_81=Ym9i;"];
+    let Browser { cookie, secret, .. } = Browser::sign_in(&page, "ada").await;
+    let signed_in = cookie.strip_prefix("harness=").unwrap();
+    let own = format!("harness_81={signed_in}");
+    let sound = [own.clone(), format!("harness=1.a; {own}; a=b"), format!("a=é;{own}")];
+    let tokens = [";", "; ", " ", "=", "\"", "1", ".", "harness_81=", "harness_81=1.a;"];
     for mut case in cases(2000) {
-        let value = header(&mut case, &sound, &tokens);
+        let value = header(&mut case, &sound.each_ref().map(String::as_str), &tokens);
         let mut pairs = value.split(';').filter_map(|pair| pair.trim_ascii().split_once('='));
-        let own = pairs.find(|(name, _)| *name == "harness_81");
-        let bytes = own.and_then(|(_, text)| BASE64_URL_SAFE_NO_PAD.decode(text).ok());
-        let token = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
-        let token = token.as_deref().map(|token| token.trim_matches([' ', '\t']));
+        let first = pairs.find(|(name, _)| *name == "harness_81");
+        let token = first.filter(|(_, value)| *value == signed_in).map(|_| "ada");
         let request = page.get(ME).header("host", "own.test:81").header("cookie", &value);
+        let request = request.header("x-harness-sign-in", &secret);
         tally.note(assert_acts_as(request, token, &value).await);
     }
     tally.assert_kinds(2);

@@ -12,7 +12,7 @@ use super::{
 };
 
 async fn scrape(host: &Host) -> String {
-    host.user("admin").get("/metrics").await.ok().as_str().unwrap().to_owned()
+    host.user("host-admin").get("/metrics").await.ok().as_str().unwrap().to_owned()
 }
 
 /// For what is counted in the background, after the response that caused it.

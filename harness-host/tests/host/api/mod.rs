@@ -22,6 +22,7 @@ mod openapi;
 #[cfg(feature = "web")]
 mod page;
 mod policies;
+mod retries;
 mod routing;
 mod sessions;
 mod socket;

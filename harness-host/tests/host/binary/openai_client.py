@@ -79,6 +79,15 @@ def errors():
     }
 
 
+def retries():
+    try:
+        client.with_options(max_retries=2).chat.completions.create(
+            **saying("hello"), extra_headers={"X-Harness-Session": "s"}
+        )
+    except openai.APIStatusError as error:
+        return [error.status_code, error.code]
+
+
 def tokens():
     words = []
     for chunk in plain(saying("hello", stream=True)):

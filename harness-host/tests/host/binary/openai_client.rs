@@ -80,6 +80,14 @@ async fn it_raises_the_exception_that_fits_each_error() {
 }
 
 #[tokio::test]
+async fn it_does_not_retry_what_must_not_be_repeated() {
+    let mock = Mock::start().await;
+    mock.script([Answer::Error(422, "no".into())]);
+    assert_eq!(play(&mock, "retries").await, json!([424, "PROVIDER_ERROR"]));
+    assert_eq!(mock.requests().len(), 1);
+}
+
+#[tokio::test]
 async fn it_gets_the_first_token_while_the_provider_holds_the_rest() {
     let mock = Mock::start().await;
     let hold = mock.hold_next(Point::AfterFirstWord);
