@@ -1,7 +1,9 @@
 //! A child process that cannot outlive its handle, or the host.
 
 use std::{
+    fs::File,
     io,
+    os::fd::AsRawFd,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
@@ -13,14 +15,15 @@ use tokio::{
 };
 
 /// It reads until the host closes the pipe, which the kernel does even after SIGKILL, and then
-/// kills its own process group. It must outlast what that group is sent: a child that reads the
-/// terminal stops all of it, and shell scripts end with `kill 0`.
+/// kills its own process group. It must outlast what that group is sent, since shell scripts end
+/// with `kill 0`.
 const WATCHDOG: &str =
     "trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU; echo; read -r _; kill -s KILL 0";
 /// How long a child has to exit by itself.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// A child and all its descendants, in a process group of their own. Dropping it kills them.
+/// A child and all its descendants, in a process group of their own and with no terminal. Dropping
+/// it kills them.
 pub(crate) struct Group {
     pub(crate) child: Child,
     watchdog: Child,
@@ -33,6 +36,7 @@ impl Group {
             watchdog.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
         // Also killed directly, in case it leaves the group.
         command.process_group(group).kill_on_drop(true);
+        detach_from_terminal(command);
         // A program that was just written is busy while a fork by another thread has it open.
         for _ in 0..20 {
             match command.spawn() {
@@ -64,6 +68,24 @@ impl Group {
         // Waiting closes its standard input, which is its cue.
         timeout(GRACE, self.watchdog.wait()).await.ok();
         self.child.kill().await.ok();
+    }
+}
+
+/// Makes `/dev/tty` fail to open in the child, so that a program which would ask for a password
+/// gives up at once. Otherwise it would be stopped for reading from the background, and never go on.
+///
+/// A session of its own would do that too, but would take it out of the watchdog's group.
+#[expect(unsafe_code, reason = "only the child itself can give up its terminal")]
+fn detach_from_terminal(command: &mut Command) {
+    let Ok(terminal) = File::open("/dev/tty") else { return };
+    // SAFETY: the closure makes one system call on a descriptor that it owns. It neither allocates
+    // nor locks, so it is sound between fork and exec.
+    unsafe {
+        command.pre_exec(move || {
+            // This fails only if there is no longer a terminal to give up.
+            libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _);
+            Ok(())
+        });
     }
 }
 

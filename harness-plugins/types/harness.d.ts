@@ -409,8 +409,9 @@ declare namespace Harness {
   }
 
   interface Found {
-    /** Lines count from 1, and their text is cut at 500 bytes. */
-    matches: { path: string; line: number; text: string }[];
+    /** Lines count from 1. One of over 500 bytes is cut around its match, and has `truncated`. */
+    matches: { path: string; line: number; text: string; truncated?: true }[];
+    /** Whether anything was left out: a match, or a part of a line or of a file. */
     truncated: boolean;
   }
 

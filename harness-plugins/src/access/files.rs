@@ -2,63 +2,81 @@
 
 use std::{
     ffi::OsStr,
-    io::{self, Read, Write},
-    path::Path,
+    io::{self, Read},
+    path::{Path, PathBuf},
 };
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, OpenOptions};
-use cap_tempfile::TempFile;
 
-use super::{Access, grant::Need, io_error};
+use super::{Access, denied, grant::Need, io_error, save::save, workspace::Reach};
 use crate::sandbox::Refusal;
 
 const MAX_FILE_BYTES: usize = 8 << 20;
 
 impl Access {
     pub(crate) fn read_text(&self, path: &str) -> Result<String, Refusal> {
-        String::from_utf8(self.read(path)?)
-            .map_err(|_| Refusal::new("NOT_TEXT", format!("{path}: it is not UTF-8 text")))
-    }
-
-    pub(crate) fn read(&self, path: &str) -> Result<Vec<u8>, Refusal> {
         let (reach, real) = self.reach(Need::Read, path)?;
-        let mut bytes = Vec::new();
-        let read = split(&real).and_then(|(folder, name)| {
-            let file = open(&reach.workspace.folder(folder, false)?, name.as_ref())?;
-            file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)
-        });
-        check_size(path, read.map_err(io_error(path))?)?;
-        Ok(bytes)
+        let text = String::from_utf8(read(&reach, &real, path)?)
+            .map_err(|_| Refusal::new("NOT_TEXT", format!("{path}: it is not UTF-8 text")))?;
+        Ok(reach.credentials_in(&real).map(|it| it.mask_file(&text)).unwrap_or(text))
     }
 
-    /// Makes any folders that it needs. A file that was there keeps its mode.
+    /// Makes any folders that it needs. Of a file that was there, only the content changes.
     pub(crate) fn write_text(&self, path: &str, text: &str) -> Result<(), Refusal> {
-        let (reach, real) = self.reach(Need::Write, path)?;
+        let (reach, real) = self.reach_to_write(path)?;
         check_size(path, text.len())?;
         if path.ends_with('/') {
             return Err(io_error(path)(not_a_file()));
         }
         let written = split(&real).and_then(|(folder, name)| {
             let folder = reach.workspace.folder(folder, true)?;
-            let mut file = TempFile::new(&folder)?;
-            if let Ok(old) = folder.symlink_metadata(name) {
-                old.is_file().then_some(()).ok_or_else(not_a_file)?;
-                file.as_file().set_permissions(old.permissions())?;
+            match folder.symlink_metadata(name) {
+                Ok(old) if !old.is_file() => Err(not_a_file()),
+                _ => save(&folder, name, text.as_bytes()),
             }
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.replace(name)
         });
         written.map_err(io_error(path))
     }
+
+    /// Refuses a file that is read with masks, which would be written back over its credentials.
+    fn reach_to_write(&self, path: &str) -> Result<(Reach<'_>, PathBuf), Refusal> {
+        let (reach, real) = self.reach(Need::Write, path)?;
+        if let Some(credentials) = reach.credentials_in(&real)
+            && let Ok(bytes) = read(&reach, &real, path)
+            && let text = String::from_utf8_lossy(&bytes)
+            && credentials.mask_file(&text) != text
+        {
+            return Err(denied(format!("`{path}` holds credentials, and so is not written")));
+        }
+        Ok((reach, real))
+    }
+}
+
+/// What a write would replace.
+#[cfg(all(feature = "workspace", unix))]
+pub(crate) struct Target {
+    /// Where it is once links are followed.
+    pub(crate) path: String,
+    /// `None` if there is no file yet.
+    pub(crate) content: Option<Vec<u8>>,
+    /// How many other names the file has, as hard links.
+    pub(crate) other_names: u64,
 }
 
 #[cfg(all(feature = "workspace", unix))]
 impl Access {
-    /// Where a write to `path` would really go.
-    pub(crate) fn writable(&self, path: &str) -> Result<String, Refusal> {
-        Ok(self.reach(Need::Write, path)?.1.to_string_lossy().into())
+    pub(crate) fn target(&self, path: &str) -> Result<Target, Refusal> {
+        use std::os::unix::fs::MetadataExt;
+
+        let (reach, real) = self.reach_to_write(path)?;
+        let content = match read(&reach, &real, path) {
+            Err(absent) if absent.code == "NOT_FOUND" => None,
+            content => Some(content?),
+        };
+        let names = reach.workspace.root().join(&real).metadata().map_or(1, |it| it.nlink());
+        let path = real.to_string_lossy().into();
+        Ok(Target { path, content, other_names: names.saturating_sub(1) })
     }
 
     /// One that is not there is no error.
@@ -71,6 +89,17 @@ impl Access {
             removed => removed.map_err(io_error(path)),
         }
     }
+}
+
+/// The bytes at `real`, unmasked. `path` is how the caller named it.
+pub(super) fn read(reach: &Reach<'_>, real: &Path, path: &str) -> Result<Vec<u8>, Refusal> {
+    let mut bytes = Vec::new();
+    let read = split(real).and_then(|(folder, name)| {
+        let file = open(&reach.workspace.folder(folder, false)?, name.as_ref())?;
+        file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)
+    });
+    check_size(path, read.map_err(io_error(path))?)?;
+    Ok(bytes)
 }
 
 /// Opens a regular file. A pipe does not make it wait.

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path};
 
+use serde::{Deserialize, Serialize};
 use url::Host;
 use wildmatch::WildMatch;
 
@@ -9,7 +10,8 @@ use super::denied;
 use crate::{permissions::Permissions, sandbox::Refusal};
 
 /// A key of `[permissions]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Need {
     Read,
     Write,
@@ -36,19 +38,28 @@ impl Need {
     }
 }
 
+/// Says how to grant a value that is lacking.
+type Remedy = Box<dyn Fn(Need, &str) -> String + Send + Sync>;
+
 pub(crate) struct Grants {
     pub(crate) permissions: Permissions,
-    /// Says how to grant a value that is lacking.
-    pub(crate) remedy: fn(Need, &str) -> String,
+    remedy: Remedy,
 }
 
 impl Grants {
+    pub(crate) fn new(
+        permissions: Permissions,
+        remedy: impl Fn(Need, &str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        Self { permissions, remedy: Box::new(remedy) }
+    }
+
     pub(crate) fn of_manifest(permissions: Permissions) -> Self {
         let remedy = |need: Need, value: &str| match need {
             Need::Hooks => "set `hooks = true` under [permissions]".to_owned(),
             _ => format!("add {value:?} to `{}` under [permissions]", need.key()),
         };
-        Self { permissions, remedy }
+        Self::new(permissions, remedy)
     }
 
     /// The manifest's own then count for nothing, so changing them would not help.
@@ -59,7 +70,7 @@ impl Grants {
                 need.key()
             )
         };
-        Self { permissions, remedy }
+        Self::new(permissions, remedy)
     }
 
     pub(crate) fn refusal(&self, need: Need, value: &str) -> Refusal {
@@ -84,13 +95,22 @@ impl Grants {
 
     /// `path` is relative to the workspace, and has no `.` or `..`.
     pub(super) fn covers(&self, need: Need, path: &Path) -> bool {
-        let Permissions { read, write, .. } = &self.permissions;
-        (if need == Need::Write { write } else { read }).iter().any(|granted| {
+        self.paths(need).any(|mut wanted| {
             let mut parts = path.components();
-            let mut wanted = Path::new(granted).components().filter(|it| *it != Component::CurDir);
             // What a grant does not name itself must not be a file of secrets.
             wanted.all(|part| parts.next() == Some(part)) && !parts.any(is_env_file)
         })
+    }
+
+    /// Whether a grant is of this very file, and not of a folder that it is in.
+    pub(super) fn names(&self, need: Need, path: &Path) -> bool {
+        self.paths(need).any(|granted| granted.eq(path.components()))
+    }
+
+    fn paths(&self, need: Need) -> impl Iterator<Item = impl Iterator<Item = Component<'_>>> {
+        let Permissions { read, write, .. } = &self.permissions;
+        let granted = (if need == Need::Write { write } else { read }).iter();
+        granted.map(|path| Path::new(path).components().filter(|it| *it != Component::CurDir))
     }
 
     /// With no `port`, any grant of the host will do.

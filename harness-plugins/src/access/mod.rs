@@ -1,5 +1,6 @@
 //! What the host does on a script's behalf, each thing within its grant.
 
+mod credentials;
 #[cfg(unix)]
 mod exec;
 mod files;
@@ -8,6 +9,7 @@ mod net;
 #[cfg(unix)]
 mod output;
 mod requests;
+mod save;
 mod walk;
 mod workspace;
 
@@ -19,7 +21,9 @@ pub(crate) use self::grant::{Grants, Need};
 pub use self::workspace::Workspace;
 #[cfg(all(feature = "workspace", unix))]
 pub(crate) use self::{
-    exec::Exec,
+    exec::{Exec, search_path},
+    files::Target,
+    output::Excerpt,
     walk::{List, Search},
 };
 use crate::sandbox::Refusal;

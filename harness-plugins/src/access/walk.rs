@@ -1,8 +1,12 @@
 //! Listing and searching a folder. Both block, and pass over what the script could not read.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use globset::{GlobBuilder, GlobMatcher};
+use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks::Lossy};
 use ignore::{DirEntry, WalkBuilder, WalkState};
@@ -16,6 +20,8 @@ use crate::sandbox::Refusal;
 const MAX_ENTRIES: usize = 50_000;
 const MAX_MATCHES: usize = 10_000;
 const MAX_SHOWN_BYTES: usize = 500;
+/// How much of a longer line is shown before its match.
+const LEAD_BYTES: usize = 200;
 /// A file with a longer line is searched only up to it.
 const MAX_LINE_BYTES: usize = 8 << 20;
 
@@ -51,15 +57,35 @@ pub(crate) struct Search {
 
 #[derive(Serialize)]
 pub(crate) struct Found {
-    matches: Vec<Match>,
-    truncated: bool,
+    pub(crate) matches: Vec<Match>,
+    /// Whether anything was left out: a match, or a part of a line or of a file.
+    pub(crate) truncated: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-struct Match {
+pub(crate) struct Match {
     path: String,
     line: u64,
     text: String,
+    /// Whether `text` is only the part of its line around the match.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+}
+
+impl Match {
+    fn new(path: &Path, line: u64, text: &str, matcher: &RegexMatcher) -> Self {
+        let (path, found) = (path.to_string_lossy().into(), matcher.find(text.as_bytes()));
+        let text = text.trim_end();
+        if text.len() <= MAX_SHOWN_BYTES {
+            return Self { path, line, text: text.to_owned(), truncated: false };
+        }
+        let lead = found.ok().flatten().map_or(0, |it| it.start().saturating_sub(LEAD_BYTES));
+        let start = text.ceil_char_boundary(lead.min(text.len() - MAX_SHOWN_BYTES));
+        let end = text.floor_char_boundary(start + MAX_SHOWN_BYTES);
+        let [before, after] =
+            [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
+        Self { path, line, text: [before, &text[start..end], after].concat(), truncated: true }
+    }
 }
 
 impl Access {
@@ -117,7 +143,9 @@ impl Access {
             })
         });
         let mut matches = hunt.matches.into_inner();
-        let truncated = matches.len() > hunt.limit;
+        let truncated = matches.len() > hunt.limit
+            || matches.iter().any(|it| it.truncated)
+            || hunt.has_given_up.into_inner();
         matches.sort_unstable();
         matches.truncate(hunt.limit);
         Ok(Found { matches, truncated })
@@ -130,6 +158,8 @@ struct Hunt<'a> {
     glob: Option<GlobMatcher>,
     limit: usize,
     matches: Mutex<Vec<Match>>,
+    /// Whether some file could not be searched to its end.
+    has_given_up: AtomicBool,
 }
 
 impl<'a> Hunt<'a> {
@@ -152,7 +182,14 @@ impl<'a> Hunt<'a> {
         let glob = search.glob.as_ref().map(anywhere);
         let glob = glob.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build());
         let glob = glob.transpose().map_err(Refusal::invalid)?.map(|glob| glob.compile_matcher());
-        Ok(Self { reach, matcher, glob, limit, matches: Mutex::default() })
+        Ok(Self {
+            reach,
+            matcher,
+            glob,
+            limit,
+            matches: Mutex::default(),
+            has_given_up: false.into(),
+        })
     }
 
     fn visit(
@@ -170,13 +207,21 @@ impl<'a> Hunt<'a> {
 
         let mut has_room = true;
         let note = Lossy(|line, text: &str| {
-            let text = text[..text.floor_char_boundary(MAX_SHOWN_BYTES)].trim_end().to_owned();
+            let found = Match::new(path, line, text, matcher);
             let mut matches = self.matches.lock();
-            matches.push(Match { path: path.to_string_lossy().into(), line, text });
+            matches.push(found);
             has_room = matches.len() <= self.limit;
             Ok(has_room)
         });
-        searcher.search_reader(matcher, file, note).ok();
+        let is_searched = match self.reach.credentials_in(path) {
+            None => searcher.search_reader(matcher, file, note).is_ok(),
+            // Masked first, or a series of queries could spell a credential out.
+            Some(credentials) => files::read(&self.reach, path, "").is_ok_and(|bytes| {
+                let text = credentials.mask_file(&String::from_utf8_lossy(&bytes));
+                searcher.search_slice(matcher, text.as_bytes(), note).is_ok()
+            }),
+        };
+        self.has_given_up.fetch_or(!is_searched, Ordering::Relaxed);
         if has_room { WalkState::Continue } else { WalkState::Quit }
     }
 }

@@ -11,7 +11,9 @@ use cap_fs_ext::DirExt;
 use cap_std::{ambient_authority, fs::Dir};
 
 use super::{
-    Access, denied,
+    Access,
+    credentials::Credentials,
+    denied,
     grant::{Grants, Need, is_env_file},
     io_error,
 };
@@ -22,7 +24,8 @@ const MAX_LINKS: usize = 40;
 /// The folder to which scripts' `read` and `write` permissions are relative.
 ///
 /// Whatever is granted, nothing in `.git`, `.harness` or a catalog can be written, and a file
-/// whose name starts with `.env` is reached only by a grant that names it.
+/// whose name starts with `.env` is reached only by a grant that names it. So are the
+/// credentials in a file such as `.git/config`, which is otherwise read with them masked.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Workspace {
@@ -30,6 +33,7 @@ pub struct Workspace {
     pub(super) handle: Arc<Dir>,
     concealed: Vec<PathBuf>,
     protected: Vec<PathBuf>,
+    masks_credentials: bool,
 }
 
 impl Workspace {
@@ -43,13 +47,20 @@ impl Workspace {
         // The name `.git` is closed anyway, but it, or its `hooks`, may be a link.
         let protected = vec![root.join(".git"), root.join(Self::SCOPES)];
         // Within a workspace at `/`, it would show the host's own environment and memory.
-        Ok(Self { root, handle, concealed: vec!["/proc".into()], protected })
+        Ok(Self {
+            root,
+            handle,
+            concealed: vec!["/proc".into()],
+            protected,
+            masks_credentials: true,
+        })
     }
 
     /// Another folder, for the host's own use. What is concealed stays so.
     #[cfg(all(feature = "workspace", unix))]
     pub(crate) fn rooted_at(&self, root: &Path) -> io::Result<Self> {
-        Ok(Self { concealed: self.concealed.clone(), protected: Vec::new(), ..Self::open(root)? })
+        let (concealed, protected) = (self.concealed.clone(), Vec::new());
+        Ok(Self { concealed, protected, masks_credentials: false, ..Self::open(root)? })
     }
 
     /// Its absolute path, with no symlink in it.
@@ -166,6 +177,7 @@ pub(super) struct Reach<'a> {
     closed: Vec<PathBuf>,
     /// What a `.env*` link that is not granted leads to.
     secrets: Vec<PathBuf>,
+    credentials: Option<Credentials>,
 }
 
 impl Access {
@@ -181,7 +193,9 @@ impl Access {
         let secrets = workspace.env_links().filter(|(link, _)| !self.grants.covers(need, link));
         let secrets = secrets.map(|(_, real)| real).collect();
         let closed = workspace.closed_to(need);
-        let reach = Reach { workspace, grants: &self.grants, need, closed, secrets };
+        let credentials =
+            workspace.masks_credentials.then(|| Credentials::find(&workspace.root, None));
+        let reach = Reach { workspace, grants: &self.grants, need, closed, secrets, credentials };
         // First by name, so that a refusal tells nothing of what exists.
         reach.check(&workspace.spelled(path)?)?;
         let real = workspace.real(path)?;
@@ -193,6 +207,12 @@ impl Access {
 impl Reach<'_> {
     pub(super) fn allows(&self, path: &Path) -> bool {
         !self.is_closed(path) && !self.is_secret(path) && self.grants.covers(self.need, path)
+    }
+
+    /// The credentials to mask in this file, if it may hold any and no grant names it.
+    pub(super) fn credentials_in(&self, path: &Path) -> Option<&Credentials> {
+        let credentials = self.credentials.as_ref().filter(|_| !self.grants.names(self.need, path));
+        credentials.filter(|it| it.may_be_in(&self.workspace.root.join(path)))
     }
 
     fn is_secret(&self, path: &Path) -> bool {

@@ -1,24 +1,25 @@
 //! The `files.*` capabilities.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{borrow::Cow, num::NonZeroUsize, sync::Arc};
 
 use futures::future::BoxFuture;
 use harness_agent::{Call, Capability, HandlerError, Preview, Risk};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::{edit, for_caller};
+use super::{
+    budget::{self, RESULT_BYTES},
+    edit, for_caller,
+};
 use crate::{
-    access::{Access, List, Search},
+    access::{Access, List, Search, Target},
     sandbox::Refusal,
 };
 
-/// Of one read, so that it fits in what a model is shown of a result.
-const MAX_READ_BYTES: usize = 40 << 10;
 const MAX_LISTED: usize = 500;
 const MAX_MATCHES: usize = 100;
 
@@ -79,7 +80,15 @@ pub(super) struct Files {
     writing: Mutex<()>,
 }
 
-type Work<I, O> = fn(&Files, I, &CancellationToken) -> Result<O, Refusal>;
+/// An edit or a write, worked out against the file as it is now.
+struct Change {
+    /// As the caller named it.
+    path: String,
+    target: Target,
+    text: String,
+}
+
+type Plan<I> = fn(&Access, I) -> Result<Change, Refusal>;
 
 impl Files {
     pub(super) fn new(access: Arc<Access>) -> Arc<Self> {
@@ -91,38 +100,51 @@ impl Files {
         let edit = "Replace one passage of a file. Prefer this to writing the file again.";
         let write = "Create a file, with any folders it needs, or replace all of one.";
         [
-            Capability::read("files.list", "List a folder.", self.handler(Self::list))
+            Capability::read("files.list", "List a folder.", self.reading(Self::list))
                 .risk(Risk::Low),
             Capability::read(
                 "files.read",
                 "Read a text file, or some of its lines.",
-                self.handler(Self::read),
+                self.reading(Self::read),
             )
             .risk(Risk::Low),
-            Capability::read("files.search", search, self.handler(Self::search)).risk(Risk::Low),
-            Capability::write("files.edit", edit, self.handler(Self::edit))
-                .preview(self.handler(Self::preview_edit))
-                .risk(Risk::High),
-            Capability::write("files.write", write, self.handler(Self::write))
-                .preview(self.handler(Self::preview_write))
-                .risk(Risk::High),
+            Capability::read("files.search", search, self.reading(Self::search)).risk(Risk::Low),
+            self.changing("files.edit", edit, plan_edit),
+            self.changing("files.write", write, plan_write),
         ]
     }
 
-    fn handler<I: Send + 'static, O: Send + 'static>(
+    fn reading<I: Send + 'static>(
         self: &Arc<Self>,
-        work: Work<I, O>,
-    ) -> impl Fn(I, Call) -> BoxFuture<'static, Result<O, HandlerError>> + use<I, O> {
+        read: fn(&Self, I, &CancellationToken) -> Result<Value, Refusal>,
+    ) -> impl Fn(I, Call) -> BoxFuture<'static, Result<Value, HandlerError>> + use<I> {
         let files = Arc::clone(self);
-        move |input, _| {
-            let (files, access) = (Arc::clone(&files), Arc::clone(&files.access));
-            Box::pin(async move {
-                access
-                    .blocking(move |_, unwanted| work(&files, input, unwanted))
-                    .await
-                    .map_err(for_caller)
-            })
-        }
+        move |input, _| files.blocking(move |files, unwanted| read(files, input, unwanted))
+    }
+
+    /// An approval of it covers its diff, and no other.
+    fn changing<I: DeserializeOwned + JsonSchema + Send + Sync + 'static>(
+        self: &Arc<Self>,
+        id: &str,
+        description: &str,
+        plan: Plan<I>,
+    ) -> Capability {
+        let (files, viewer) = (Arc::clone(self), Arc::clone(self));
+        let apply = move |input, call| files.blocking(move |it, _| it.apply(plan, input, &call));
+        let preview = move |input, _| {
+            viewer.blocking(move |it, _| Ok(Preview::binding(plan(&it.access, input)?.diff())))
+        };
+        Capability::write(id, description, apply).preview(preview).risk(Risk::High)
+    }
+
+    fn blocking<O: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &CancellationToken) -> Result<O, Refusal> + Send + 'static,
+    ) -> BoxFuture<'static, Result<O, HandlerError>> {
+        let (files, access) = (Arc::clone(self), Arc::clone(&self.access));
+        Box::pin(async move {
+            access.blocking(move |_, unwanted| work(&files, unwanted)).await.map_err(for_caller)
+        })
     }
 
     fn list(
@@ -135,7 +157,9 @@ impl Files {
             "directory" => format!("{}/", entry.path),
             _ => entry.path.clone(),
         });
-        Ok(json!({ "entries": Vec::from_iter(paths), "truncated": entries.len() > MAX_LISTED }))
+        let mut paths = Vec::from_iter(paths);
+        let truncated = budget::truncate(&mut paths) || entries.len() > MAX_LISTED;
+        Ok(json!({ "entries": paths, "truncated": truncated }))
     }
 
     fn read(&self, input: ReadInput, _: &CancellationToken) -> Result<Value, Refusal> {
@@ -147,11 +171,13 @@ impl Files {
             return Err(Refusal::invalid(message));
         }
         let (mut text, mut end, mut truncated) = (String::new(), start - 1, false);
+        let mut room = RESULT_BYTES;
         for line in whole.split_inclusive('\n').take(wanted).skip(start - 1) {
-            truncated = text.len() + line.len() > MAX_READ_BYTES;
+            let part = budget::start(line, room);
+            truncated = part.len() < line.len();
             // Only a line that could never be given whole is given in part.
             if !truncated || text.is_empty() {
-                (text, end) = (text + &line[..line.floor_char_boundary(MAX_READ_BYTES)], end + 1);
+                (text, end, room) = (text + part, end + 1, room - budget::size(part));
             }
             if truncated {
                 break;
@@ -166,58 +192,56 @@ impl Files {
         let SearchInput { query, path, glob, regex, ignore_case } = input;
         let search =
             Search { query, path, glob, regex, ignore_case, max_results: Some(MAX_MATCHES) };
-        Ok(json!(self.access.search(&search, unwanted)?))
+        let mut found = self.access.search(&search, unwanted)?;
+        found.truncated |= budget::truncate(&mut found.matches);
+        Ok(json!(found))
     }
 
-    /// The file before and after.
-    fn plan_edit(
-        &self,
-        EditInput { path, old_text, new_text }: &EditInput,
-    ) -> Result<[String; 2], Refusal> {
-        let old = self.access.read_text(path)?;
-        let new = edit::replace(&old, old_text, new_text);
-        Ok([old, new.map_err(|fault| Refusal::invalid(format!("{path}: {fault}")))?])
-    }
-
-    /// An earlier edit may move the passage, and this one is no different for that.
-    fn preview_edit(&self, input: EditInput, _: &CancellationToken) -> Result<Preview, Refusal> {
-        let (real, [old, new]) = (self.access.writable(&input.path)?, self.plan_edit(&input)?);
-        Ok(Preview::informative(edit::diff(&real, Some(&old), &new)))
-    }
-
-    fn edit(&self, input: EditInput, _: &CancellationToken) -> Result<Value, Refusal> {
+    fn apply<I>(&self, plan: Plan<I>, input: I, call: &Call) -> Result<Value, Refusal> {
         let _writing = self.writing.lock();
-        let [_, new] = self.plan_edit(&input)?;
-        self.access.write_text(&input.path, &new)?;
-        Ok(json!({ "path": input.path, "bytes": new.len() }))
-    }
-
-    /// It must not replace more than the approver saw go.
-    fn preview_write(&self, input: WriteInput, _: &CancellationToken) -> Result<Preview, Refusal> {
-        let real = self.access.writable(&input.path)?;
-        if input.path.ends_with('/') {
-            return Err(Refusal::invalid(format!("{}: name a file, not a folder", input.path)));
+        let change = plan(&self.access, input)?;
+        // The pipeline has compared them too, but another change may have come in between.
+        if call.approved_preview().is_some_and(|approved| approved != change.diff()) {
+            let message = format!("{} has changed since this was approved; ask again", change.path);
+            return Err(Refusal::invalid(message));
         }
-        let old = match self.access.read(&input.path) {
-            Err(absent) if absent.code == "NOT_FOUND" => None,
-            read => Some(String::from_utf8(read?).unwrap_or_else(|binary| {
-                let (length, hash) = (binary.as_bytes().len(), Sha256::digest(binary.as_bytes()));
-                format!(
-                    "(a file that is not text: {length} bytes, SHA-256 {})\n",
-                    hex::encode(hash)
-                )
-            })),
-        };
-        Ok(Preview::binding(edit::diff(&real, old.as_deref(), &input.content)))
+        self.access.write_text(&change.path, &change.text)?;
+        Ok(json!({ "path": change.path, "bytes": change.text.len() }))
     }
+}
 
-    fn write(
-        &self,
-        WriteInput { path, content }: WriteInput,
-        _: &CancellationToken,
-    ) -> Result<Value, Refusal> {
-        let _writing = self.writing.lock();
-        self.access.write_text(&path, &content)?;
-        Ok(json!({ "path": path, "bytes": content.len() }))
+fn plan_edit(access: &Access, input: EditInput) -> Result<Change, Refusal> {
+    let (EditInput { path, old_text, new_text }, target) = (&input, access.target(&input.path)?);
+    let text = match target.content.as_deref().map(str::from_utf8) {
+        None => Err("there is no such file".to_owned()),
+        Some(Err(_)) => Err("it is not UTF-8 text".to_owned()),
+        Some(Ok(old)) => edit::replace(old, old_text, new_text),
+    };
+    let text = text.map_err(|fault| Refusal::invalid(format!("{path}: {fault}")))?;
+    Ok(Change { path: input.path, target, text })
+}
+
+fn plan_write(access: &Access, input: WriteInput) -> Result<Change, Refusal> {
+    let (target, WriteInput { path, content }) = (access.target(&input.path)?, input);
+    if path.ends_with('/') {
+        return Err(Refusal::invalid(format!("{path}: name a file, not a folder")));
+    }
+    Ok(Change { path, target, text: content })
+}
+
+impl Change {
+    fn diff(&self) -> String {
+        let Target { path, content, other_names } = &self.target;
+        let old = content.as_deref().map(|bytes| {
+            str::from_utf8(bytes).map(Cow::from).unwrap_or_else(|_| {
+                let (length, hash) = (bytes.len(), hex::encode(Sha256::digest(bytes)));
+                format!("(a file that is not text: {length} bytes, SHA-256 {hash})\n").into()
+            })
+        });
+        let diff = edit::diff(path, old.as_deref(), &self.text);
+        match other_names {
+            0 => diff,
+            _ => format!("{diff}\\ The file's other hard links ({other_names}) change with it\n"),
+        }
     }
 }

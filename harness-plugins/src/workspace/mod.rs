@@ -1,6 +1,8 @@
 //! An agent at work in a folder: its file tools, and the gateway through which it writes its own.
 
+mod budget;
 mod edit;
+mod excerpt;
 mod files;
 mod gateway;
 mod shell;

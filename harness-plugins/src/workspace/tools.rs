@@ -5,7 +5,7 @@ use std::sync::Arc;
 use harness_agent::{PromptSection, Surface};
 use harness_core::{BoxError, Context, Plugin};
 
-use super::{ROLE, files::Files, for_role, shell};
+use super::{ROLE, files::Files, for_role, shell::Shell};
 use crate::{
     access::{Access, Grants, Need, Workspace},
     permissions::Permissions,
@@ -51,7 +51,7 @@ pub struct WorkspaceTools {
 }
 
 impl WorkspaceTools {
-    /// Commands get no environment variable but `PATH`.
+    /// Commands get none of the host's environment variables but `PATH`.
     pub fn new(workspace: Workspace) -> Self {
         Self { workspace, variables: Vec::new() }
     }
@@ -65,16 +65,17 @@ impl WorkspaceTools {
 
 impl Plugin for WorkspaceTools {
     async fn load(&self, ctx: Context) -> Result<(), BoxError> {
+        let shell = Shell::find();
         let (all, env, run) =
-            (vec![".".to_owned()], self.variables.clone(), vec![shell::SHELL.to_owned()]);
+            (vec![".".to_owned()], self.variables.clone(), vec![shell.program().to_owned()]);
         let permissions =
             Permissions { read: all.clone(), write: all, env, run, ..Permissions::default() };
         let remedy = |_: Need, _: &str| "files named .env* are kept from the agent".to_owned();
         let access =
-            Arc::new(Access::new(Grants { permissions, remedy }, Some(self.workspace.clone())));
+            Arc::new(Access::new(Grants::new(permissions, remedy), Some(self.workspace.clone())));
 
         let files = Files::new(Arc::clone(&access));
-        for capability in files.capabilities().into_iter().chain([shell::capability(&access)]) {
+        for capability in files.capabilities().into_iter().chain([shell.capability(&access)]) {
             for_role(capability).expose([Surface::Agent, Surface::Direct]).register(&ctx)?;
         }
         let root = self.workspace.root().display().to_string();

@@ -47,7 +47,8 @@ async fn one_turn_at_the_terminal_defines_a_tool_and_calls_it() {
         Answer::call("cordis_invoke", invoke(json!({ "n": 21 }))),
     ]);
     let home = Home::using(&mock, "");
-    let mut run = home.spawn(&[&["run", "go"], &GATEWAY[..]].concat());
+    let mut run = home.spawn(&[&["run"], &GATEWAY[..]].concat());
+    run.type_in("go\n").await;
     assert_has(&run.stderr.wait_for("Allow it?").await, &module("input.n * 2"));
     assert!(!home.path("current/.harness/scratch/plugins/mine.mjs").exists());
     run.type_in("y\n").await;
@@ -132,7 +133,7 @@ async fn the_hosts_own_files_are_unreadable_even_inside_the_workspace() {
 #[tokio::test]
 async fn a_command_gets_the_environment_without_the_hosts_keys() {
     let home = Home::new().with("FILE_KEY", "SECRET").with("FLAG_KEY", "SECRET");
-    let home = home.with("DEEPSEEK_API_KEY", "SECRET").with("ADA", "SECRET").with("EDITOR", "ed");
+    let home = home.with("DEEPSEEK_API_KEY", "SECRET").with("ADA", "SECRET").with("TZ", "UTC");
     let mock = Mock::start().await;
     home.configure(&format!(
         "[[provider]]\nname = 'p'\nbase_url = '{}'\nmodels = ['m']\napi_key_env = 'FILE_KEY'
@@ -141,8 +142,32 @@ async fn a_command_gets_the_environment_without_the_hosts_keys() {
     ));
     let host = home.serve(&["--workspace", ".", "--api-key-env", "FLAG_KEY"]).await;
     let ran = host.api.with_token("SECRET").call("shell.run", json!({ "command": "env" })).await;
-    assert_has(&ran.text, "EDITOR=ed");
+    assert_has(&ran.text, "TZ=UTC");
     assert!(!ran.text.contains("SECRET") && !ran.text.contains(TOKEN), "{ran:?}");
+}
+
+#[tokio::test]
+async fn the_model_is_told_which_shell_there_is() {
+    let mock = Mock::start().await;
+    let home = Home::using(&mock, "");
+    let empty = home.path("current").display().to_string();
+    for (path, told, shell) in [("", "a bash command", "bash"), (&empty, "no bash", "/bin/sh")] {
+        let host = home.with("PATH", path).serve(&["--workspace", "."]).await;
+        host.api.invoke(told, told, "hello").await.answer();
+        assert_has(&mock.last_request().body["tools"].to_string(), told);
+        let ran = host.api.call("shell.run", json!({ "command": "printf $0" })).await.ok();
+        assert_eq!(ran["data"]["stdout"], shell);
+    }
+}
+
+#[tokio::test]
+async fn a_command_shows_no_credential_from_the_users_own_git_settings() {
+    let home = Home::new();
+    home.write(".git-credentials", "https://ada:SECRET-1234@example.test\n");
+    let host = home.serve(&["--workspace", "."]).await;
+    let command = "echo url=https://example.test | git -c credential.helper=store credential fill";
+    let ran = host.api.call("shell.run", json!({ "command": command })).await;
+    assert_has(&ran.text, r"username=ada\npassword=[redacted]\n");
 }
 
 #[tokio::test]

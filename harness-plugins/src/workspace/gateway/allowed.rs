@@ -86,7 +86,7 @@ impl Allowed {
             }
             _ => "nothing grants that to a workspace's module".to_owned(),
         };
-        Grants { permissions, remedy }
+        Grants::new(permissions, remedy)
     }
 
     fn of(&self, id: &Id) -> impl Iterator<Item = &Grant> {

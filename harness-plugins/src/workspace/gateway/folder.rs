@@ -127,7 +127,7 @@ impl Folder {
         };
         let all = vec![".".to_owned()];
         let permissions = Permissions { read: all.clone(), write: all, ..Permissions::default() };
-        let grants = Grants { permissions, remedy: |_, _| "it may hold secrets".to_owned() };
+        let grants = Grants::new(permissions, |_, _| "it may hold secrets".to_owned());
         let apart_from = self.apart_from.as_ref().and_then(|other| other.canonicalize().ok());
         Ok(Some(Files { access: Access::new(grants, Some(root)), apart_from }))
     }

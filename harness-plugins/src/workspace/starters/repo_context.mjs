@@ -2,8 +2,27 @@
 
 const INSTRUCTION_FILES = ["AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md", "README.md"];
 const MAX_ENTRIES = 200;
-const MAX_INSTRUCTION_CHARS = 8000;
-const MAX_READ_CHARS = 32000;
+const MAX_INSTRUCTION_BYTES = 8000;
+const MAX_TEXT_BYTES = 32000;
+const MAX_LIST_BYTES = 24000;
+
+/** A model gets a result as JSON, and is shown only so many bytes of it. */
+const size = (/** @type {unknown} */ value) => new TextEncoder().encode(JSON.stringify(value)).length;
+
+/**
+ * A start of a text or a list that fits.
+ * @template {string | unknown[]} T
+ * @param {T} whole
+ * @param {number} bytes
+ */
+function fit(whole, bytes) {
+  let start = whole.slice(0, Math.max(bytes, 0));
+  while (start.length > 0 && size(start) > bytes) {
+    start = start.slice(0, Math.floor((start.length * bytes) / size(start)));
+  }
+  // Half of a surrogate pair is no character.
+  return /** @type {T} */ (typeof start === "string" ? start.replace(/[\ud800-\udbff]$/, "") : start);
+}
 
 /** @type {Harness.Module} */
 export default {
@@ -27,18 +46,20 @@ export default {
         const files = INSTRUCTION_FILES.flatMap((name) => folders.map((it) => [...it, name].join("/")));
 
         const instructions = [];
-        let room = MAX_READ_CHARS;
+        let room = MAX_TEXT_BYTES;
         for (const file of files) {
           const text = await ctx.readText(file).catch(() => undefined);
           if (text === undefined) continue;
-          const start = text.slice(0, Math.min(room, MAX_INSTRUCTION_CHARS));
+          const start = fit(text, Math.min(room, MAX_INSTRUCTION_BYTES));
           instructions.push({ path: file, text: start, truncated: start.length < text.length });
-          room -= start.length;
+          room -= size(start);
         }
+        const paths = entries.slice(0, MAX_ENTRIES).map((it) => it.path + (it.type === "directory" ? "/" : ""));
+        const listed = fit(paths, MAX_LIST_BYTES);
         return {
           root: ctx.workspaceRoot,
-          entries: entries.slice(0, MAX_ENTRIES).map((it) => it.path + (it.type === "directory" ? "/" : "")),
-          truncated: entries.length > MAX_ENTRIES,
+          entries: listed,
+          truncated: listed.length < entries.length,
           instructions,
         };
       },
@@ -62,10 +83,14 @@ export default {
           additionalProperties: false,
         },
       },
-      (
+      async (
         /** @type {{ query: string, ignore_case?: boolean, max_results?: number }} */
         { query, ignore_case: ignoreCase, max_results: maxResults = 100, ...where },
-      ) => ctx.search(query, { ...where, ignoreCase, maxResults }),
+      ) => {
+        const found = await ctx.search(query, { ...where, ignoreCase, maxResults });
+        const matches = fit(found.matches, MAX_TEXT_BYTES + MAX_LIST_BYTES);
+        return { matches, truncated: found.truncated || matches.length < found.matches.length };
+      },
     );
 
     ctx.tool(
@@ -95,7 +120,7 @@ export default {
         }
         const shown = lines.slice(startLine - 1, last ?? startLine + 399);
         const whole = shown.join("\n");
-        const text = whole.slice(0, MAX_READ_CHARS);
+        const text = fit(whole, MAX_TEXT_BYTES);
         const endLine = startLine - 1 + Math.min(shown.length, text.split("\n").length);
         const truncated = endLine < wanted || text.length < whole.length;
         return { path, text, startLine, endLine, totalLines: lines.length, truncated };

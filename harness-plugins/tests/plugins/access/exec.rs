@@ -47,7 +47,18 @@ async fn a_program_gets_its_arguments_with_no_shell_and_a_clean_environment() {
     let echoed = script.get("(await ctx.exec('echo', ['$PATH', '*', '; a'])).stdout").await;
     assert_eq!(echoed, "$PATH * ; a\n");
     let names = script.get("(await ctx.exec('env')).stdout.match(/^\\w+/gm).sort()").await;
-    assert_eq!(names, json!(["CARGO_PKG_NAME", "PATH"]));
+    assert_eq!(
+        names,
+        json!([
+            "CARGO_PKG_NAME",
+            "EDITOR",
+            "GIT_EDITOR",
+            "GIT_TERMINAL_PROMPT",
+            "PATH",
+            "SSH_ASKPASS_REQUIRE",
+            "VISUAL"
+        ])
+    );
     for program in ["sh", "/bin/echo", "./echo", "echo a"] {
         script.fails(&format!("ctx.exec({program:?})"), &format!("add {program:?} to `run`")).await;
     }

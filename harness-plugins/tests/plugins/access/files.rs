@@ -199,3 +199,16 @@ async fn a_write_may_have_eight_mebibytes() {
     script.fails("ctx.writeText('a', 'y'.repeat((8 << 20) + 1))", "may have 8388608 bytes").await;
     assert!(place.read("a") == "x".repeat(8 << 20));
 }
+
+#[tokio::test]
+async fn credentials_are_masked_unless_a_grant_names_their_file() {
+    let stored = "https://ada:secret@example.test\n";
+    let place = Place::with(&[(".git-credentials", stored)]);
+    let masked = "https://[redacted]@example.test\n";
+    for (grants, shown) in [(ALL, masked), ("read = ['./.git-credentials']", stored)] {
+        assert_eq!(place.script(grants).await.get("ctx.readText('.git-credentials')").await, shown);
+    }
+    let printed = "(await ctx.exec('cat', ['.git-credentials'])).stdout";
+    assert_eq!(place.script("run = ['cat']").await.get(printed).await, masked);
+    place.script(ALL).await.cannot_write(".git-credentials", "holds credentials").await;
+}

@@ -88,7 +88,7 @@ async fn a_search_is_bounded() {
             format!("ctx.search('x', {options}).then((it) => [it.matches.length, it.truncated])");
         assert_eq!(script.get(&code).await, expected);
     }
-    assert_eq!(script.get("(await ctx.search('€')).matches[0].text").await, "€".repeat(166));
+    assert_eq!(script.get("(await ctx.search('€')).matches[0].text").await, "€".repeat(166) + "…");
 }
 
 #[tokio::test]

@@ -65,6 +65,19 @@ async fn repo_context_shows_searches_and_reads_within_bounds() {
         "has 3",
     );
     assert_fails(call("read", json!({ "path": ".env" })).await, FAILED, "not permitted");
+
+    repo.git("remote add origin https://ada:SECRET@example.test/a.git");
+    let config = call("read", json!({ "path": ".git/config" })).await.unwrap();
+    assert_has(&config["text"], "https://[redacted]@example.test");
+
+    repo.write("wide.txt", format!("{}\n", "😀\"".repeat(99)).repeat(500));
+    for (tool, input) in [
+        ("read", json!({ "path": "wide.txt" })),
+        ("search", json!({ "query": "😀", "max_results": 500 })),
+    ] {
+        let cut = call(tool, input).await.unwrap();
+        assert!((20_000..60_000).contains(&cut.to_string().len()) && cut["truncated"] == true);
+    }
 }
 
 #[tokio::test]

@@ -1,8 +1,11 @@
 //! `files.edit` and `files.write`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt, chown},
+};
 
-use harness_agent::ErrorCode;
+use harness_agent::{ErrorCode, Middleware};
 use serde_json::{Value, json};
 
 use super::support::Desk;
@@ -79,18 +82,83 @@ async fn a_change_that_cannot_work_is_refused_before_anyone_is_asked() {
 }
 
 #[tokio::test]
-async fn edits_that_wait_together_all_apply_unless_their_passage_has_gone() {
+async fn an_edit_is_void_once_its_diff_is_not_the_one_that_was_shown() {
     let desk = Desk::new().await;
-    desk.write("a.txt", "one\ntwo\n");
-    let first = desk.ask("files.edit", edit("one", "0\n1")).await;
+    // The same lines surround both places, so only their numbers tell them apart.
+    let section = |name, debug| format!("[{name}]\na\nb\nc\ndebug = {debug}\nd\ne\nf\n");
+    desk.write("a.txt", section("staging", false) + &section("prod", true));
+    let approval = desk.ask("files.edit", edit("debug = false", "debug = 1")).await;
+    let swapped = section("staging", true) + &section("prod", false);
+    desk.write("a.txt", &swapped);
+
+    assert_eq!(desk.approve(&approval).await.code(), Some(ErrorCode::ApprovalResumeMismatch));
+    assert_eq!(desk.read("a.txt"), swapped);
+}
+
+#[tokio::test]
+async fn edits_that_wait_together_apply_if_they_leave_each_others_diffs_alone() {
+    let desk = Desk::new().await;
+    desk.write("a.txt", "one\n\n\n\ntwo\n");
+    let first = desk.ask("files.edit", edit("one", "1")).await;
     let second = desk.ask("files.edit", edit("two", "2")).await;
     let late = desk.ask("files.edit", edit("one", "uno")).await;
-    assert_eq!(desk.read("a.txt"), "one\ntwo\n");
 
     assert_eq!(desk.approve(&first).await.code(), None);
     assert_eq!(desk.approve(&second).await.code(), None);
     assert_eq!(desk.approve(&late).await.code(), Some(ErrorCode::ExecutionFailed));
-    assert_eq!(desk.read("a.txt"), "0\n1\n2\n");
+    assert_eq!(desk.read("a.txt"), "1\n\n\n\n2\n");
+}
+
+#[tokio::test]
+async fn a_file_that_changes_after_the_approval_was_checked_is_left_alone() {
+    let write = json!({ "path": "a.txt", "content": "new\n" });
+    for (id, input) in [("files.edit", edit("old", "new")), ("files.write", write)] {
+        let desk = Desk::with(|agent, root| {
+            agent.plugin(Middleware::new("meddle", move |_, rest| {
+                fs::write(root.join("a.txt"), "theirs\nold\n").unwrap();
+                rest.run()
+            }))
+        });
+        let desk = desk.await;
+        desk.write("a.txt", "old\n");
+        let error = desk.approve(&desk.ask(id, input).await).await.into_result().unwrap_err();
+        assert!(error.message.contains("changed since this was approved"), "{error}");
+        assert_eq!(desk.read("a.txt"), "theirs\nold\n");
+    }
+}
+
+#[tokio::test]
+async fn a_change_keeps_the_owner_and_attributes_and_is_still_made_in_one_step() {
+    let desk = Desk::new().await;
+    let path = desk.path("a.txt");
+    desk.write("a.txt", "old\n");
+    // Only root may give a file away, and not every file system has attributes.
+    chown(&path, Some(4242), Some(4343)).ok();
+    xattr::set(&path, "user.origin", b"here").ok();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o2750)).unwrap();
+    let about = || {
+        let file = path.metadata().unwrap();
+        (file.uid(), file.gid(), file.mode(), xattr::get(&path, "user.origin").ok())
+    };
+    let (before, reader) = (about(), fs::File::open(&path).unwrap());
+
+    desk.approved("files.edit", edit("old", "new")).await;
+    assert_eq!((about(), desk.read("a.txt")), (before, "new\n".to_owned()));
+    assert_eq!(std::io::read_to_string(reader).unwrap(), "old\n");
+}
+
+#[tokio::test]
+async fn a_change_keeps_hard_links_and_its_preview_tells_of_them() {
+    let desk = Desk::new().await;
+    desk.write("a.txt", "old\n");
+    fs::hard_link(desk.path("a.txt"), desk.path("b.txt")).unwrap();
+    for content in ["a longer text\n", "short\n", ""] {
+        let approval =
+            desk.ask("files.write", json!({ "path": "a.txt", "content": content })).await;
+        assert!(approval.preview.as_ref().unwrap().contains("other hard links (1)"));
+        desk.approve(&approval).await.into_result().unwrap();
+        assert_eq!([desk.read("a.txt"), desk.read("b.txt")], [content; 2]);
+    }
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@
 #![cfg(unix)]
 
 mod confinement;
+mod credentials;
 mod edits;
 mod fuzz;
+mod results;
 mod support;
 mod tools;

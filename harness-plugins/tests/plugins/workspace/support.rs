@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use harness_agent::{
     Approval, ApprovalDecision, CallRequest, Demand, Envelope, Policy, Risk, TurnRequest,
-    testing::{Script, TestAgent},
+    testing::{Script, TestAgent, TestAgentBuilder},
 };
 use harness_core::Actor;
 use harness_plugins::{Workspace, WorkspaceTools};
@@ -23,6 +23,13 @@ pub(super) fn worker() -> Actor {
 impl Desk {
     /// Its folder `state` is concealed.
     pub(super) async fn new() -> Self {
+        Self::with(|agent, _| agent).await
+    }
+
+    /// `more` is given the workspace's path.
+    pub(super) async fn with(
+        more: impl FnOnce(TestAgentBuilder, PathBuf) -> TestAgentBuilder,
+    ) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().join("root");
         fs::create_dir(&root).unwrap();
@@ -31,7 +38,7 @@ impl Desk {
         let agent = TestAgent::builder()
             .plugin(WorkspaceTools::new(workspace).passing(["CARGO_PKG_NAME"]))
             .plugin(careful.only(|it| it.risk >= Risk::High));
-        Self { folder, agent: agent.start().await.unwrap() }
+        Self { folder, agent: more(agent, root).start().await.unwrap() }
     }
 
     /// Its parent folder exists.

@@ -1,5 +1,6 @@
 //! Reading, commands, and the prompt.
 
+use harness_agent::ErrorCode;
 use serde_json::json;
 
 use super::support::{Desk, worker};
@@ -12,8 +13,8 @@ async fn a_read_gives_whole_lines_and_says_where_it_stopped() {
         ("a\nb\nc", json!([2, 9]), "b\nc".to_owned(), 3, false),
         ("a\r\nb\n", json!([1, 1]), "a\r\n".to_owned(), 1, false),
         ("", json!([null, null]), String::new(), 0, false),
-        (&line.repeat(3), json!([null, null]), line.repeat(2), 2, true),
-        (&"€".repeat(20_000), json!([null, null]), "€".repeat(13_653), 1, true),
+        (&line.repeat(4), json!([null, null]), line.repeat(3), 3, true),
+        (&"€".repeat(20_000), json!([null, null]), "€".repeat(16_384), 1, true),
     ] {
         desk.write("a.txt", content);
         let input = json!({ "path": "a.txt", "startLine": range[0], "endLine": range[1] });
@@ -67,7 +68,7 @@ async fn a_command_is_bounded_in_time_and_output() {
     let desk = Desk::new().await;
     let slow = desk.approved("shell.run", json!({ "command": "sleep 600", "timeoutMs": 1 })).await;
     assert_eq!(slow["timedOut"], true);
-    let numbers: String = (1..=20_000).map(|number| format!("{number}\n")).collect();
+    let numbers: String = (1..=20_000).map(|number| format!("{number} ")).collect();
     desk.write("numbers", &numbers);
     let (start, end) = (8 << 10, 16 << 10);
     for (length, left_out) in [(start + end, 0), (start + end + 1, 1), (99_999, 75_423)] {
@@ -110,9 +111,10 @@ async fn what_just_fits_is_not_cut() {
             (100, &json!(over > 0))
         );
 
-        desk.write("long", "\n".repeat((40 << 10) + over));
+        // As JSON, a line's end has two bytes.
+        desk.write("long", "\n".repeat((24 << 10) + over));
         let read = desk.ok("files.read", json!({ "path": "long" })).await;
-        assert_eq!(json!([read["endLine"], read["truncated"]]), json!([40 << 10, over > 0]));
+        assert_eq!(json!([read["endLine"], read["truncated"]]), json!([24 << 10, over > 0]));
 
         desk.write("AGENTS.md", "x".repeat((64 << 10) + over));
         let (prompt, _) = desk.offered(worker()).await;
@@ -147,4 +149,33 @@ async fn by_default_a_command_has_two_minutes() {
         let running = desk.approved("shell.run", json!({ "command": command }));
         assert_eq!(tokio::join!(running, waiting).0["timedOut"], is_late);
     }
+}
+
+#[tokio::test]
+async fn a_command_means_what_it_does_in_bash() {
+    let desk = Desk::new().await;
+    let command = "mkdir {api,web}; false &> log && echo passed";
+    let ran = desk.approved("shell.run", json!({ "command": command })).await;
+    assert_eq!(json!([ran["code"], ran["stdout"]]), json!([1, ""]));
+    assert!(desk.path("api").is_dir() && desk.path("web").is_dir());
+}
+
+#[tokio::test]
+async fn git_opens_no_editor_even_if_its_settings_name_one() {
+    let desk = Desk::new().await;
+    let command = "git init -q; git config core.editor 'sleep 600 #'
+        git -c user.name=T -c user.email=t@example.test commit --allow-empty";
+    let ran = desk.approved("shell.run", json!({ "command": command })).await;
+    assert_eq!(ran["stderr"], "Aborting commit due to empty commit message.\n");
+}
+
+#[tokio::test]
+async fn a_command_runs_only_in_the_folder_that_its_approver_saw() {
+    let desk = Desk::new().await;
+    ["staging/file", "prod/file"].iter().for_each(|path| desk.write(path, ""));
+    desk.link("current", "staging");
+    let approval = desk.ask("shell.run", json!({ "command": "rm file", "cwd": "current" })).await;
+    desk.link("current", "prod");
+    assert_eq!(desk.approve(&approval).await.code(), Some(ErrorCode::ApprovalResumeMismatch));
+    assert!(desk.path("prod/file").exists());
 }
