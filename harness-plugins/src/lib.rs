@@ -55,7 +55,7 @@ pub use sandbox::Sandbox;
 pub use settings::{OnCreate, OnDelete, Override, Plugins};
 pub use storage::Storage;
 #[cfg(all(feature = "workspace", unix))]
-pub use workspace::{Gateway, WorkspaceTools};
+pub use workspace::{Gateway, TrustedModule, WorkspaceTools};
 
 /// TypeScript declarations of all that a script and its tests can use.
 #[cfg(feature = "script")]

@@ -10,7 +10,10 @@ mod tools;
 
 use harness_agent::{Capability, Decision, HandlerError, Policy};
 
-pub use self::{gateway::Gateway, tools::WorkspaceTools};
+pub use self::{
+    gateway::{Gateway, TrustedModule},
+    tools::WorkspaceTools,
+};
 use crate::sandbox::Refusal;
 
 /// The role without which an actor has none of these capabilities.

@@ -18,7 +18,7 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Serve your capabilities, or with --workspace the gateway, to an MCP client on stdio
     Mcp(HostArgs),
-    /// Set a repository up for the gateway
+    /// Set a repository up for the gateway, or accept its modules
     #[command(subcommand)]
     Workspace(WorkspaceAction),
     /// Write the TypeScript package, for browser halves and clients
@@ -36,7 +36,8 @@ pub(crate) enum Command {
     Capabilities(ClientArgs),
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
+#[command(mut_group("ModuleArgs", |flags| flags.requires("workspace")))]
 pub(crate) struct HostArgs {
     /// The configuration file [default: harness/harness.toml in your configuration folder]
     #[arg(long, value_name = "FILE")]
@@ -62,7 +63,8 @@ pub(crate) struct HostArgs {
     /// How often to retry a failed model request [default: 3]
     #[arg(long, value_name = "N")]
     pub(crate) retries: Option<u32>,
-    /// A folder of plugin folders, whose code will be run; may be repeated
+    /// A folder of plugin folders, whose code will be run; may be repeated. `serve` installs them
+    /// for good, and `run` and `mcp` only for themselves
     #[arg(long, value_name = "DIR")]
     pub(crate) plugins: Vec<PathBuf>,
     /// Update a plugin whenever its folder changes
@@ -78,8 +80,7 @@ pub(crate) struct HostArgs {
     pub(crate) modules: ModuleArgs,
 }
 
-#[derive(Args)]
-#[group(requires = "workspace")]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Gateway (a grant may be repeated, and written PACKAGE=VALUE)")]
 pub(crate) struct ModuleArgs {
     /// The scope that Git keeps [default: .harness in the workspace]
@@ -123,6 +124,29 @@ pub(crate) enum SdkAction {
 pub(crate) enum WorkspaceAction {
     /// Write three starter packages, and print the MCP client's configuration
     Init(InitArgs),
+    /// Accept modules as they are now, so that they get the gateway's grants; read them first
+    ///
+    /// They are accepted for the --allow flags given here, or else for those of the last gateway
+    /// that ran in the workspace with any.
+    Trust(Box<TrustArgs>),
+}
+
+#[derive(Args)]
+pub(crate) struct TrustArgs {
+    /// NAME in the project, or scratch.NAME [default: all]
+    #[arg(value_name = "PACKAGE")]
+    pub(crate) packages: Vec<String>,
+    /// The repository
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub(crate) workspace: PathBuf,
+    /// The gateway's state folder [default: harness in your state folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// The gateway's database, which keeps what is accepted [default: harness.db in the state folder]
+    #[arg(long, value_name = "URL")]
+    pub(crate) database: Option<String>,
+    #[command(flatten)]
+    pub(crate) modules: ModuleArgs,
 }
 
 #[derive(Args)]
@@ -146,7 +170,7 @@ pub(crate) struct ServeArgs {
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
-    /// What to say
+    /// What to say; piped input is added to it
     pub(crate) prompt: Option<String>,
     /// Continue this session, or start one with this id
     #[arg(long, value_name = "ID", value_parser = id)]
@@ -176,7 +200,7 @@ pub(crate) struct ClientArgs {
 
 #[derive(Args)]
 pub(crate) struct InvokeArgs {
-    /// What to say
+    /// What to say; piped input is added to it
     pub(crate) prompt: String,
     /// Continue this session, or start one with this id
     #[arg(long, value_name = "ID", value_parser = id)]

@@ -69,6 +69,7 @@ async fn dispatch(command: Command) -> Result {
         Command::Run(args) => run::run(args).await,
         Command::Mcp(args) => mcp::mcp(args).await,
         Command::Workspace(WorkspaceAction::Init(args)) => workspace::init(args).await,
+        Command::Workspace(WorkspaceAction::Trust(args)) => workspace::trust(*args).await,
         Command::Sdk(SdkAction::Export { out }) => scaffold::export_sdk(&out),
         Command::Invoke(args) => commands::invoke(args).await,
         Command::Plugin(args) => plugins::plugin(args).await,

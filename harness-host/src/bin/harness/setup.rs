@@ -152,7 +152,7 @@ pub(crate) async fn with_harness(
     outcome
 }
 
-async fn open_store(args: &HostArgs) -> Result<Store> {
+pub(crate) async fn open_store(args: &HostArgs) -> Result<Store> {
     let path = match args.database.as_deref() {
         None => StateFolder::locate(args.state.as_deref())?.database()?,
         Some("memory" | "sqlite::memory:") => return Ok(Store::memory()),

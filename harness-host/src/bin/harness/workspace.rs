@@ -1,20 +1,20 @@
-//! `--workspace` and its flags, and `harness workspace init`.
+//! `--workspace` and its flags, and `harness workspace`.
 
 use std::path::Path;
 
 use harness_agent::Envelope;
 use harness_host::{HarnessBuilder, prelude::*};
-use harness_plugins::{Diagnostic, Gateway, WorkspaceTools};
+use harness_plugins::{Diagnostic, Gateway, TrustedModule, WorkspaceTools};
 use serde_json::json;
 
 use crate::{
     Result, actors,
-    args::{HostArgs, InitArgs, ModuleArgs},
+    args::{HostArgs, InitArgs, ModuleArgs, TrustArgs},
     commands::{items, text},
     config::{Config, TOKEN_VARIABLE},
     plugins,
     providers::DEEPSEEK_KEY,
-    scripts,
+    scripts, setup,
     terminal::{note, print_line},
 };
 
@@ -92,6 +92,37 @@ pub(crate) async fn report_broken_modules(harness: &Harness) {
             note(format_args!("warning: {name}: {}", plugins::diagnostic(fault)));
         }
     }
+    for package in items(&listed["packages"]).filter(|it| it["enabled"] == true) {
+        let id = format!("{}.{}", text(&package["scope"]), text(&package["name"]));
+        let flags = Vec::from_iter(items(&package["withheld"]).map(text)).join(" ");
+        if !flags.is_empty() {
+            note(format_args!(
+                "warning: {id} runs without {flags}; read it, and then run `harness workspace trust {id}`"
+            ));
+        }
+    }
+}
+
+pub(crate) async fn trust(args: TrustArgs) -> Result {
+    let TrustArgs { packages, workspace, state, database, modules } = args;
+    if matches!(database.as_deref(), Some("memory" | "sqlite::memory:")) {
+        return Err("a database in memory would forget what is accepted".into());
+    }
+    let host =
+        HostArgs { workspace: Some(workspace), state, database, modules, ..Default::default() };
+    let (gateway, store) = (gateway(&host, &Config::default())?, setup::open_store(&host).await?);
+    let trusted = gateway.trust(&store, &Vec::from_iter(packages.iter().map(String::as_str))).await;
+    store.close().await;
+
+    let trusted = trusted?;
+    if trusted.is_empty() {
+        return Err("nothing was accepted, since the grants are for no such module".into());
+    }
+    for TrustedModule { package, file, sha256, grants, .. } in trusted {
+        let grants = grants.join(" ");
+        print_line(format_args!("accepted {package} for {grants}\n  {file:?}, SHA-256 {sha256}"))?;
+    }
+    Ok(())
 }
 
 /// Defines each starter as an agent would, unless the project has a package or a file of its name.

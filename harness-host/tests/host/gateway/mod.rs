@@ -8,3 +8,4 @@ mod official_client;
 mod processes;
 mod protocol;
 mod server;
+mod trust;

@@ -1,20 +1,43 @@
 //! What the operator lets modules do, beyond reading.
 
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
 use super::package::{Id, Scope, is_name};
 use crate::{
     access::{Grants, Need},
     permissions::{Permissions, check_host, check_path},
 };
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Allowed(Vec<Grant>);
+/// The grants on offer. A module gets those for which its code has been accepted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Allowed(Vec<Offer>);
 
-#[derive(Clone, Debug)]
-struct Grant {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Offer {
     /// The project package that it is for, unless it is for all.
     package: Option<String>,
+    grant: Grant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Grant {
     need: Need,
     value: String,
+}
+
+pub(super) type GrantSet = BTreeSet<Grant>;
+
+/// As the flag that gives it, ready for a shell.
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, value) = (self.need.key(), &self.value);
+        match value.chars().all(|it| it.is_alphanumeric() || "-_.:/".contains(it)) {
+            true => write!(f, "--allow-{key} {value}"),
+            false => write!(f, "--allow-{key} '{}'", value.replace('\'', r"'\''")),
+        }
+    }
 }
 
 impl Allowed {
@@ -32,41 +55,44 @@ impl Allowed {
             _ if value.is_empty() => return Err("it names nothing".to_owned()),
             _ => {}
         }
-        self.0.push(Grant { package, need, value: value.to_owned() });
+        self.0.push(Offer { package, grant: Grant { need, value: value.to_owned() } });
         Ok(())
-    }
-
-    /// The project packages that have grants of their own.
-    pub(super) fn pinned(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|grant| grant.package.as_deref())
-    }
-
-    /// With whom it shares services and events. A package with grants of its own shares with none,
-    /// or others could have it use them, in a call that is classed as a read.
-    pub(super) fn realm(&self, id: &Id) -> String {
-        match self.of(id).any(|grant| grant.package.is_some()) {
-            true => id.to_string(),
-            false => id.scope.to_string(),
-        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn only_reads(&self, id: &Id) -> bool {
-        self.of(id).next().is_none()
+    /// The project packages that have grants of their own.
+    pub(super) fn pinned(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|offer| offer.package.as_deref())
     }
 
-    /// Completes "it may", for an approver.
-    pub(super) fn describe(&self, id: &Id) -> String {
-        let more = self.of(id).map(|grant| format!("; {} {}", grant.need.key(), grant.value));
-        "read the workspace".to_owned() + &more.collect::<String>()
+    pub(super) fn offered_to(&self, id: &Id) -> GrantSet {
+        let is_it = |name: &String| id.scope == Scope::Project && *name == id.name;
+        let offers = self.0.iter().filter(|offer| offer.package.as_ref().is_none_or(is_it));
+        offers.map(|offer| offer.grant.clone()).collect()
     }
 
-    pub(super) fn grants(&self, id: &Id) -> Grants {
+    /// What is offered to a package beyond what it has been `granted`.
+    pub(super) fn withheld(&self, id: &Id, granted: &GrantSet) -> GrantSet {
+        &self.offered_to(id) - granted
+    }
+
+    /// With whom it shares services and events: only with packages that have the same grants, or
+    /// one could have another use a grant for it, in a call that is classed as a read.
+    pub(super) fn realm(&self, id: &Id, granted: &GrantSet) -> String {
+        if id.scope == Scope::Project && self.pinned().any(|name| name == id.name) {
+            return id.to_string();
+        }
+        let offered = self.offered_to(id);
+        let marks = offered.iter().map(|grant| if granted.contains(grant) { '+' } else { '-' });
+        format!("{}{}", id.scope, String::from_iter(marks))
+    }
+
+    pub(super) fn grants(&self, id: &Id, granted: &GrantSet) -> Grants {
         let values =
-            |need| self.of(id).filter(|it| it.need == need).map(|it| it.value.clone()).collect();
+            |need| granted.iter().filter(|it| it.need == need).map(|it| it.value.clone()).collect();
         let permissions = Permissions {
             read: vec![".".to_owned()],
             write: values(Need::Write),
@@ -76,21 +102,29 @@ impl Allowed {
             services: vec!["*".to_owned()],
             ..Permissions::default()
         };
-        let remedy = |need: Need, value: &str| match need {
+        let (id, withheld) = (id.clone(), self.withheld(id, granted));
+        Grants::new(permissions, move |need, value| match need {
+            _ if withheld.iter().any(|it| it.need == need) => {
+                let flags = String::from_iter(withheld.iter().map(|grant| format!(" {grant}")));
+                format!(
+                    "the user has not accepted this code, and can do so by reading it and running \
+                     `harness workspace trust {id}{flags}` in the workspace"
+                )
+            }
             Need::Write | Need::Run | Need::Net | Need::Env => {
                 let flag = format!("--allow-{}", need.key());
                 format!(
                     "the operator can start Harness with {flag} {value}, or for one project \
-                     package with {flag} PACKAGE={value}"
+                     package with {flag} PACKAGE={value}, and then run `harness workspace trust`"
                 )
             }
             _ => "nothing grants that to a workspace's module".to_owned(),
-        };
-        Grants::new(permissions, remedy)
+        })
     }
+}
 
-    fn of(&self, id: &Id) -> impl Iterator<Item = &Grant> {
-        let is_it = move |name: &String| id.scope == Scope::Project && *name == id.name;
-        self.0.iter().filter(move |grant| grant.package.as_ref().is_none_or(is_it))
-    }
+/// Completes "it may", for an approver.
+pub(super) fn describe(granted: &GrantSet) -> String {
+    let more = granted.iter().map(|grant| format!("; {} {}", grant.need.key(), grant.value));
+    "read the workspace".to_owned() + &more.collect::<String>()
 }

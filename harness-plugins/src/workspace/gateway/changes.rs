@@ -4,6 +4,7 @@ use futures::FutureExt;
 use harness_core::FiberState;
 
 use super::{
+    allowed::GrantSet,
     entries::{Entries, MAX_PACKAGES, Settings},
     fault::{self, ACTIVATION_FAILED, BAD_CONFIG, BAD_SOURCE, FORBIDDEN, Fault},
     folder::{Files, Listed, check_size},
@@ -109,13 +110,19 @@ struct Change {
 }
 
 impl Turn {
-    pub(super) async fn define(self, source: String, is_enabled: bool) -> Result<(), Fault> {
+    /// It accepts `source` for the grants `granted`.
+    pub(super) async fn define(
+        self,
+        source: String,
+        granted: GrantSet,
+        is_enabled: bool,
+    ) -> Result<(), Fault> {
         self.packages.check_writable(&self.id).await?;
         let listed = self.read().await?;
         let settings =
             listed.as_ref().map_or(Ok(Settings::new(&self.id.name)), |it| it.settings.clone())?;
         check_size(&settings.file, &source)?;
-        let version = Version { settings, source: source.into() };
+        let version = Version { settings, source: source.into(), granted };
         self.change(listed.as_ref(), Change { version, is_new_source: true, is_enabled }).await
     }
 
@@ -171,6 +178,10 @@ impl Turn {
     fn saving(&self, change: Change) -> LastStep {
         let (packages, id) = (self.packages.clone(), self.id.clone());
         let save = async move {
+            // Before the files, so that no gateway which follows them starts it without its grants.
+            if change.is_new_source {
+                packages.trust.accept(&id, &change.version).await?;
+            }
             let this = packages.clone();
             packages
                 .in_folder(id.scope, move |it| it.locked(|files| this.save(files, &id, &change)))

@@ -11,6 +11,7 @@ use std::{
 
 use super::{
     Gateway,
+    allowed::GrantSet,
     entries::{self, Entries, Entry, Settings},
     fault::{BAD_CONFIG, BAD_SOURCE, Fault, optional, unavailable},
     module::Version,
@@ -97,7 +98,7 @@ impl Folder {
         ])
     }
 
-    /// Every package with its source, or only one.
+    /// Every package with its source, or only one. The files cannot give it a grant.
     pub(super) fn read(&self, only: Option<&str>) -> Result<BTreeMap<String, Listed>, Fault> {
         let Some(files) = self.open()? else { return Ok(BTreeMap::new()) };
         let wanted =
@@ -107,6 +108,7 @@ impl Folder {
             Ok(Version {
                 source: files.module(&settings.file)?.ok_or_else(absent)?.into(),
                 settings,
+                granted: GrantSet::new(),
             })
         };
         let listed = wanted.map(|(name, entry)| {

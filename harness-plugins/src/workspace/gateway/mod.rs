@@ -17,6 +17,7 @@ mod packages;
 mod rewrite;
 mod tools;
 mod tree;
+mod trust;
 mod turn;
 
 use std::{path::PathBuf, sync::Arc};
@@ -24,6 +25,7 @@ use std::{path::PathBuf, sync::Arc};
 use harness_agent::{AGENT, Agent, Store, Surface, internal::STORE, mcp::McpServer};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
+pub use self::trust::TrustedModule;
 use self::{allowed::Allowed, face::BareResults, package::Scope, packages::Packages};
 use crate::{
     access::{Need, Workspace},
@@ -35,6 +37,10 @@ const PACKAGES: ServiceKey<Packages> = ServiceKey::new("harness/gateway");
 
 /// The `cordis.*` capabilities, for actors with the role `workspace`, and the modules that they
 /// manage. Each module can read the workspace, and can do no more unless it is allowed here.
+///
+/// What is allowed goes only to code that has been accepted: the starters as they are shipped, what
+/// was defined through a gateway that allowed the same, and what [`trust`](Self::trust) has
+/// recorded. Any other module, such as one that came with a clone, only reads.
 ///
 /// Defining, promoting and removing have the risk `high`, and so has every tool of a module that is
 /// allowed more. If any is, running and reloading have it too. Nothing here asks for approval: that
@@ -155,6 +161,7 @@ impl Plugin for Gateway {
         let (agent, store) =
             (Agent::clone(&*ctx.require(&AGENT)?), Store::clone(&*ctx.require(&STORE)?));
         let packages = Packages::new(ctx.clone(), self, agent, store)?;
+        packages.trust.note_offer(&self.allowed).await?;
         for capability in tools::all(&packages) {
             super::for_role(capability).expose(self.surfaces.clone()).register(&ctx)?;
         }

@@ -9,6 +9,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{
+    allowed::GrantSet,
     entries::Settings,
     fault::{ACTIVATION_FAILED, BAD_SOURCE, Fault, recode},
     package::Id,
@@ -28,6 +29,8 @@ pub(super) const LONGEST_CALL: Duration = Duration::from_secs(300);
 pub(super) struct Version {
     pub(super) settings: Settings,
     pub(super) source: Arc<str>,
+    /// The grants on offer for which this source has been accepted.
+    pub(super) granted: GrantSet,
 }
 
 impl Version {
@@ -67,9 +70,9 @@ impl Candidate {
             entry: file,
             config,
             inject,
-            realm: settings.allowed.realm(id),
+            realm: settings.allowed.realm(id, &version.granted),
             access: Arc::new(Access::new(
-                settings.allowed.grants(id),
+                settings.allowed.grants(id, &version.granted),
                 Some(settings.workspace.clone()),
             )),
             storage: Storage::new(packages.store.clone(), &namespace),
@@ -77,7 +80,7 @@ impl Candidate {
             sandbox: settings.sandbox.clone(),
             audience: Audience::Author,
             must_be_tidy: false,
-            class: Some(class(packages, id)),
+            class: Some(class(packages, id, &version.granted)),
         };
         let script = ScriptPlugin::prepare(script).await.map_err(|diagnostic| {
             let is_the_hosts = diagnostic.code == "BACKEND_UNAVAILABLE";
@@ -98,8 +101,8 @@ impl Candidate {
 }
 
 /// A tool's class follows from its module's grants, and not from its author's word.
-fn class(packages: &Packages, id: &Id) -> Class {
-    let (side_effect, risk) = match packages.settings.allowed.only_reads(id) {
+fn class(packages: &Packages, id: &Id, granted: &GrantSet) -> Class {
+    let (side_effect, risk) = match granted.is_empty() {
         true => (SideEffect::Read, Risk::Low),
         false => (SideEffect::External, Risk::High),
     };

@@ -43,6 +43,17 @@ pub(super) struct Id {
     pub(super) name: String,
 }
 
+impl Id {
+    /// From `SCOPE.NAME`, or from the name of a project package.
+    pub(super) fn parse(text: &str) -> Self {
+        match text.split_once('.') {
+            Some(("scratch", name)) => Self { scope: Scope::Scratch, name: name.to_owned() },
+            Some(("project", name)) => Self { scope: Scope::Project, name: name.to_owned() },
+            _ => Self { scope: Scope::Project, name: text.to_owned() },
+        }
+    }
+}
+
 /// Also what the ids of its capabilities start with.
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -63,6 +74,9 @@ pub(super) struct Package {
     pub(super) source_file: Option<String>,
     /// Of the code that runs, or else of the file.
     pub(super) source_sha256: Option<String>,
+    /// The grants for which its file has not been accepted, each as its flag.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) withheld: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) diagnostic: Option<Diagnostic>,
 }

@@ -28,6 +28,7 @@ use super::{
     fault::{self, ACTIVATION_FAILED, Fault, activation_fault, unavailable},
     folder::{Folder, Listed},
     package::{Id, Package, Scope},
+    trust::Trust,
     turn::Turn,
 };
 use crate::access::Workspace;
@@ -45,6 +46,7 @@ pub(super) struct Shared {
     pub(super) settings: Gateway,
     pub(super) agent: Agent,
     pub(super) store: Store,
+    pub(super) trust: Trust,
     pub(super) catalog: Arc<Catalog>,
     folders: [Folder; 2],
     pub(super) slots: Mutex<BTreeMap<Id, Slot>>,
@@ -100,12 +102,14 @@ impl Packages {
             folders.iter().map(|it| &it.path).fold(settings.workspace.clone(), Workspace::protect);
         let (settings, catalog) =
             (Gateway { workspace, ..settings.clone() }, Catalog::new(agent.clone()));
+        let trust = Trust::new(store.clone(), &settings.workspace);
         let (slots, changes, broken, queues) = Default::default();
         Ok(Self(Arc::new(Shared {
             ctx,
             settings,
             agent,
             store,
+            trust,
             catalog,
             folders,
             slots,
@@ -248,7 +252,11 @@ impl Packages {
         scope: Scope,
         only: Option<String>,
     ) -> Result<BTreeMap<String, Listed>, Fault> {
-        let read = self.in_folder(scope, move |folder| folder.read(only.as_deref())).await;
+        let read = async {
+            let listed = self.in_folder(scope, move |folder| folder.read(only.as_deref())).await?;
+            self.with_grants(scope, listed).await
+        };
+        let read = read.await;
         let mut broken = self.broken.lock();
         match &read {
             Ok(_) => drop(broken.remove(&scope)),
@@ -256,6 +264,26 @@ impl Packages {
             Err(fault) => tracing::warn!(target: CAUSES, %scope, "{fault}"),
         }
         read
+    }
+
+    /// Read after the files, since a define records its acceptance before it writes them.
+    async fn with_grants(
+        &self,
+        scope: Scope,
+        mut listed: BTreeMap<String, Listed>,
+    ) -> Result<BTreeMap<String, Listed>, Fault> {
+        let allowed = &self.settings.allowed;
+        if allowed.is_empty() || listed.is_empty() {
+            return Ok(listed);
+        }
+        let record = self.trust.read().await?;
+        for (name, package) in &mut listed {
+            if let Ok(version) = &mut package.version {
+                let id = Id { scope, name: name.clone() };
+                version.granted = record.granted(&id, &version.source, allowed.offered_to(&id));
+            }
+        }
+        Ok(listed)
     }
 
     pub(super) fn broken(&self, scope: Scope) -> Option<Fault> {
@@ -283,6 +311,8 @@ impl Packages {
             slot.seen.is_none().then(|| Fault::new("package_not_running", "it is still loading"));
         let failure = mounted.and_then(|(fiber, _)| fiber.ready().now_or_never()?.err());
         let file = seen.file.as_ref().map(|file| self.folders[id.scope as usize].path.join(file));
+        let withheld =
+            seen.version.iter().flat_map(|it| self.settings.allowed.withheld(id, &it.granted));
         Some(Package {
             id: id.clone(),
             description: slot.description.clone(),
@@ -293,6 +323,7 @@ impl Packages {
             source_sha256: mounted
                 .map(|(_, it)| it.clone())
                 .or_else(|| Some(seen.version.as_ref().ok()?.sha256())),
+            withheld: withheld.map(|grant| grant.to_string()).collect(),
             diagnostic: slot
                 .diagnostic
                 .clone()

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
+    allowed::{self, GrantSet},
     fault::{self, BAD_SOURCE, Fault, for_caller},
-    module::{LONGEST_CALL, sha256},
+    module::{LONGEST_CALL, Version, sha256},
     package::{Id, NAME_PATTERN, Scope},
     packages::Packages,
     turn::Turn,
@@ -268,37 +269,44 @@ where
 
 async fn define(packages: Packages, input: Define, call: Call) -> Result<Value, Fault> {
     let Define { scope, name, source, activate } = input;
-    changed(packages, Id { scope, name }, call, move |turn| turn.define(source, activate)).await
+    let id = Id { scope, name };
+    let granted = packages.settings.allowed.offered_to(&id);
+    changed(packages, id, call, move |turn| turn.define(source, granted, activate)).await
 }
 
 async fn preview_define(packages: Packages, input: Define, _: Call) -> Result<Preview, Fault> {
     let id = Id { scope: input.scope, name: input.name };
-    show_saving(&packages, "Define", &id, &input.source, input.activate).await
+    let granted = packages.settings.allowed.offered_to(&id);
+    show_saving(&packages, "Define", &id, &input.source, &granted, input.activate).await
 }
 
 impl Promote {
-    /// The package that it becomes, and its source as the file has it.
-    async fn plan(&self, packages: &Packages) -> Result<(Id, String), Fault> {
+    /// The package that it becomes, and its module as the file has it. That gains no grant by being
+    /// promoted, since the caller has only named it, and it may have come with a clone.
+    async fn plan(&self, packages: &Packages) -> Result<(Id, Version), Fault> {
         let origin = Id { scope: Scope::Scratch, name: self.name.clone() };
         let listed = packages.listed(&origin).await?.ok_or_else(|| fault::not_found(&origin))?;
-        let source = listed.version.map_err(fault::recode(BAD_SOURCE))?.source.to_string();
+        let version = listed.version.map_err(fault::recode(BAD_SOURCE))?;
         Ok((
             Id { scope: Scope::Project, name: self.target_name.clone().unwrap_or(origin.name) },
-            source,
+            version,
         ))
     }
 }
 
 async fn promote(packages: Packages, input: Promote, call: Call) -> Result<Value, Fault> {
-    let (id, source) = input.plan(&packages).await?;
+    let (id, Version { source, granted, .. }) = input.plan(&packages).await?;
     as_approved(&call)(&source)?;
-    changed(packages, id, call, move |turn| turn.define(source, input.activate)).await
+    changed(packages, id, call, move |turn| {
+        turn.define(source.to_string(), granted, input.activate)
+    })
+    .await
 }
 
 async fn preview_promote(packages: Packages, input: Promote, _: Call) -> Result<Preview, Fault> {
-    let (id, source) = input.plan(&packages).await?;
+    let (id, Version { source, granted, .. }) = input.plan(&packages).await?;
     let verb = format!("Promote scratch.{} to", input.name);
-    show_saving(&packages, &verb, &id, &source, input.activate).await
+    show_saving(&packages, &verb, &id, &source, &granted, input.activate).await
 }
 
 async fn remove(packages: Packages, id: Id, _: Call) -> Result<Value, Fault> {
@@ -309,12 +317,14 @@ async fn remove(packages: Packages, id: Id, _: Call) -> Result<Value, Fault> {
 async fn preview_remove(packages: Packages, id: Id, _: Call) -> Result<Preview, Fault> {
     packages.check_writable(&id).await?;
     let listed = packages.listed(&id).await?.ok_or_else(|| fault::not_found(&id))?;
-    Ok(show(&packages, "Remove", &id, "", listed.version.as_ref().map_or("", |it| &it.source)))
+    let (source, granted) = listed.version.map(|it| (it.source, it.granted)).unwrap_or_default();
+    Ok(show("Remove", &id, &granted, "", &source))
 }
 
 async fn preview_start(packages: Packages, id: Id, _: Call) -> Result<Preview, Fault> {
     let listed = packages.listed(&id).await?.ok_or_else(|| fault::not_found(&id))?;
-    Ok(show(&packages, "Run", &id, "", &listed.version?.source))
+    let Version { source, granted, .. } = listed.version?;
+    Ok(show("Run", &id, &granted, "", &source))
 }
 
 async fn show_saving(
@@ -322,18 +332,19 @@ async fn show_saving(
     verb: &str,
     id: &Id,
     source: &str,
+    granted: &GrantSet,
     activates: bool,
 ) -> Result<Preview, Fault> {
     packages.check_writable(id).await?;
     let old = packages.listed(id).await?.and_then(|it| it.version.ok());
     let replaces = old.map(|it| format!(" It replaces SHA-256 {}.", sha256(&it.source)));
     let notes = replaces.unwrap_or_default() + if activates { "" } else { " It is left stopped." };
-    Ok(show(packages, verb, id, &notes, source))
+    Ok(show(verb, id, granted, &notes, source))
 }
 
 /// One line of heading, and then the source.
-fn show(packages: &Packages, verb: &str, id: &Id, notes: &str, source: &str) -> Preview {
-    let reach = packages.settings.allowed.describe(id);
+fn show(verb: &str, id: &Id, granted: &GrantSet, notes: &str, source: &str) -> Preview {
+    let reach = allowed::describe(granted);
     Preview::binding(format!("{verb} {id}, which may {reach}.{notes}\n{}", with_digest(source)))
 }
 

@@ -1,7 +1,7 @@
 //! What an approver of a change is asked, and shown.
 
 use harness_agent::{
-    Demand, Envelope, ErrorCode, Middleware, Policy, Risk,
+    Demand, Envelope, ErrorCode, Middleware, Policy, Risk, Store,
     testing::{TestAgent, TestAgentBuilder},
 };
 use serde_json::{Value, json};
@@ -47,8 +47,10 @@ async fn with_no_grant_a_package_is_started_unasked() {
 
 #[tokio::test]
 async fn with_a_grant_only_the_code_that_was_shown_is_started() {
-    let repo = Repo::new();
-    let host = careful(&repo, agent_with(repo.gateway().allow_write("out").unwrap())).await;
+    let (repo, store) = (Repo::new(), Store::memory());
+    let gateway = repo.gateway().allow_write("out").unwrap();
+    let host = careful(&repo, agent_with(gateway.clone()).store(store.clone())).await;
+    gateway.trust(&store, &[]).await.unwrap();
     host.on("stop", "a").await.unwrap();
 
     let shown = preview(&host, "cordis.run", package()).await;
@@ -59,7 +61,9 @@ async fn with_a_grant_only_the_code_that_was_shown_is_started() {
     assert!(!is_running(&host).await);
 
     for id in ["cordis.run", "cordis.reload"] {
-        assert_has(&preview(&host, id, package()).await, "state.version = 2");
+        let shown = preview(&host, id, package()).await;
+        assert_has(&shown, "state.version = 2");
+        assert_has(&shown, "which may read the workspace.\n");
         assert_eq!(approve(&host).await.code(), None);
         assert!(is_running(&host).await);
     }

@@ -73,7 +73,7 @@ async fn a_package_with_its_own_grant_is_written_by_no_route() {
     repo.link(".harness/plugins/linked.mjs", "real.mjs");
     repo.link(".harness/scratch/plugins/up.mjs", "../../plugins/real.mjs");
     let gateway = repo.gateway().allow_write("own=out").unwrap().allow_write("absent=out").unwrap();
-    let host = Host::start(gateway).await;
+    let host = Host::trusting(gateway).await;
     assert_eq!(class(&host, "scratch.own").await, "read low");
     let before = repo.files();
     for name in ["own", "twin", "linked", "real", "absent"] {
@@ -106,7 +106,7 @@ async fn a_package_with_its_own_grant_lends_it_through_no_service_or_event() {
                    ctx.provide('writer', { write: () => ctx.writeText('out', '') }); state.version = 1";
     repo.write(LIST, entry("own"));
     repo.put("own", &module(lending));
-    let host = Host::start(repo.gateway().allow_write("own=out").unwrap()).await;
+    let host = Host::trusting(repo.gateway().allow_write("own=out").unwrap()).await;
     host.until_serving("own", 1).await;
     host.define("plain", &module("ctx.on('ping', () => state.version = 1)")).await.unwrap();
     host.define("a", &module("")).await.unwrap();

@@ -12,3 +12,4 @@ mod limits;
 mod lists;
 mod starters;
 mod support;
+mod trust;

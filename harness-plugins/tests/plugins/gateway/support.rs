@@ -8,7 +8,7 @@ use std::{
 };
 
 use harness_agent::{
-    CallRequest, Envelope, Surface,
+    CallRequest, Envelope, Store, Surface,
     testing::{TestAgent, TestAgentBuilder},
 };
 use harness_core::Actor;
@@ -150,6 +150,13 @@ pub(super) struct Host(pub(super) TestAgent);
 impl Host {
     pub(super) async fn start(gateway: Gateway) -> Self {
         Self(agent_with(gateway).start().await.unwrap())
+    }
+
+    /// With the modules that are there accepted.
+    pub(super) async fn trusting(gateway: Gateway) -> Self {
+        let store = Store::memory();
+        gateway.trust(&store, &[]).await.unwrap();
+        Self(agent_with(gateway).store(store).start().await.unwrap())
     }
 
     pub(super) async fn request(&self, id: &str, input: Value) -> Envelope {
