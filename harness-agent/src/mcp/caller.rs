@@ -12,7 +12,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::face::Face;
-use crate::{Agent, CallRequest, CapabilityInfo, Error, SideEffect, Surface, capability::Target};
+use crate::{
+    Agent, CallRequest, CapabilityInfo, Error, Risk, SideEffect, Surface, capability::Target,
+};
 
 #[derive(Clone)]
 pub(super) struct Caller {
@@ -65,8 +67,8 @@ fn tool(capability: &CapabilityInfo) -> Tool {
     let CapabilityInfo { tool_name, description, input_schema, side_effect, .. } = capability;
     let hints = ToolAnnotations::new()
         .read_only(side_effect.is_read_only())
-        // False promises that it only adds, which is not known of what acts elsewhere.
-        .destructive(matches!(side_effect, SideEffect::Destructive | SideEffect::External))
+        // False promises that it only adds, and some clients then run it without asking.
+        .destructive(!may_be_taken_to_only_add(capability))
         .idempotent(capability.is_repeatable())
         .open_world(*side_effect == SideEffect::External);
     let mut input_schema = input_schema.as_object().cloned().unwrap_or_default();
@@ -78,6 +80,11 @@ fn tool(capability: &CapabilityInfo) -> Tool {
         }
     }
     Tool::new(tool_name.clone(), description.clone(), input_schema).annotate(hints)
+}
+
+/// A write of high risk, such as one that replaces code, is one that its author wants looked at.
+fn may_be_taken_to_only_add(CapabilityInfo { side_effect, risk, .. }: &CapabilityInfo) -> bool {
+    side_effect.is_read_only() || (*side_effect == SideEffect::Write && *risk < Risk::High)
 }
 
 fn protocol_error(error: Error) -> ErrorData {

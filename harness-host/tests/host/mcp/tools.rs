@@ -71,6 +71,7 @@ async fn a_tool_is_listed_with_its_tool_name_its_schema_and_hints_from_its_side_
         (with(SideEffect::Read), [true, false, true, false]),
         (with(SideEffect::Write), [false, false, false, false]),
         (with(SideEffect::Write).idempotent(), [false, false, true, false]),
+        (with(SideEffect::Write).risk(Risk::High), [false, true, false, false]),
         (with(SideEffect::Destructive), [false, true, false, false]),
         (with(SideEffect::External), [false, true, false, true]),
     ] {
