@@ -8,7 +8,7 @@ use crate::{
     Result,
     args::{ApprovalsAction, ApprovalsArgs, DecisionArgs},
     client::Client,
-    terminal::{print_line, print_table, spelled_out},
+    terminal::{fits_a_screen, print_line, print_table, spelled_out, without_padding},
 };
 
 pub(crate) async fn approvals(args: ApprovalsArgs) -> Result {
@@ -72,12 +72,21 @@ async fn list(client: &Client, status: &str, as_json: bool) -> Result {
     Ok(print_table(["ID", "STATUS", "CAPABILITY", "REQUESTER", "EXPIRES", "INPUT"], rows)?)
 }
 
-/// All that a decider must see, whole: the preview, or else the input.
+/// All that a decider must see: the preview, or else the input. No blank space can push a part of
+/// it off the screen, and if it is too long for the screen, its last line says so.
 pub(crate) fn describe(approval: &Approval) -> String {
     let Approval { capability_id, requester, reasons, input, .. } = approval;
     let what = approval.preview.clone().unwrap_or_else(|| format!("{input:#}"));
     let (who, why, what) = (&requester.id, reasons.join(" "), what.trim_end_matches('\n'));
-    spelled_out(&format!("{who} asks to call {capability_id}. {why}\n{what}"))
+    let shown = spelled_out(&format!("{who} asks to call {capability_id}. {why}\n{what}"));
+    let shown = without_padding(&shown);
+    if fits_a_screen(&shown) {
+        return shown;
+    }
+    let (lines, chars) = (what.lines().count(), what.chars().count());
+    format!(
+        "{shown}\n· this {capability_id} is long (lines: {lines}, characters: {chars}); read it from its start"
+    )
 }
 
 fn state(approval: &Approval) -> String {

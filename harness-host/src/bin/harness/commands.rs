@@ -16,15 +16,17 @@ use crate::{
     Result,
     args::{ClientArgs, InvokeArgs, SessionsAction, SessionsArgs},
     client::{Client, Failure},
+    piped,
     signals::Signals,
     terminal::{note, note_if_cut, print_line, print_table, summary},
 };
 
 pub(crate) async fn invoke(args: InvokeArgs) -> Result {
     let (mut signals, client) = (Signals::catch()?, Client::new(&args.client)?);
+    let input = piped::message(&args.prompt, &mut signals).await?;
     let id = args.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
     let invocation = client.request(Method::POST, &["agent", "invocations", &id]);
-    let body = json!({ "input": args.prompt, "sessionId": args.session });
+    let body = json!({ "input": input, "sessionId": args.session });
     let mut answered = pin!(client.json(invocation.json(&body)));
     // Without the id, a second try would be a second turn.
     let rejoin =
@@ -143,6 +145,10 @@ fn print_said(said: &Value) -> io::Result<()> {
     }
     if said["content"].as_str().is_some_and(|content| !content.is_empty()) {
         print_line(format_args!("{}: {}", text(&said["role"]), text(&said["content"])))?;
+    }
+    let reason = FinishReason::deserialize(&said["finishReason"]).ok();
+    if let Some(warning) = reason.and_then(FinishReason::warning) {
+        print_line(format_args!("· {warning}"))?;
     }
     items(&said["calls"]).try_for_each(|call| {
         print_line(summary(&format!("→ {} {}", text(&call["name"]), text(&call["arguments"]))))

@@ -12,6 +12,7 @@ mod mcp;
 #[cfg(feature = "otel")]
 mod otlp;
 mod packages;
+mod piped;
 mod plugins;
 mod policies;
 mod providers;

@@ -9,6 +9,12 @@ use comfy_table::Table;
 use harness_agent::model::FinishReason;
 
 const SUMMARY_CHARS: usize = 160;
+/// The smallest usual terminal.
+const SCREEN_COLUMNS: usize = 80;
+const SCREEN_ROWS: usize = 24;
+const TAB_COLUMNS: usize = 8;
+/// More lines than this that look the same are counted, and not shown.
+const MAX_REPEATS: usize = 3;
 
 /// Text from a model or a tool, with nothing that could drive the terminal or reorder a line.
 /// Other invisible characters stay, since prose needs its joiners and selectors.
@@ -39,6 +45,43 @@ fn is_unseen(c: char) -> bool {
     let is_mute_mark = matches!(c, '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}');
     // After a letter, so that an accent is not escaped for standing alone.
     is_filler || is_selector || is_mute_mark || format!("a{c}").escape_debug().count() > 2
+}
+
+/// Gives a count in place of each run of lines that look the same, and of each gap as wide as a
+/// screen.
+pub(crate) fn without_padding(text: &str) -> String {
+    let mut shown = Vec::new();
+    for run in Vec::from_iter(text.split('\n')).chunk_by(|a, b| a.trim_end() == b.trim_end()) {
+        match run {
+            [first, rest @ ..] if run.len() > MAX_REPEATS => {
+                shown
+                    .extend([without_gaps(first), format!("· and {} more such lines", rest.len())]);
+            }
+            _ => shown.extend(run.iter().map(|line| without_gaps(line))),
+        }
+    }
+    shown.join("\n")
+}
+
+fn without_gaps(line: &str) -> String {
+    let is_blank = |c: &char| matches!(c, ' ' | '\t');
+    let chars = Vec::from_iter(line.chars());
+    let runs = chars.chunk_by(|a, b| is_blank(a) && is_blank(b)).map(String::from_iter);
+    let count_wide = |run: String| match columns(&run) >= SCREEN_COLUMNS {
+        true => format!(" ·{} blanks· ", run.len()),
+        false => run,
+    };
+    runs.map(count_wide).collect()
+}
+
+/// With a row to spare for a question or a prompt.
+pub(crate) fn fits_a_screen(text: &str) -> bool {
+    text.lines().map(|line| 1 + columns(line) / SCREEN_COLUMNS).sum::<usize>() < SCREEN_ROWS
+}
+
+/// At most, since no character is wider than its UTF-8 is long.
+fn columns(line: &str) -> usize {
+    line.len() + line.matches('\t').count() * (TAB_COLUMNS - 1)
 }
 
 /// One line with nothing unseen in it, cut if it is long.
@@ -87,10 +130,8 @@ pub(crate) fn note(line: impl Display) {
 }
 
 pub(crate) fn note_if_cut(reason: &FinishReason) {
-    match reason {
-        FinishReason::Length => note("· the answer was cut at the model's output limit"),
-        FinishReason::ContentFilter => note("· the answer was cut by the provider's filter"),
-        _ => {}
+    if let Some(warning) = reason.warning() {
+        note(format_args!("· {warning}"));
     }
 }
 

@@ -74,7 +74,8 @@ async fn capabilities_says_where_approval_is_needed_and_leaves_out_what_is_hidde
 /// A `harness run` whose model has asked for `echo`.
 async fn asking(mock: &Mock, home: &Home) -> Process {
     mock.script([Answer::call("echo", json!({ "text": "hi" }))]);
-    let mut run = home.spawn(&["run", "go", "--session", "s"]);
+    let mut run = home.spawn(&["run", "--session", "s"]);
+    run.type_in("go\n").await;
     let shown = run.stderr.wait_for(QUESTION).await;
     assert_has(&shown, "asks to call echo. Think twice.\n{\n  \"text\": \"hi\"\n}\n");
     run
@@ -97,6 +98,37 @@ async fn only_a_yes_lets_the_call_run() {
         let mut run = asking(&mock, &home).await;
         run.type_in(typed).await;
         assert_has(run.finish().await.ok(), told);
+    }
+}
+
+#[tokio::test]
+async fn a_piped_message_that_follows_a_question_is_not_taken_for_its_answer() {
+    let mock = Mock::start().await;
+    let home = Home::using(&mock, POLICY);
+    for (lines, told) in [("go\nnext\n", "rejected"), ("go\ny\nnext\n", r#""text":"hi""#)] {
+        mock.script([Answer::call("echo", json!({ "text": "hi" }))]);
+        let mut run = home.spawn(&["run"]);
+        run.type_in(lines).await;
+        assert_has(run.finish().await.ok(), told);
+        assert_eq!(mock.last_request().said_by("user"), ["go", "next"]);
+    }
+}
+
+#[tokio::test]
+async fn show_lets_no_padding_or_unseen_character_hide_part_of_a_command() {
+    let home = Home::new();
+    home.configure(&POLICY.replace("echo", "shell.run"));
+    let host = home.serve(&["--workspace", "."]).await;
+    let comments = String::from_iter((0..30).map(|number| format!("# {number}\n")));
+    for (padding, expected) in [
+        ("\n".repeat(41), "$ ls\n> \n· and 39 more such lines\n> rm x\n"),
+        (" ".repeat(4000) + ";", "$ ls ·4000 blanks· ;rm x\n"),
+        ("\r\x1b[8m\u{202e}".to_owned(), "$ ls␍\\u{1b}[8m\\u{202e}rm x\n"),
+        (comments, "> rm x\n· this shell.run is long (lines: 31,"),
+    ] {
+        let input = json!({ "command": format!("ls{padding}rm x") });
+        let id = host.api.call("shell.run", input).await.held();
+        assert_has(host.client(&["approvals", "show", &id]).await.ok(), expected);
     }
 }
 
@@ -141,7 +173,8 @@ async fn a_question_that_nobody_answers_expires_and_the_turn_goes_on() {
     let mock = Mock::start().await;
     mock.script([Answer::call("echo", json!({ "text": "hi" }))]);
     let home = Home::using(&mock, &format!("{POLICY}approval.expires_seconds = 0.05"));
-    let mut run = home.spawn(&["run", "go"]);
+    let mut run = home.spawn(&["run"]);
+    run.type_in("go\n").await;
     run.stdout.wait_for("APPROVAL_EXPIRED").await;
     run.finish().await.ok();
 }

@@ -20,6 +20,10 @@ async fn invoke_prints_the_answer_and_runs_an_id_only_once() {
     assert_eq!(cut.ok(), "Once upon\n");
     assert_has(&cut.stderr, "output limit");
     assert_eq!(mock.last_request().said_by("user"), ["one", "two"]);
+
+    let shown = host.client(&["sessions", "show", session]).await;
+    let end = "assistant: Once upon\n· The answer was cut off at the model's output limit.\n";
+    assert_eq!(shown.ok(), format!("user: one\nassistant: You said one\nuser: two\n{end}"));
 }
 
 #[tokio::test]
@@ -27,7 +31,8 @@ async fn ctrl_c_cancels_the_invocation_on_the_host() {
     let mock = Mock::start().await;
     let host = Home::using(&mock, "").serve(&[]).await;
     let hold = mock.hold_next(Point::AfterFirstWord);
-    let mut invoke = host.spawn_client(&["invoke", "hello", "--session", "s", "--id", "1"]);
+    let mut invoke =
+        host.spawn_client(&["invoke", "hello", "--session", "s", "--id", "1"]).without_input();
     hold.reached().await;
 
     assert_eq!(invoke.end_with(Signal::INT).await.code, Some(130));
@@ -40,7 +45,7 @@ async fn a_cancellation_that_the_host_did_not_get_is_not_reported_as_one() {
     let mock = Mock::start().await;
     let mut host = Home::using(&mock, "agent.shutdown_grace_seconds = 600").serve(&[]).await;
     let hold = mock.hold_next(Point::BeforeHead);
-    let mut invoke = host.spawn_client(&["invoke", "hello", "--id", "mine"]);
+    let mut invoke = host.spawn_client(&["invoke", "hello", "--id", "mine"]).without_input();
     hold.reached().await;
     // From here on it keeps its turns and takes no connection.
     host.process.signal(Signal::TERM);
@@ -54,7 +59,7 @@ async fn invoke_tells_how_to_get_the_answer_when_its_host_dies() {
     let mock = Mock::start().await;
     let home = Home::using(&mock, "agent.lease_seconds = 1");
     let (host, hold) = (home.serve(&[]).await, mock.hold_next(Point::BeforeHead));
-    let mut invoke = host.spawn_client(&["invoke", "hello", "--session", "s"]);
+    let mut invoke = host.spawn_client(&["invoke", "hello", "--session", "s"]).without_input();
     hold.reached().await;
     host.kill().await;
     let lost = invoke.finish().await;

@@ -306,7 +306,7 @@ async fn a_chat_completions_turn_that_was_writing_starts_nothing_more() {
 async fn a_killed_terminal_turn_ends_as_cancelled() {
     let mut scene = Scene::stock().await;
     let hold = scene.mock.hold_next(Point::AfterFirstWord);
-    let mut run = scene.home.spawn(&["run", "--session", SESSION, "a long story"]);
+    let mut run = scene.home.spawn(&["run", "--session", SESSION, "a long story"]).without_input();
     run.stdout.wait_for("You ").await;
     run.end_with(Signal::KILL).await;
     hold.abandoned().await;

@@ -14,6 +14,7 @@ mod formats;
 mod long_life;
 mod openai_client;
 mod packages;
+mod piped;
 mod plugins;
 mod policies;
 mod privacy;

@@ -8,7 +8,7 @@ use super::support::{Answer, Home, Mock, Point, Signal, assert_has};
 async fn the_answer_streams_to_standard_output_and_its_session_can_be_continued() {
     let mock = Mock::start().await;
     let (home, hold) = (Home::using(&mock, ""), mock.hold_next(Point::AfterFirstWord));
-    let mut run = home.spawn(&["run", "one"]);
+    let mut run = home.spawn(&["run", "one"]).without_input();
     assert_eq!(run.stdout.wait_for("You ").await, "You ");
     hold.release();
     let first = run.finish().await;
@@ -64,7 +64,7 @@ async fn a_signal_cancels_the_turn_and_the_session_goes_on() {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
         let mock = Mock::start().await;
         let (home, hold) = (Home::using(&mock, ""), mock.hold_next(Point::AfterFirstWord));
-        let mut run = home.spawn(&["run", "one", "--session", "s"]);
+        let mut run = home.spawn(&["run", "one", "--session", "s"]).without_input();
         run.stdout.wait_for("You ").await;
         let finished = run.end_with(signal).await;
         assert_eq!((finished.code, &*finished.stdout), (Some(code), "You \n"));

@@ -25,9 +25,14 @@ impl Terminal {
     }
 
     fn of_kind(home: &Home, kind: &str) -> Self {
-        let mut command = home.with("TERM", kind).command(python());
-        command.args(["-c", include_str!("terminal.py"), env!("CARGO_BIN_EXE_harness")]);
-        let process = Process::spawn(command.args(["run", "--workspace", "."]));
+        Self::running(&home.with("TERM", kind), "exec harness run --workspace .")
+    }
+
+    fn running(home: &Home, line: &str) -> Self {
+        let line = line.replace("harness", &format!("'{}'", env!("CARGO_BIN_EXE_harness")));
+        let mut command = home.command(python());
+        command.args(["-c", include_str!("terminal.py"), "/bin/sh", "-c", &line]);
+        let process = Process::spawn(&mut command);
         Self { process, read: 0 }
     }
 
@@ -120,6 +125,7 @@ async fn no_text_drives_the_terminal_or_hides_part_of_a_command() {
         shell("echo a\rb\x1b[2K\x08\u{9b}\u{202e}\u{200b}\u{a0}\u{3164} e\u{301}日\nAllow it?\r"),
         shell(&padded),
         shell(&padded.replace('\n', "\t\t\t\t\t")),
+        shell(&padded.replace("\n\n", "\n:\n")),
         Answer::Text("Done\x1b]0;title\x07.".into()),
     ]);
     let home = Home::using(&mock, "");
@@ -127,9 +133,12 @@ async fn no_text_drives_the_terminal_or_hides_part_of_a_command() {
     terminal.say("go").await;
 
     let spelled = r"$ echo a␍b\u{1b}[2K\u{8}\u{9b}\u{202e}\u{200b}\u{a0}\u{3164} ";
-    for expected in
-        [&format!("{spelled}e\u{301}日\r\n> Allow it?␍\r\n"), "(lines: 61,", "(lines: 1,"]
-    {
+    for expected in [
+        &format!("{spelled}e\u{301}日\r\n> Allow it?␍\r\n"),
+        "$ echo first\r\n> \r\n· and 58 more such lines\r\n> echo last\r\nAllow",
+        "$ echo first ·300 blanks· echo last\r\nAllow",
+        "(lines: 61,",
+    ] {
         assert_has(&terminal.until(QUESTION).await, expected);
         terminal.press("n\r").await;
         terminal.until("← rejected\r\n").await;
@@ -203,4 +212,43 @@ async fn sigterm_at_the_prompt_leaves_the_terminal_as_it_was() {
     let finished = terminal.process.end_with(Signal::TERM).await;
     assert_eq!((finished.code, &*finished.stderr), (Some(143), "restored\n"));
     assert_has(&finished.stdout[terminal.read..], NOT_EDITING);
+}
+
+#[tokio::test]
+async fn with_piped_input_the_question_is_still_asked_at_the_terminal() {
+    let mock = Mock::start().await;
+    mock.script([shell("touch first"), shell("touch second"), shell("touch third")]);
+    let home = Home::using(&mock, "");
+    let mut terminal = Terminal::running(&home, "echo y | harness run review --workspace .");
+    // A paste answers only the question that is on the screen.
+    for keys in ["n\r", "y\ry\r", "n\r"] {
+        terminal.until(QUESTION).await;
+        terminal.press(keys).await;
+    }
+    terminal.until("to continue").await;
+    let ran = ["first", "second", "third"].map(|it| home.path("current").join(it).exists());
+    assert_eq!(ran, [false, true, false]);
+    assert_eq!(mock.last_request().said_by("user"), ["review\n\ny\n"]);
+}
+
+#[tokio::test]
+async fn a_program_that_asks_at_the_terminal_fails_at_once() {
+    const ASK: &str = "read answer </dev/tty || echo nobody there";
+    let source = format!(
+        "export default async (ctx) => {{ throw (await ctx.exec('sh', ['-c', '{ASK}'])).stdout }}"
+    );
+    let mock = Mock::start().await;
+    let define = Answer::call("cordis_define", json!({ "name": "asker", "source": source }));
+    let home = Home::using(&mock, "");
+    let mut terminal =
+        Terminal::running(&home, "exec harness run --workspace . --gateway --allow-run sh");
+    for call in [shell(ASK), define] {
+        mock.script([call]);
+        terminal.until("> ").await;
+        terminal.press("go\r").await;
+        terminal.until(QUESTION).await;
+        terminal.press("y\r").await;
+        terminal.until("Got ").await;
+        assert_has(mock.last_request().said_by("tool").last().unwrap(), "nobody there");
+    }
 }

@@ -1,15 +1,23 @@
-//! Lines from a person, who can edit them, or from a pipe.
+//! Messages and answers, from a person or from a pipe.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Write},
+};
 
 use rustyline::{Behavior, Config, DefaultEditor, error::ReadlineError};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 
+use super::keyboard;
 use crate::{Result, terminal};
 
 pub(super) enum Input {
-    Pipe(Lines<BufReader<Stdin>>),
+    /// Standard input is a terminal.
     Person(Person),
+    /// Standard input has a line for each message or answer.
+    Pipe(Pipe),
+    /// Standard input was part of the one message. Answers come from the terminal, if there is one.
+    Spent(Option<File>),
 }
 
 pub(super) struct Person {
@@ -20,16 +28,49 @@ pub(super) struct Person {
     mode: Option<rustix::termios::Termios>,
 }
 
+pub(super) struct Pipe {
+    lines: Lines<BufReader<Stdin>>,
+    /// A line that was read as an answer, and turned out to be the next message.
+    unread: Option<String>,
+}
+
+pub(super) enum Answer {
+    Yes,
+    No,
+    /// Any other words, which the model gets as the reason for a no.
+    Reason(String),
+}
+
+impl Answer {
+    fn of(line: &str) -> Self {
+        match line.trim().to_lowercase().as_str() {
+            "y" | "yes" => Self::Yes,
+            "" | "n" | "no" => Self::No,
+            _ => Self::Reason(line.trim().to_owned()),
+        }
+    }
+}
+
 impl Input {
-    pub(super) fn new() -> Self {
+    pub(super) fn standard() -> Self {
         if !io::stdin().is_terminal() {
-            return Self::Pipe(BufReader::new(tokio::io::stdin()).lines());
+            let lines = BufReader::new(tokio::io::stdin()).lines();
+            return Self::Pipe(Pipe { lines, unread: None });
         }
         Self::Person(Person {
             editor: None,
             #[cfg(unix)]
             mode: None,
         })
+    }
+
+    /// For a run whose one message has been given already.
+    pub(super) fn for_answers() -> Self {
+        if io::stdin().is_terminal() {
+            return Self::standard();
+        }
+        // A question that goes to a log must not wait for someone who cannot see it.
+        Self::Spent(io::stderr().is_terminal().then(keyboard::open_terminal).flatten())
     }
 
     pub(super) fn is_person(&self) -> bool {
@@ -39,31 +80,53 @@ impl Input {
     /// The next message, or `None` at the end. Drop this future only to end the program.
     pub(super) async fn message(&mut self) -> Result<Option<String>> {
         match self {
-            Self::Pipe(lines) => Ok(lines.next_line().await.map_err(unreadable)?),
             Self::Person(person) => person.edit_line().await,
+            Self::Pipe(pipe) => Ok(pipe.next_line().await.map_err(unreadable)?),
+            Self::Spent(_) => Ok(None),
         }
     }
 
-    /// The answer to `question`, which is empty if the input has ended. Dropping this future loses
-    /// no line.
-    pub(super) async fn answer(&mut self, shown: impl FnOnce(), question: &str) -> Result<String> {
-        // A line that was entered before the question was shown is no answer to it.
-        #[cfg(unix)]
-        if self.is_person() {
-            rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
-        }
-        shown();
-        write!(io::stderr(), "{question}")?;
-        let line = match self {
-            Self::Pipe(lines) => lines.next_line().await.map(Option::unwrap_or_default),
-            Self::Person(_) => typed_line().await,
+    /// Dropping this future loses no line.
+    pub(super) async fn answer(&mut self, question: &str) -> Result<Answer> {
+        let typed = match self {
+            Self::Person(_) => keyboard::ask(&io::stdin(), question).await,
+            Self::Spent(Some(terminal)) => keyboard::ask(terminal, question).await,
+            Self::Pipe(pipe) => return Ok(pipe.answer(question).await.map_err(unreadable)?),
+            Self::Spent(None) => {
+                terminal::note(format_args!(
+                    "{question}\n· rejected, since there is no terminal to ask at"
+                ));
+                return Ok(Answer::Reason("Nobody is at a terminal to approve it.".to_owned()));
+            }
         };
-        let line = line.map_err(unreadable)?;
-        // Only a person's Enter has ended the line on the screen.
-        if !line.ends_with('\n') {
-            terminal::note("");
+        Ok(Answer::of(&typed.map_err(unreadable)?))
+    }
+}
+
+impl Pipe {
+    async fn next_line(&mut self) -> io::Result<Option<String>> {
+        match self.unread.take() {
+            Some(line) => Ok(Some(line)),
+            None => self.lines.next_line().await,
         }
-        Ok(line)
+    }
+
+    /// A script may give its yes or no in advance. Other words that come before the question cannot
+    /// be about it, so they stay the next message.
+    async fn answer(&mut self, question: &str) -> io::Result<Answer> {
+        let is_ahead = self.unread.is_some()
+            || !self.lines.get_ref().buffer().is_empty()
+            || keyboard::has_input(&io::stdin());
+        write!(io::stderr(), "{question}")?;
+        let line = self.next_line().await?.unwrap_or_default();
+        terminal::note("");
+        Ok(match Answer::of(&line) {
+            Answer::Reason(_) if is_ahead => {
+                self.unread = Some(line);
+                Answer::No
+            }
+            answer => answer,
+        })
     }
 }
 
@@ -109,27 +172,6 @@ impl Drop for Person {
             }
         }
     }
-}
-
-/// Waits before it reads, since a read that was given up would take the editor's next keys.
-#[cfg(unix)]
-async fn typed_line() -> io::Result<String> {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-    let (input, mut line) = (io::stdin(), [0; 4096]);
-    while poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&Timespec::default())).unwrap_or(0)
-        == 0
-    {
-        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-    }
-    let length = rustix::io::read(&input, &mut line)?;
-    Ok(String::from_utf8_lossy(&line[..length]).into())
-}
-
-#[cfg(not(unix))]
-async fn typed_line() -> io::Result<String> {
-    let mut line = String::new();
-    BufReader::new(tokio::io::stdin()).read_line(&mut line).await.map(|_| line)
 }
 
 fn unreadable(error: impl std::fmt::Display) -> String {

@@ -2,6 +2,7 @@
 
 mod brief;
 mod input;
+mod keyboard;
 mod last;
 mod view;
 
@@ -13,21 +14,29 @@ use tokio::{
     time::sleep,
 };
 
-use self::{input::Input, last::LastSession, view::TurnView};
+use self::{
+    input::{Answer, Input},
+    last::LastSession,
+    view::TurnView,
+};
 use crate::{
     Result, actors,
     args::RunArgs,
     config::Config,
-    setup,
+    piped, setup,
     signals::{Interrupted, Signals},
     terminal, workspace,
 };
 
 pub(crate) async fn run(args: RunArgs) -> Result {
-    let signals = Signals::catch()?;
+    let mut signals = Signals::catch()?;
     let mut config = Config::load(args.host.config.as_deref())?;
     let (approver, questions) = terminal_approver();
     let builder = setup::builder(&args.host, &mut config)?.plugin(approver).take_over_work(false);
+    let (message, input) = match &args.prompt {
+        Some(prompt) => (Some(piped::message(prompt, &mut signals).await?), Input::for_answers()),
+        None => (None, Input::standard()),
+    };
 
     setup::with_harness(builder, &args.host, &config, signals, async |harness, signals| {
         setup::report_broken_plugins(harness);
@@ -37,11 +46,11 @@ pub(crate) async fn run(args: RunArgs) -> Result {
         let last = LastSession::of(harness, args.host.workspace.as_deref())?;
         let session =
             if args.r#continue { Some(last.resume(harness).await?) } else { args.session.clone() };
-        let (agent, input, is_new) = (harness.agent(), Input::new(), session.is_none());
+        let (agent, is_new) = (harness.agent(), session.is_none());
         let mut conversation =
             Conversation { agent, signals, input, questions, session, last, json: args.json };
-        let outcome = match &args.prompt {
-            Some(prompt) => conversation.turn(prompt).await,
+        let outcome = match &message {
+            Some(message) => conversation.turn(message).await,
             None => conversation.converse().await,
         };
         if let (Ok(()), true, Some(id), false) = (&outcome, is_new, conversation.session, args.json)
@@ -184,14 +193,12 @@ impl Conversation<'_> {
     }
 }
 
-/// Only a yes approves. Any other words reject, and go to the model as the reason.
 async fn ask(input: &mut Input, approval: &Approval) -> Result<ApprovalDecision> {
-    let answering =
-        input.answer(|| view::show_approval(approval), "Allow it? [y/N, or say why not] ");
-    let (words, operator) = (answering.await?, actors::operator());
-    Ok(match words.trim().to_lowercase().as_str() {
-        "y" | "yes" => ApprovalDecision::approve(operator),
-        "" | "n" | "no" => ApprovalDecision::reject(operator),
-        _ => ApprovalDecision::reject(operator).comment(words.trim()),
+    view::show_approval(approval);
+    let operator = actors::operator();
+    Ok(match input.answer("Allow it? [y/N, or say why not] ").await? {
+        Answer::Yes => ApprovalDecision::approve(operator),
+        Answer::No => ApprovalDecision::reject(operator),
+        Answer::Reason(words) => ApprovalDecision::reject(operator).comment(words),
     })
 }

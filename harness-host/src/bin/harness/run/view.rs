@@ -13,9 +13,8 @@ use crate::{
     terminal::{note, print},
 };
 
-/// The smallest usual terminal.
-const SCREEN_COLUMNS: usize = 80;
-const SCREEN_ROWS: usize = 24;
+/// Plain attributes, the usual character set, and long lines wrapped.
+const PLAIN_TEXT: &str = "\x1b[0m\x1b(B\x0f\x1b[?7h";
 
 #[derive(Default)]
 pub(super) struct TurnView {
@@ -85,6 +84,10 @@ pub(super) fn show_approval(approval: &Approval) {
     let is_diff = approval.preview.as_ref().is_some_and(|it| it.starts_with("--- "));
     let is_coloured =
         is_diff && is_styled() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    // Through a pipe such as `| tee`, the model's own escapes have reached the terminal.
+    if is_styled() && !io::stdout().is_terminal() {
+        write!(io::stderr(), "{PLAIN_TEXT}").ok();
+    }
     let shown = approvals::describe(approval);
     for line in shown.lines() {
         let colour = match line.as_bytes() {
@@ -98,15 +101,6 @@ pub(super) fn show_approval(approval: &Approval) {
             Some(colour) => drop(writeln!(io::stderr(), "\x1b[{colour}m{line}\x1b[0m")),
             None => note(line),
         }
-    }
-    // Blank space could otherwise push the start of a command out of sight.
-    let rows = |line: &str| 1 + line.replace('\t', "        ").len() / SCREEN_COLUMNS;
-    if shown.lines().map(rows).sum::<usize>() >= SCREEN_ROWS {
-        let (id, lines) = (&approval.capability_id, shown.lines().count() - 1);
-        let chars = shown.chars().count();
-        note(format_args!(
-            "· this {id} is long (lines: {lines}, characters: {chars}); read it from its start"
-        ));
     }
 }
 

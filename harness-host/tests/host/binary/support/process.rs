@@ -27,6 +27,12 @@ impl Process {
         Self { child, stdout, stderr }
     }
 
+    /// Closes standard input, for whose end a command with a prompt waits.
+    pub(crate) fn without_input(mut self) -> Self {
+        self.child.stdin = None;
+        self
+    }
+
     pub(crate) fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id().unwrap().try_into().unwrap()).unwrap()
     }
