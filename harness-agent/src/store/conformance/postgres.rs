@@ -136,6 +136,60 @@ async fn no_error_holds_the_password() {
     }
 }
 
+#[tokio::test]
+async fn a_url_may_name_its_host_as_a_parameter() {
+    let schema = ScratchSchema::create().await;
+    let host = Url::parse(schema.url()).unwrap().host_str().unwrap().to_owned();
+    let url = format!("{}&host={host}", schema.url().replacen(&format!("@{host}"), "@", 1));
+    Store::postgres(&url).await.unwrap().close().await;
+}
+
+#[tokio::test]
+async fn a_cursor_never_passes_an_audit_record_that_has_yet_to_commit() {
+    let schema = ScratchSchema::create().await;
+    let name = name_of(&schema).await;
+    let store =
+        Store::postgres(&format!("{}&application_name={name}", schema.url())).await.unwrap();
+    let append = |body: &str| {
+        let owner = Owner { tenant: None, actor: "ada".into() };
+        let (execution_id, body) = ("e".into(), body.into());
+        store.backend.append_audit(vec![AuditRow {
+            owner,
+            capability_id: None,
+            execution_id,
+            body,
+        }])
+    };
+    let waiting = async |count: usize| {
+        let waiters = format!(
+            "SELECT '' FROM pg_stat_activity \
+             WHERE application_name = '{name}' AND wait_event_type = 'Lock'"
+        );
+        while query(&schema, &waiters).await.len() < count {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    // Another transaction holds this body, so the first record waits with its number taken.
+    query(&schema, "CREATE UNIQUE INDEX ON harness_audit (body)").await;
+    let mut other = PgConnection::connect(schema.url()).await.unwrap();
+    let hold = "BEGIN; INSERT INTO harness_audit (tenant, actor, execution_id, body) \
+        VALUES ('', '', '', 'slow')";
+    sqlx::raw_sql(hold).execute(&mut other).await.unwrap();
+
+    let mut slow = std::pin::pin!(append("slow"));
+    tokio::select! { _ = &mut slow => panic!("it did not wait"), () = waiting(1) => {} }
+    // A reader in another test could keep a real writer waiting behind the slow one.
+    query(&schema, &hold.replace("BEGIN; ", "").replace("slow", "quick")).await;
+    let filter = AuditFilter::default();
+    let mut page = std::pin::pin!(store.backend.audit(None, &filter, 0, 10));
+    tokio::select! { page = &mut page => panic!("it passed: {page:?}"), () = waiting(2) => {} }
+    other.close().await.unwrap();
+
+    let (stored, page) = tokio::join!(slow, page);
+    assert_eq!((stored, &*page.unwrap()[0].1), (Ok(()), "slow"));
+    store.close().await;
+}
+
 async fn hear(hints: &mut Receiver<Hint>, awaited: Hint) {
     let heard = timeout(PATIENCE, async { while hints.recv().await != Ok(awaited) {} });
     heard.await.unwrap_or_else(|_| panic!("{awaited:?} never came"));

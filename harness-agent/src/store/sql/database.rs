@@ -65,14 +65,22 @@ pub(super) struct Dialect {
     pub(super) locked: &'static str,
     /// `@unless_locked`: the same, but it leaves out rows rather than wait for them.
     pub(super) unless_locked: &'static str,
+    /// `@after_audit_writers`, after a query with no `FROM`: it is answered once each transaction
+    /// that had the [`Lock::AuditWriter`] has ended.
+    pub(super) after_audit_writers: &'static str,
 }
 
 impl Dialect {
     pub(super) fn spell(&self, text: &str) -> String {
-        let Self { now, list, locked, unless_locked } = self;
-        [("@now", now), ("@list", list), ("@locked", locked), ("@unless_locked", unless_locked)]
-            .into_iter()
-            .fold(text.to_owned(), |text, (word, spelling)| text.replace(word, spelling))
+        [
+            ("@now", self.now),
+            ("@list", self.list),
+            ("@locked", self.locked),
+            ("@unless_locked", self.unless_locked),
+            ("@after_audit_writers", self.after_audit_writers),
+        ]
+        .into_iter()
+        .fold(text.to_owned(), |text, (word, spelling)| text.replace(word, spelling))
     }
 }
 
@@ -85,6 +93,8 @@ pub(in crate::store) enum Lock {
     SessionExists(SessionNo),
     /// The session that the approval with this number was asked for in, if any.
     SessionOfApproval(i64),
+    /// Only from reading past the audit records that it adds. Writers share it.
+    AuditWriter,
     /// A row that may not exist yet.
     Name(String),
 }

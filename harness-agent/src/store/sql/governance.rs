@@ -117,7 +117,14 @@ impl<D: Database> Governance for Sql<D> {
         };
         let table = "harness_audit (tenant, actor, capability_id, execution_id, body)";
         let rows = rows.into_iter().map(cells).collect();
-        self.0.write(|db| Box::pin(insert(db, table, rows))).await
+        self.0
+            .write(move |db| {
+                Box::pin(async move {
+                    db.lock(Lock::AuditWriter).await?;
+                    insert(db, table, rows).await
+                })
+            })
+            .await
     }
 
     async fn audit(
@@ -129,9 +136,15 @@ impl<D: Database> Governance for Sql<D> {
     ) -> Stored<Vec<(i64, String)>> {
         let (beyond, order) = if filter.is_newest_first { ("<", "DESC") } else { (">", "ASC") };
         let after = if filter.is_newest_first && after == 0 { i64::MAX } else { after };
-        let page =
-            format!("SELECT no, body FROM harness_audit WHERE tenant = $1 AND no {beyond} $2");
-        let page = sql!(page, name(&tenant), after, limit)
+        // A record is numbered before it commits, so a lower one can still be on its way. A cursor
+        // that passed it would never come back for it.
+        let last =
+            sql!("SELECT (SELECT COALESCE(MAX(no), 0) FROM harness_audit) @after_audit_writers");
+        let last = self.row(last, |mut row| row.integer()).await?.unwrap_or(0);
+        let page = format!(
+            "SELECT no, body FROM harness_audit WHERE tenant = $1 AND no {beyond} $2 AND no <= $4"
+        );
+        let page = sql!(page, name(&tenant), after, limit, last)
             .and("actor", filter.actor.as_ref().map(name))
             .and("capability_id", filter.capability_id.as_ref().map(json::encode))
             .and("execution_id", filter.execution_id.as_ref().map(json::encode));

@@ -1,6 +1,7 @@
 //! PostgreSQL: each change is one transaction, on a connection that it borrows for that long.
 
 mod relay;
+mod url;
 
 use std::time::Duration;
 
@@ -9,11 +10,10 @@ use futures::future::BoxFuture;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, PgPool, Row as _, TypeInfo,
     ValueRef,
-    postgres::{PgConnectOptions, PgPoolOptions, PgRow},
+    postgres::{PgPoolOptions, PgRow},
 };
 use tokio::{sync::broadcast, time::timeout};
 use tokio_util::task::TaskTracker;
-use url::Url;
 
 use self::relay::Relay;
 use super::database::{
@@ -27,6 +27,7 @@ const DIALECT: Dialect = Dialect {
     list: "(SELECT CAST(value AS BIGINT) FROM json_array_elements_text(CAST($1 AS JSON)))",
     locked: "FOR NO KEY UPDATE",
     unless_locked: "FOR NO KEY UPDATE SKIP LOCKED",
+    after_audit_writers: "FROM pg_advisory_xact_lock(hashtextextended('harness.audit', 0))",
 };
 /// Whatever the pool's defaults are. The server ends the transaction of a host that is paused or
 /// cut off, whose locks would otherwise keep its sessions from every other host: whether it sends
@@ -35,12 +36,6 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL idle_in_transaction_session_timeout = '5s'; \
     SET LOCAL tcp_user_timeout = '5s'; SET LOCAL lock_timeout = '20s'";
 
-const POOL_SIZE: &str = "pool_max_conns";
-/// What the driver reads from a URL. It would log any other with its value, which may be a secret.
-const PARAMETERS: &str = "application_name dbname host hostaddr options password port user \
-    ssl-ca ssl-cert ssl-key ssl-mode ssl-root-cert sslcert sslkey sslmode sslrootcert \
-    statement-cache-capacity";
-const DEFAULT_POOL_SIZE: u32 = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that has vanished closes no connection.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,7 +51,8 @@ pub(in crate::store) struct Postgres {
 
 impl Postgres {
     pub(in crate::store) async fn connect(url: &str) -> Stored<Self> {
-        let (options, size) = parse(url).map_err(StoreError::Unavailable)?;
+        let (options, size) =
+            url::parse(url, |name| std::env::var(name).ok()).map_err(StoreError::Unavailable)?;
         // Not through the pool, which would keep trying and then report only a timeout.
         let first = timeout(CONNECT_TIMEOUT, options.connect()).await;
         let mut first = first.map_err(|_| silent(CONNECT_TIMEOUT))?.map_err(explain)?;
@@ -83,30 +79,6 @@ impl Postgres {
     fn start(pool: PgPool, owns_pool: bool) -> Self {
         Self { relay: Relay::start(pool.clone()), pool, owns_pool, writes: TaskTracker::new() }
     }
-}
-
-/// No message quotes the URL, which may hold a password.
-fn parse(url: &str) -> Result<(PgConnectOptions, u32), String> {
-    let mut url = Url::parse(url).map_err(|error| format!("its URL is not valid: {error}"))?;
-    if !matches!(url.scheme(), "postgres" | "postgresql") {
-        return Err("its URL must start with postgres://".to_owned());
-    }
-    let (sizes, others): (Vec<_>, Vec<_>) =
-        url.query_pairs().into_owned().partition(|(name, _)| name == POOL_SIZE);
-    let size = sizes.last().map_or(Some(DEFAULT_POOL_SIZE), |(_, size)| size.parse().ok());
-    let size = size.filter(|size| (1..=1000).contains(size));
-    let size = size.ok_or_else(|| format!("`{POOL_SIZE}` must be from 1 to 1000"))?;
-    let (known, unknown): (Vec<_>, Vec<_>) = others.into_iter().partition(|(name, _)| {
-        name.starts_with("options[") || PARAMETERS.split(' ').any(|known| known == name)
-    });
-    for (name, _) in unknown {
-        tracing::warn!("`{name}` in the database's URL is not supported, and has no effect");
-    }
-    url.query_pairs_mut().clear().extend_pairs(known);
-
-    let options = PgConnectOptions::from_url(&url).map_err(|error| error.to_string())?;
-    let name = options.get_application_name().unwrap_or("harness").to_owned();
-    Ok((options.application_name(&name).disable_statement_logging(), size))
 }
 
 /// Hosts that start together take turns. Once the tables are current, it needs no right to create.
@@ -221,6 +193,9 @@ impl Connection for PgConnection {
             Lock::SessionOfApproval(no) => sql!(
                 format!("{SESSION} (SELECT session FROM harness_approvals WHERE no = $1) @locked"),
                 no
+            ),
+            Lock::AuditWriter => sql!(
+                "SELECT 1 FROM pg_advisory_xact_lock_shared(hashtextextended('harness.audit', 0))"
             ),
             Lock::Name(name) => sql!(
                 "SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('harness ' || $1, 0))",

@@ -19,6 +19,7 @@ const DIALECT: Dialect = Dialect {
     list: "(SELECT value FROM json_each($1))",
     locked: "",
     unless_locked: "",
+    after_audit_writers: "",
 };
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,6 +39,13 @@ impl File {
     pub(super) fn open_to_write(path: &Path) -> Stored<Self> {
         const SETTINGS: [&str; 3] =
             ["PRAGMA secure_delete = ON", "PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL"];
+        if has_wal_reset_bug(rusqlite::version_number()) {
+            return Err(StoreError::Unavailable(format!(
+                "this program links SQLite {}, whose write-ahead log can lose commits when two \
+                 connections use it; link 3.51.3 or later",
+                rusqlite::version()
+            )));
+        }
         let deadline = Instant::now() + BUSY_TIMEOUT;
         loop {
             let file = Self(connect(path, OpenFlags::SQLITE_OPEN_CREATE).map_err(explain)?);
@@ -91,6 +99,12 @@ impl Connection for File {
     }
 }
 
+/// The bundled SQLite is recent enough, but a build can put the system's or SQLCipher in its place.
+/// The fix was also released as 3.44.6 and 3.50.7. See <https://sqlite.org/wal.html#walresetbug>.
+fn has_wal_reset_bug(version: i32) -> bool {
+    !matches!(version, 3_044_006..3_045_000 | 3_050_007..3_051_000 | 3_051_003..)
+}
+
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<rusqlite::Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = rusqlite::Connection::open_with_flags(path, flags)?;
@@ -125,5 +139,16 @@ fn explain(error: rusqlite::Error) -> StoreError {
             StoreError::Unavailable(format!("{error}; is the disk or a quota full?"))
         }
         _ => StoreError::Unavailable(error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_sqlite_with_the_wal_reset_fix_is_used() {
+        assert!([3_044_005, 3_046_000, 3_050_006, 3_051_002].into_iter().all(has_wal_reset_bug));
+        assert!(![3_044_006, 3_050_007, 3_051_003, 3_053_000].into_iter().any(has_wal_reset_bug));
     }
 }
