@@ -54,7 +54,7 @@ fn main() -> ExitCode {
 
 fn run_to_end(command: Command) -> Result {
     // Outside the runtime, since the exporter blocks when it starts and when it flushes.
-    let _telemetry = telemetry::start(matches!(command, Command::Serve(_) | Command::Plugin(_)))?;
+    let _telemetry = telemetry::start(&command);
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(dispatch(command));
     // A read of standard input cannot be cancelled, and must not hold up the exit.

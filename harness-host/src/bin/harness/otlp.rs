@@ -27,6 +27,7 @@ use crate::{
 };
 
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+const PROTOCOLS: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"];
 /// For one export, and so for how long a collector that is down can hold up the exit.
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -40,6 +41,9 @@ impl Exporter {
         }
         let named = ENDPOINTS.into_iter().find_map(|name| Some((name, secret(name)?)));
         let Some((variable, endpoint)) = named else { return Ok(None) };
+        if PROTOCOLS.into_iter().find_map(secret).is_some_and(|protocol| protocol == "grpc") {
+            return Err("the collector is said to speak gRPC, and Harness speaks HTTP".into());
+        }
         let WebUrl(url) =
             WebUrl::parse(&endpoint).map_err(|fault| format!("{variable}: {fault}"))?;
 

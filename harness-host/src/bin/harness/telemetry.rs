@@ -14,7 +14,9 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::Result;
+use crate::args::Command;
+#[cfg(feature = "otel")]
+use crate::otlp::Exporter;
 
 /// Any other method is the caller's own text.
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -22,10 +24,11 @@ const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 /// Whatever must be flushed when the program ends. Dropping it does that.
 pub(crate) struct Telemetry {
     #[cfg(feature = "otel")]
-    _exporter: Option<crate::otlp::Exporter>,
+    _exporter: Option<Exporter>,
 }
 
-pub(crate) fn start(is_talkative: bool) -> Result<Telemetry> {
+pub(crate) fn start(command: &Command) -> Telemetry {
+    let is_talkative = matches!(command, Command::Serve(_) | Command::Plugin(_));
     // In the terminal a failure is reported once, as the command's own error.
     let default = if is_talkative { "warn,harness=info" } else { "error" };
     let wanted = EnvFilter::try_from_env("HARNESS_LOG").unwrap_or_else(|_| default.into());
@@ -39,14 +42,19 @@ pub(crate) fn start(is_talkative: bool) -> Result<Telemetry> {
     let subscriber = tracing_subscriber::registry().with(log.with_filter(is_fit.and(wanted)));
 
     #[cfg(feature = "otel")]
-    let exporter = crate::otlp::Exporter::from_environment()?;
-    #[cfg(feature = "otel")]
-    let subscriber = subscriber.with(exporter.as_ref().map(crate::otlp::Exporter::layer));
-    subscriber.init();
-    Ok(Telemetry {
-        #[cfg(feature = "otel")]
-        _exporter: exporter,
-    })
+    {
+        let has_spans = matches!(command, Command::Serve(_) | Command::Run(_) | Command::Mcp(_));
+        let exporter = if has_spans { Exporter::from_environment() } else { Ok(None) };
+        subscriber.with(exporter.iter().flatten().next().map(Exporter::layer)).init();
+        // The variables are often set for other programs, so they must not stop this one.
+        let exporter = exporter.inspect_err(|why| tracing::warn!("spans are not exported: {why}"));
+        Telemetry { _exporter: exporter.ok().flatten() }
+    }
+    #[cfg(not(feature = "otel"))]
+    {
+        subscriber.init();
+        Telemetry {}
+    }
 }
 
 /// Serves a request in a span that ends with the response's head. A path can hold a user's words,

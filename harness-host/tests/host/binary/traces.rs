@@ -147,9 +147,14 @@ async fn the_export_follows_opentelemetrys_variables() {
     home.with("OTEL_RESOURCE_ATTRIBUTES", "service.name=till").run(&["run", "hello"]).await.ok();
     let resource = collector.batches().pop().unwrap().resource.unwrap();
     assert_eq!(attribute(&resource.attributes, "service.name").unwrap(), "till");
+}
 
-    let wrong = home.with("OTEL_EXPORTER_OTLP_ENDPOINT", "no-scheme").fail_to_serve(&[]).await;
-    wrong.assert_fails_saying(&["OTEL_EXPORTER_OTLP_ENDPOINT", "http://"]);
+#[tokio::test]
+async fn an_endpoint_that_was_meant_for_other_programs_stops_nothing() {
+    let home = Home::new().with("OTEL_EXPORTER_OTLP_ENDPOINT", "localhost:4317");
+    let host = home.serve(&[]).await;
+    host.api.echo("served").await.ok();
+    assert_has(&host.stop().await.stderr, "spans are not exported: OTEL_EXPORTER_OTLP_ENDPOINT");
 }
 
 #[tokio::test]
