@@ -28,3 +28,13 @@ fn no_lower_crate_changes_how_the_application_reads_json() {
         assert_ne!(found(name, &["raw_value"]), [""; 0], "{name}");
     }
 }
+
+#[test]
+fn no_crate_makes_the_applications_own_tls_client_panic() {
+    // Either leaves reqwest or rustls without one provider to choose.
+    for name in ["agent", "plugins", "host"] {
+        let features = found(name, &["rustls-no-provider", "ring"]);
+        assert_eq!(features, [""; 0], "{name}");
+        assert_ne!(found(name, &["aws_lc_rs"]), [""; 0], "{name}");
+    }
+}
