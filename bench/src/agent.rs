@@ -17,6 +17,8 @@ pub(crate) async fn start(store: Store, provider_url: &str) -> Result<Harness, B
     });
     let harness = Harness::builder()
         .store(store)
+        // The provider has no window, and the long session measures a history that only grows.
+        .configure(|settings| settings.compaction = false)
         .model(ModelRoute::new("bench", "bench", ChatCompletions::builder(provider_url).build()?))
         .plugin(lookup.risk(Risk::Low).expose([Surface::Agent]));
     Ok(harness.start().await?)

@@ -7,12 +7,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use harness_host::{
-    agent::{
-        Compaction,
-        model::{
-            Answer, AssistantMessage, FinishReason, Model, ModelEvent, ModelRequest, ModelStream,
-            Usage,
-        },
+    agent::model::{
+        Answer, AssistantMessage, FinishReason, Model, ModelEvent, ModelRequest, ModelStream, Usage,
     },
     prelude::*,
 };
@@ -70,7 +66,6 @@ async fn start(store: &Store, cache_bytes: usize) -> Result<Harness, BoxError> {
     let harness = Harness::builder()
         .store(store.clone())
         .model(ModelRoute::new("bench", "bench", Talker).with_context_window(WINDOW_TOKENS))
-        .plugin(Compaction::default())
         .configure(|settings| settings.history_cache_bytes = cache_bytes);
     Ok(harness.start().await?)
 }

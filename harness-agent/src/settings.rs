@@ -10,6 +10,9 @@ pub struct Settings {
     pub default_route: Option<RouteId>,
     /// Model requests in one turn, not counting retries. 32 by default.
     pub max_steps: u32,
+    /// Whether the default [`Compaction`](crate::Compaction) applies while none is mounted. On by
+    /// default. Without any, a conversation ends once it outgrows its model's context.
+    pub compaction: bool,
     /// How long a session stays with a host that has stopped renewing it. 10 s by default.
     pub lease: Duration,
     /// How long one dispatch of a hook may take. 30 s by default.
@@ -41,6 +44,7 @@ impl Default for Settings {
         Self {
             default_route: None,
             max_steps: 32,
+            compaction: true,
             lease: Duration::from_secs(10),
             hook_timeout: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(10),

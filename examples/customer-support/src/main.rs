@@ -6,7 +6,7 @@ use axum::serve::ListenerExt;
 use clap::Parser;
 use customer_support::{assistant, shop::Database, web};
 use harness_host::{
-    agent::{Compaction, Retention, openai::ChatCompletions},
+    agent::{Retention, openai::ChatCompletions},
     plugins::Plugins,
     prelude::*,
 };
@@ -77,7 +77,6 @@ async fn serve(flags: Flags) -> Result<(), BoxError> {
         .model(flags.route()?)
         .plugin(assistant::plugin(database.clone()))
         .plugin(Plugins::new().catalog(&flags.plugins))
-        .plugin(Compaction::default())
         .plugin(Retention::default().sessions(90 * DAY))
         .configure(|settings| settings.lease = Duration::from_secs(flags.lease_seconds))
         .start()

@@ -13,6 +13,8 @@ use crate::{
 
 /// A context that takes less than this is no use for a summary.
 const LEAST_PIECE_BYTES: usize = 128;
+/// A provider that refuses this little does not refuse it for its length.
+const LEAST_GUESS_BYTES: usize = 1024;
 /// Twice the usual, so that a wordy model still keeps within the limit.
 const BYTES_PER_WORD: usize = 12;
 
@@ -85,6 +87,11 @@ impl Draft {
         self.window_bytes = halved.min(self.window_bytes / 2);
         self.summary = clip(&self.summary, self.limit(), "…");
         self.window_bytes > LEAST_PIECE_BYTES
+    }
+
+    /// After an error that may not be about length at all, so it takes fewer and larger steps.
+    pub(crate) fn shrink_on_guess(&mut self) -> bool {
+        self.piece().len() > LEAST_GUESS_BYTES && self.shrink() && self.shrink()
     }
 
     pub(crate) fn finish(self) -> Result<String, ModelError> {

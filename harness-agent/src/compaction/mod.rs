@@ -1,5 +1,6 @@
 //! When to summarise, what, and in which words. It asks no model and writes no log: the turn does.
 
+mod count;
 mod draft;
 mod plan;
 mod size;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
 pub(crate) use self::{
+    count::Count,
     draft::Draft,
     plan::{Outlook, Plan},
     size::request_bytes,
@@ -25,8 +27,9 @@ const INSTRUCTIONS: &str = "Summarise the transcript for an assistant that will 
 /// the oldest steps. The log keeps them; only what the model is sent changes.
 ///
 /// It acts when a request nears the route's
-/// [context window](crate::model::ModelRoute::with_context_window), and again if the provider
-/// refuses a request as too long, so it also works for a route that states no window.
+/// [context window](crate::model::ModelRoute::with_context_window), and again if a request turns
+/// out too long, so it also works for a route that states no window. An agent
+/// [has the default](crate::Settings::compaction) until one is mounted.
 ///
 /// ```
 /// let compaction = harness_agent::Compaction::default().threshold_percent(60);

@@ -36,6 +36,8 @@ pub(crate) struct Plan {
     pub(crate) cause: SummaryCause,
     pub(crate) instructions: Arc<str>,
     pub(crate) window_bytes: usize,
+    /// How much the summary replaces.
+    pub(crate) gain_bytes: usize,
     messages: Vec<Arc<Message>>,
     input: Range<usize>,
     cut: usize,
@@ -81,6 +83,7 @@ impl Compaction {
             cause,
             instructions: Arc::clone(&self.instructions),
             window_bytes: window,
+            gain_bytes: gain,
             messages: messages.to_vec(),
             input: input.clone(),
             cut,

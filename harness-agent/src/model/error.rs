@@ -13,6 +13,9 @@ pub struct ModelError {
     retryable: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     retry_after_seconds: Option<u64>,
+    /// For an overflow, what it has shown the model's window to be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) window_tokens: Option<u64>,
 }
 
 /// The kinds of [`ModelError`].
@@ -49,7 +52,13 @@ impl ModelError {
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         use ModelErrorKind::{RateLimit, Timeout, Truncated, Unavailable};
         let retryable = matches!(kind, RateLimit | Unavailable | Truncated | Timeout);
-        Self { kind, message: message.into(), retryable, retry_after_seconds: None }
+        Self {
+            kind,
+            message: message.into(),
+            retryable,
+            retry_after_seconds: None,
+            window_tokens: None,
+        }
     }
 
     /// Overrides whether the same request may succeed later.

@@ -6,7 +6,7 @@ mod route;
 
 use std::sync::{Arc, OnceLock};
 
-use futures::stream::BoxStream;
+use futures::{future::BoxFuture, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -47,11 +47,22 @@ pub trait Model: Send + Sync + 'static {
     /// Makes one attempt, with no retries. The stream yields any number of chunks, then exactly
     /// one answer or error, and ends. Dropping it must abort the request.
     fn stream(&self, request: &ModelRequest) -> ModelStream;
+
+    /// How many tokens `model` can read, if its server tells. For a route that states no window,
+    /// this is called before each step of a conversation that has grown, so remember the answer.
+    fn context_window(&self, model: &str) -> BoxFuture<'static, Option<u64>> {
+        let _ = model;
+        Box::pin(std::future::ready(None))
+    }
 }
 
 impl<M: Model + ?Sized> Model for Arc<M> {
     fn stream(&self, request: &ModelRequest) -> ModelStream {
         M::stream(self, request)
+    }
+
+    fn context_window(&self, model: &str) -> BoxFuture<'static, Option<u64>> {
+        M::context_window(self, model)
     }
 }
 

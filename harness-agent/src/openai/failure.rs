@@ -12,8 +12,9 @@ use crate::{
     model::{ModelError, ModelErrorKind},
 };
 
-/// In lower case. Each is looked for in an error's code, type and message.
-pub(super) const OVERFLOW_MARKS: [&str; 13] = [
+/// In lower case. Each is looked for in an error's code, type and message. An overflow in other
+/// words is still found by trying a shorter request, which costs more.
+pub(super) const OVERFLOW_MARKS: [&str; 14] = [
     "context_length_exceeded",
     "exceed_context_size_error",
     "maximum context length",
@@ -24,6 +25,7 @@ pub(super) const OVERFLOW_MARKS: [&str; 13] = [
     "input is too long",
     "maximum prompt length",
     "maximum model length",
+    "range of input length",
     "reduce the length of the messages",
     "than the context length",
     "than the model's context length",
@@ -43,7 +45,13 @@ struct Report {
 
 impl Report {
     fn read(body: &str) -> Self {
-        let json = parse_foreign(body.as_bytes()).unwrap_or_else(|_| Value::from(body.trim()));
+        // A proxy's web page says nothing that the status does not.
+        let is_page = |text: &&str| {
+            text.strip_prefix('<')
+                .is_some_and(|tag| !tag.starts_with(|it: char| it.is_ascii_digit()))
+        };
+        let plain = || Value::from(Some(body.trim()).filter(|it| !is_page(it)).unwrap_or_default());
+        let json = parse_foreign(body.as_bytes()).unwrap_or_else(|_| plain());
         let json = json.get(0).unwrap_or(&json);
         let error = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -100,13 +108,15 @@ pub(super) fn classify(
         Some(408) => (Timeout, "the provider timed out"),
         Some(300..400) => (BadRequest, "the provider redirects; correct the base URL"),
         Some(400..500) => (BadRequest, "the provider refused the request"),
+        None if report.labels.contains("invalid_request") => {
+            (BadRequest, "the provider refused the request")
+        }
         _ => (Unavailable, "the provider failed"),
     };
 
     let mut message = what.to_owned();
     message.extend(status.map(|status| format!(" (HTTP {status})")));
-    // A proxy's HTML page says nothing that the status does not.
-    if !report.message.is_empty() && !report.message.starts_with('<') {
+    if !report.message.is_empty() {
         message = format!("{message}: {}", report.message);
     }
     let mut error = ModelError::new(kind, message);

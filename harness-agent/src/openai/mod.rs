@@ -9,18 +9,19 @@ mod finish;
 mod request;
 mod response;
 mod secrets;
+mod window;
 mod wire;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future::BoxFuture};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
 pub use self::dialect::{CallIds, Dialect, TokenLimitField};
-use self::secrets::Secrets;
+use self::{secrets::Secrets, window::Windows};
 use crate::{
     internal::http_client,
     model::{Model, ModelRequest, ModelStream},
@@ -45,6 +46,7 @@ struct Provider {
     headers: HeaderMap,
     dialect: Dialect,
     secrets: Secrets,
+    windows: Windows,
     options: Options,
 }
 
@@ -160,6 +162,7 @@ impl ChatCompletionsBuilder {
                 .map_err(|e| InvalidProvider(format!("TLS cannot be set up: {e}")))?,
             dialect: self.dialect.unwrap_or(Dialect::for_host(url.host_str().unwrap_or_default())),
             secrets: Secrets::new(key, header_values, &url),
+            windows: Windows::default(),
             options: self.options,
             url,
             headers,
@@ -197,6 +200,11 @@ impl Model for ChatCompletions {
         // Shortened only after redaction, or the cut could leave half of a key.
         let clean = move |message| failure::shorten(provider.secrets.redact(message));
         events.map_err(move |error| error.map_message(&clean)).boxed()
+    }
+
+    fn context_window(&self, model: &str) -> BoxFuture<'static, Option<u64>> {
+        let (provider, model) = (Arc::clone(&self.0), model.to_owned());
+        Box::pin(async move { provider.window(&model).await })
     }
 }
 

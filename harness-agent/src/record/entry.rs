@@ -105,14 +105,15 @@ impl LogEvent {
 }
 
 /// What it takes to rebuild a request, given the log before it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RequestRecord {
     pub(crate) route: RouteId,
     pub(crate) model: String,
     /// The history is the projection of the log up to here.
     pub(crate) through: u64,
-    pub(crate) tool_result_limit: usize,
+    #[serde(flatten)]
+    pub(crate) result_limit: ResultLimit,
     pub(crate) prompt: String,
     pub(crate) tools: String,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
@@ -122,7 +123,36 @@ pub(crate) struct RequestRecord {
     pub(crate) rewritten: Option<Vec<Span>>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+impl RequestRecord {
+    /// Whether it is `earlier` again, with nothing changed but messages added at the end.
+    pub(crate) fn extends(&self, earlier: &Self) -> bool {
+        let (Self { route, model, result_limit, prompt, tools, sampling, .. }, it) =
+            (self, earlier);
+        (route, model, result_limit) == (&it.route, &it.model, &it.result_limit)
+            && (prompt, tools, sampling) == (&it.prompt, &it.tools, &it.sampling)
+            && self.rewritten.is_none()
+            && it.rewritten.is_none()
+    }
+}
+
+/// How each tool result in a request was cut.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ResultLimit {
+    #[serde(rename = "toolResultLimit")]
+    pub(crate) bytes: usize,
+    /// Format 1 cut JSON as any other text, and its requests must be rebuilt as they were sent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) keeps_json: bool,
+}
+
+impl ResultLimit {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self { bytes, keeps_json: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Span {
     /// The history's messages from the first index up to the second.

@@ -17,9 +17,9 @@ pub use self::{
 pub(crate) use self::{
     approval::{Notice, Payload, Terms},
     doubts::Doubts,
-    entry::{Entry, Execution, LogEvent, RequestRecord, Span},
+    entry::{Entry, Execution, LogEvent, RequestRecord, ResultLimit, Span},
     outcome::Outcome,
-    summary::{Summary, SummaryCause, TurnSoFar, Waiting},
+    summary::{SeenWindow, Summary, SummaryCause, TurnSoFar, Waiting},
 };
 
 /// Keeps `jiff` out of the public API.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Doubts;
-use crate::model::{Message, Usage};
+use crate::model::{Message, RouteId, Usage};
 
 /// All that a turn needs of the log up to this point, so that nothing earlier need be read. It is
 /// logged between two steps, when every call has its result.
@@ -17,6 +17,15 @@ pub(crate) struct Summary {
     pub(crate) doubts: Doubts,
     pub(crate) waiting: Vec<Waiting>,
     pub(crate) turn: TurnSoFar,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seen_window: Option<SeenWindow>,
+}
+
+/// The window at which a route was seen to shorten a request without saying so.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SeenWindow {
+    pub(crate) route: RouteId,
+    pub(crate) tokens: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,17 +1,18 @@
 //! The projection that a turn works from: the model's messages, and where the open turn stands.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     ops::Range,
     sync::Arc,
 };
 
+use super::excerpt::excerpt;
 use crate::{
     json,
     model::{Answer, AssistantMessage, Chunk, Message, ModelErrorKind, ToolCall, Usage},
     record::{
-        Approval, Doubts, Entry, Execution, LogEvent, Resolution, Summary, SummaryCause, TurnError,
-        TurnSoFar, Waiting,
+        Approval, Doubts, Entry, Execution, LogEvent, RequestRecord, Resolution, ResultLimit,
+        SeenWindow, Summary, SummaryCause, TurnError, TurnSoFar, Waiting,
     },
     text::clip,
 };
@@ -23,19 +24,28 @@ const WAITING_INPUT_BYTES: usize = 160;
 pub(crate) struct History {
     pub(crate) last_seq: u64,
     messages: Vec<Arc<Message>>,
+    /// The long results as they were last cut, by position, since every step sends them again.
+    excerpts: HashMap<usize, (ResultLimit, Arc<Message>)>,
     pub(crate) call_ids: HashSet<String>,
     /// The hashes of the prompts and tool lists that the log holds.
     pub(super) defined: HashSet<String>,
     /// Roughly, the memory that this takes.
-    pub(super) bytes: usize,
+    pub(crate) bytes: usize,
     pub(crate) doubts: Doubts,
     pub(crate) waiting: Vec<Waiting>,
+    /// The last request that was answered.
     pub(crate) gauge: Option<Gauge>,
+    /// Of the requests that the latest one extends, the one in which most tokens were counted.
+    pub(crate) peak: Option<Gauge>,
+    latest_request: Option<RequestRecord>,
+    pub(crate) seen_window: Option<SeenWindow>,
+    /// Whether the provider failed an earlier turn, and has answered nothing since.
+    pub(crate) is_failing: bool,
     pub(crate) open_turn: Option<Arc<str>>,
     pub(crate) turn: Progress,
 }
 
-/// The last request that was answered.
+/// The size of a request that was answered.
 #[derive(Clone, Copy)]
 pub(crate) struct Gauge {
     /// How many of the messages it held.
@@ -101,13 +111,21 @@ impl History {
                 self.bytes += 2 * hash.len();
                 self.defined.insert(hash.clone());
             }
-            LogEvent::ModelRequest(_) => (turn.streaming, turn.has_spoken) = (true, false),
+            LogEvent::ModelRequest(request) => {
+                (turn.streaming, turn.has_spoken) = (true, false);
+                let earlier = self.latest_request.replace(request.clone());
+                self.peak.take_if(|_| earlier.is_none_or(|earlier| !request.extends(&earlier)));
+            }
             LogEvent::Chunks { chunks } => {
                 turn.has_spoken |= chunks.iter().any(|chunk| !matches!(chunk, Chunk::Call { .. }));
             }
             LogEvent::StepFailed { error, .. } => {
                 turn.streaming = false;
                 turn.failures += u32::from(error.is_some());
+                let shown = error.as_ref().and_then(|error| error.window_tokens);
+                if let Some((tokens, request)) = shown.zip(self.latest_request.as_ref()) {
+                    self.seen_window = Some(SeenWindow { route: request.route.clone(), tokens });
+                }
             }
             LogEvent::Answer(answer) => self.answer(answer),
             LogEvent::CallStarted { call_id, execution, .. } => {
@@ -133,16 +151,17 @@ impl History {
         }
     }
 
-    /// The messages, with each tool result cut to `limit` bytes.
-    pub(crate) fn messages(&self, limit: usize) -> Vec<Arc<Message>> {
-        let for_model = |message: &Arc<Message>| match &**message {
-            Message::Tool { call_id, content } if content.len() > limit => {
-                let marker = format!("\n[cut: the whole result has {} bytes]", content.len());
-                Arc::new(Message::tool(call_id, clip(content, limit, &marker)))
+    /// The messages, with each tool result cut to `limit`.
+    pub(crate) fn messages(&mut self, limit: ResultLimit) -> Vec<Arc<Message>> {
+        self.excerpts.retain(|_, (cut_to, _)| *cut_to == limit);
+        let for_model = |(at, message): (usize, &Arc<Message>)| match &**message {
+            Message::Tool { call_id, content } if content.len() > limit.bytes => {
+                let cut = || (limit, Arc::new(Message::tool(call_id, excerpt(content, limit))));
+                Arc::clone(&self.excerpts.entry(at).or_insert_with(cut).1)
             }
             _ => Arc::clone(message),
         };
-        self.messages.iter().map(for_model).collect()
+        self.messages.iter().enumerate().map(for_model).collect()
     }
 
     /// What a summary must carry of the open turn, once its input has moved to `input`.
@@ -159,6 +178,7 @@ impl History {
             call_ids: call_ids.iter().cloned().collect(),
             doubts: summary.doubts.clone(),
             waiting: summary.waiting.clone(),
+            seen_window: summary.seen_window.clone(),
             open_turn: Some(Arc::clone(&entry.turn_id)),
             turn: Progress {
                 input,
@@ -188,7 +208,9 @@ impl History {
 
     fn answer(&mut self, answer: &Answer) {
         let (turn, message) = (&mut self.turn, &answer.message);
-        self.gauge = Some(Gauge { messages: self.messages.len(), tokens: answer.usage.input });
+        let gauge = Gauge { messages: self.messages.len(), tokens: answer.usage.input };
+        self.peak = self.peak.filter(|peak| peak.tokens >= gauge.tokens).or(Some(gauge));
+        (self.gauge, self.is_failing) = (Some(gauge), false);
         (turn.streaming, turn.failures, turn.summarised) = (false, 0, None);
         turn.call_ids.extend(message.calls.iter().map(|call| call.id.clone()));
         turn.steps += 1;
@@ -232,7 +254,9 @@ impl History {
         if refused && turn.steps == 0 && !turn.input.is_empty() {
             // Kept, an input that the provider refuses would fail every later turn too.
             self.messages.truncate(turn.input.start);
+            self.excerpts.clear();
         }
+        self.is_failing |= matches!(error, Some(TurnError::Model(_)));
         if self.messages.last().is_some_and(|last| !matches!(**last, Message::Assistant(_))) {
             // Strict providers refuse a user's message straight after another, or after a result.
             self.push(Arc::new(Message::assistant("[This turn ended without an answer.]")));

@@ -2,6 +2,7 @@
 
 mod cache;
 mod event;
+mod excerpt;
 mod feed;
 mod history;
 mod journal;

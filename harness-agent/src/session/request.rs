@@ -6,20 +6,20 @@ use super::history::History;
 use crate::{
     json,
     model::{Message, ModelRequest, RouteId, ToolDefinition},
-    record::{Entry, LogEvent, RequestRecord, Span},
+    record::{Entry, LogEvent, RequestRecord, ResultLimit, Span},
     store::StoreError,
 };
 
 impl History {
     /// The events that record `request`. `projected` is what [`messages`](Self::messages) gave for
-    /// `tool_result_limit`, before any hook. `kind` says what the request is for.
+    /// `result_limit`, before any hook. `kind` says what the request is for.
     pub(crate) fn describe_request(
         &self,
         kind: fn(RequestRecord) -> LogEvent,
         route: &RouteId,
         request: &ModelRequest,
         projected: &[Arc<Message>],
-        tool_result_limit: usize,
+        result_limit: ResultLimit,
     ) -> Vec<LogEvent> {
         let prompt = json::sha256(format!("prompt {}", request.prompt));
         let digests = request.tools.iter().map(|tool| tool.digest());
@@ -38,7 +38,7 @@ impl History {
             route: route.clone(),
             model: request.model.clone(),
             through: self.last_seq,
-            tool_result_limit,
+            result_limit,
             prompt,
             tools,
             sampling: request.sampling.clone(),
@@ -107,8 +107,8 @@ impl Replay {
         Ok(None)
     }
 
-    fn rebuild(&self, record: RequestRecord) -> Option<ModelRequest> {
-        let projected = self.history.messages(record.tool_result_limit);
+    fn rebuild(&mut self, record: RequestRecord) -> Option<ModelRequest> {
+        let projected = self.history.messages(record.result_limit);
         let mut messages = Vec::new();
         for span in record.rewritten.unwrap_or_else(|| vec![Span::Keep(0, projected.len())]) {
             match span {

@@ -44,7 +44,9 @@ impl TestAgent {
 
     /// Starts from a memory store and the default settings.
     pub fn builder() -> TestAgentBuilder {
-        let (store, settings) = (Store::memory(), Settings::default());
+        // A summary would take a script that was meant for an answer.
+        let (store, settings) =
+            (Store::memory(), Settings { compaction: false, ..Settings::default() });
         TestAgentBuilder { store, settings, model: ScriptedModel::default(), plugins: Vec::new() }
     }
 

@@ -6,6 +6,7 @@ mod follow_up;
 mod handle;
 pub mod hooks;
 mod prompt;
+mod recover;
 mod remit;
 mod request;
 mod run;
@@ -13,6 +14,7 @@ mod spans;
 mod step;
 mod summarise;
 mod upkeep;
+mod window;
 mod worker;
 
 pub(crate) use self::{engine::Engine, follow_up::follow_up};

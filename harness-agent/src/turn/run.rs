@@ -12,7 +12,7 @@ use super::{
     hooks::{TURN_ENDED, TurnEnded},
     request::{Input, TurnInfo},
     spans,
-    summarise::Messages,
+    summarise::{Guess, Messages},
 };
 use crate::{
     capability::{Call, Pipeline},
@@ -37,6 +37,8 @@ pub(super) struct Run<'a> {
     pub(super) halt: &'a CancellationToken,
     /// The history before the summaries of its first step. A host that takes over has none.
     pub(super) unsummarised: Option<Messages>,
+    /// A summary that is on trial. A host that takes over starts without it.
+    pub(super) guess: Option<Guess>,
 }
 
 /// Why the loop was left without an answer.

@@ -12,7 +12,7 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    hooks::{POST_STEP, PRE_STEP, PostStep, PreStep, STEP_FAILED, StepFailed, TryAgain},
+    hooks::{POST_STEP, PRE_STEP, PostStep, PreStep},
     prompt,
     run::{Run, Stop},
     spans,
@@ -20,12 +20,13 @@ use super::{
 };
 use crate::{
     capability::Filter,
-    compaction::{Plan, request_bytes},
+    compaction::{Count, request_bytes},
     model::{
         Answer, Chunk, FinishReason, Message, ModelError, ModelErrorKind, ModelEvent, ModelRequest,
         ModelRoute, ModelStream, ROUTES, ToolDefinition, Usage,
     },
-    record::{LogEvent, RequestRecord, TurnError},
+    record::{LogEvent, RequestRecord, ResultLimit, TurnError},
+    session::Gauge,
 };
 
 /// Chunks reach this host's readers at once, and the log in batches of this age.
@@ -54,62 +55,56 @@ impl Streamed {
 #[derive(Default)]
 pub(super) struct Projection {
     pub(super) messages: Vec<Arc<Message>>,
-    tool_result_limit: usize,
+    result_limit: ResultLimit,
 }
 
 impl Run<'_> {
     /// Logs an answer, a failure that is to be retried, or a summary that makes room for the step.
     pub(super) async fn step(&mut self) -> Result<(), Stop> {
-        let compactor = self.compactor();
+        let compactor = self.compactor().await;
         let projection = self.project(compactor.as_ref());
-        let request = self.prepare(&projection).await?;
+        let messages = self.guess.as_ref().map_or(&*projection.messages, |it| it.messages());
+        let request = self.prepare(messages).await?;
         let bytes = request_bytes(&request);
         let plan = |run: &Self, has_overflowed| {
             run.plan(compactor.as_ref()?, &projection, bytes, has_overflowed)
         };
         if let Some(plan) = plan(self, false) {
             // Without the summary, the request may still fit.
-            return Box::pin(self.summarise(plan)).await.map(drop);
+            return Box::pin(self.summarise(plan, false)).await.map(drop);
         }
 
         self.record_request(LogEvent::ModelRequest, &request, &projection);
         let mut streamed = Streamed::default();
-        let mut error = match self.send(request, &mut streamed).await? {
+        let error = match self.send(request, self.journal.history.peak, &mut streamed).await? {
             Ok(answer) => {
+                self.keep_guess();
                 self.accept(answer, &streamed).await;
                 return Ok(());
             }
             Err(error) => error,
         };
         let can_discard = !(self.input.append_only && (streamed.text || streamed.reasoning));
-        if error.kind() == ModelErrorKind::ContextOverflow && compactor.is_some() && can_discard {
-            if let Some(plan) = plan(self, true) {
-                return Box::pin(self.make_room(plan, error)).await;
-            }
-            let turn = &self.journal.history.turn;
-            if turn.steps == 0 && !turn.input.is_empty() {
-                // Providers count the room that is reserved for the answer too.
-                let limit = self.input.sampling.keys().find(|name| name.starts_with("max_"));
-                let or_else = limit.map(|name| format!(", or lower `{name}`")).unwrap_or_default();
-                error = error.map_message(|it| format!("{it}; send a shorter input{or_else}"));
-            }
+        if error.kind() == ModelErrorKind::ContextOverflow && compactor.is_some() {
+            return Box::pin(self.overflow(plan(self, true), error, can_discard)).await;
         }
-        self.recover(error, can_discard).await
+        let guess = plan(self, true).filter(|plan| self.may_be_overflow(&error, plan));
+        self.recover(error, can_discard, guess).await
     }
 
-    fn project(&self, compactor: Option<&Compactor>) -> Projection {
+    fn project(&mut self, compactor: Option<&Compactor>) -> Projection {
         let by_window = compactor.and_then(Compactor::tool_result_limit).unwrap_or(usize::MAX);
-        let tool_result_limit = self.settings.model_tool_result_bytes.min(by_window);
-        Projection { messages: self.journal.history.messages(tool_result_limit), tool_result_limit }
+        let result_limit = ResultLimit::new(self.settings.model_tool_result_bytes.min(by_window));
+        Projection { messages: self.journal.history.messages(result_limit), result_limit }
     }
 
-    async fn prepare(&self, projection: &Projection) -> Result<ModelRequest, TurnError> {
+    async fn prepare(&self, messages: &[Arc<Message>]) -> Result<ModelRequest, TurnError> {
         let (ctx, info, input) = (&self.pipeline.ctx, &self.info, &self.input);
         let render = async { Ok(prompt::render(&ctx.snapshot(), info, &input.instructions)) };
         let request = ModelRequest {
             model: info.route.model().to_owned(),
             prompt: self.hook("prompt section", render).await?,
-            messages: projection.messages.clone(),
+            messages: messages.to_vec(),
             tools: self.tools().await?,
             sampling: input.sampling.clone(),
         };
@@ -131,10 +126,10 @@ impl Run<'_> {
         &mut self,
         kind: fn(RequestRecord) -> LogEvent,
         request: &ModelRequest,
-        Projection { messages, tool_result_limit }: &Projection,
+        Projection { messages, result_limit }: &Projection,
     ) {
         let (history, route) = (&self.journal.history, &self.info.route);
-        for event in history.describe_request(kind, route, request, messages, *tool_result_limit) {
+        for event in history.describe_request(kind, route, request, messages, *result_limit) {
             self.journal.record(event);
         }
     }
@@ -143,15 +138,19 @@ impl Run<'_> {
     pub(super) async fn send(
         &mut self,
         request: ModelRequest,
+        earlier: Option<Gauge>,
         streamed: &mut Streamed,
     ) -> Result<Result<Answer, ModelError>, Stop> {
         self.commit().await?;
         let route = self.pipeline.ctx.lease(&ROUTES, &self.info.route);
         let route = route.ok_or_else(|| TurnError::RouteGone { route: self.info.route.clone() })?;
 
-        let span = spans::model(&self.info);
-        let attempt = self.attempt(route, request, streamed).instrument(span.clone()).await?;
+        let (span, request) = (spans::model(&self.info), Arc::new(request));
+        let attempt = self.attempt(route, Arc::clone(&request), streamed).instrument(span.clone());
+        let attempt = attempt.await?;
         let usage = attempt.as_ref().map_or(Usage::default(), |answer| answer.usage);
+        let count = Count { request: &request, tokens: usage.input, earlier };
+        let attempt = self.check_count(count).await.and(attempt);
         spans::end(&span, usage, attempt.as_ref().err().map(ModelError::kind));
         Ok(attempt)
     }
@@ -170,7 +169,7 @@ impl Run<'_> {
     async fn attempt(
         &mut self,
         route: Lease<ModelRoute>,
-        request: ModelRequest,
+        request: Arc<ModelRequest>,
         streamed: &mut Streamed,
     ) -> Result<Result<Answer, ModelError>, Stop> {
         let cancel = self.cancel.clone();
@@ -247,42 +246,10 @@ impl Run<'_> {
         let observers = self.pipeline.ctx.parallel(&POST_STEP, PostStep { turn, step, answer });
         self.hook("agent/post-step", observers).await.ok();
     }
-
-    async fn make_room(&mut self, plan: Plan, overflow: ModelError) -> Result<(), Stop> {
-        self.journal.record(LogEvent::StepFailed { error: Some(overflow.clone()), retrying: true });
-        self.summarise(plan).await?.map_err(|cause| {
-            let explain = |it| format!("{it}; summarising the conversation failed too: {cause}");
-            TurnError::Model(overflow.map_message(explain)).into()
-        })
-    }
-
-    pub(super) async fn ask_to_retry(
-        &self,
-        error: &ModelError,
-        failures: u32,
-    ) -> Result<Option<TryAgain>, TurnError> {
-        let failed = StepFailed { turn: Arc::clone(&self.info), failures, error: error.clone() };
-        match self.hook("agent/step-failed", self.pipeline.ctx.serial(&STEP_FAILED, failed)).await {
-            // Nobody decided against a retry, so a suspended turn must not fail for good.
-            Err(TurnError::Cancelled) => Err(TurnError::Cancelled),
-            answer => Ok(answer.ok().flatten()),
-        }
-    }
-
-    async fn recover(&mut self, error: ModelError, can_discard: bool) -> Result<(), Stop> {
-        let failures = self.journal.history.turn.failures + 1;
-        let retry = if can_discard { self.ask_to_retry(&error, failures).await? } else { None };
-        let retrying = retry.is_some();
-        self.journal.record(LogEvent::StepFailed { error: Some(error.clone()), retrying });
-        let TryAgain(wait) = retry.ok_or(TurnError::Model(error))?;
-        self.commit().await?;
-        self.cancel.run_until_cancelled(sleep(wait)).await;
-        Ok(())
-    }
 }
 
 /// The adapter's stream, in which a panic costs one attempt.
-fn guarded(route: &ModelRoute, request: ModelRequest) -> ModelStream {
+fn guarded(route: &ModelRoute, request: Arc<ModelRequest>) -> ModelStream {
     let adapter = Arc::clone(&route.adapter);
     let stream = futures::stream::once(async move { adapter.stream(&request) }).flatten();
     let stream = std::panic::AssertUnwindSafe(stream).catch_unwind();

@@ -12,14 +12,28 @@ use super::{
 };
 use crate::{
     compaction::{COMPACTION, Compaction, Draft, Outlook, Plan},
-    model::{Message, ModelError, ModelErrorKind, ModelRequest, ROUTES, Usage},
+    model::{Message, ModelError, ModelErrorKind, ModelRequest, Usage},
     record::{LogEvent, Summary, SummaryCause, TurnError, Waiting},
 };
 
 /// Messages, and where the turn's input is among them.
 pub(super) type Messages = (Vec<Arc<Message>>, Range<usize>);
 
-/// The compaction plugin, if it is mounted, and the route's window.
+/// A summary that was made in case a refusal meant an overflow. It enters the log only once a
+/// request with it has been answered, so a wrong guess costs the history nothing.
+pub(super) struct Guess {
+    cause: SummaryCause,
+    history: Messages,
+    usage: Usage,
+}
+
+impl Guess {
+    pub(super) fn messages(&self) -> &[Arc<Message>] {
+        &self.history.0
+    }
+}
+
+/// The compaction that applies, and the route's window.
 pub(super) struct Compactor {
     compaction: Compaction,
     window_tokens: Option<u64>,
@@ -32,11 +46,10 @@ impl Compactor {
 }
 
 impl Run<'_> {
-    pub(super) fn compactor(&self) -> Option<Compactor> {
-        let ctx = &self.pipeline.ctx;
-        let compaction = Compaction::clone(&*ctx.lookup(&COMPACTION).ok()??);
-        let window_tokens = ctx.snapshot().get(&ROUTES, &self.info.route)?.context_window();
-        Some(Compactor { compaction, window_tokens })
+    pub(super) async fn compactor(&self) -> Option<Compactor> {
+        let mounted = self.pipeline.ctx.lookup(&COMPACTION).ok()?.map(|it| Compaction::clone(&it));
+        let compaction = mounted.or_else(|| self.settings.compaction.then(Compaction::default))?;
+        Some(Compactor { compaction, window_tokens: self.planned_window().await })
     }
 
     /// A step gets one summary ahead of time and two after overflows. Once one has failed, the
@@ -49,25 +62,30 @@ impl Run<'_> {
         has_overflowed: bool,
     ) -> Option<Plan> {
         let (history, turn) = (&self.journal.history, &self.journal.history.turn);
-        let cause = match (has_overflowed, turn.summarised) {
+        let (summarised, messages, input, gauge) = match &self.guess {
+            Some(Guess { cause, history: (messages, input), .. }) => {
+                (Some(*cause), messages, input, None)
+            }
+            None => (turn.summarised, &projection.messages, &turn.input, history.gauge),
+        };
+        let cause = match (has_overflowed, summarised) {
             (false, None) if !turn.has_failed_to_summarise => SummaryCause::Window,
             (true, None | Some(SummaryCause::Window)) => SummaryCause::Overflow,
             (true, Some(SummaryCause::Overflow)) => SummaryCause::Repeated,
             _ => return None,
         };
-        let outlook = Outlook {
-            messages: &projection.messages,
-            input: turn.input.clone(),
-            request_bytes,
-            window_tokens: *window_tokens,
-            gauge: history.gauge,
-        };
+        let (input, window_tokens) = (input.clone(), *window_tokens);
+        let outlook = Outlook { messages, input, request_bytes, window_tokens, gauge };
         compaction.plan(&outlook, cause)
     }
 
     /// The outer error ends the turn. After the inner one, the history is as it was.
-    pub(super) async fn summarise(&mut self, plan: Plan) -> Result<Result<(), ModelError>, Stop> {
-        let (text, usage) = match self.write_summary(&plan).await? {
+    pub(super) async fn summarise(
+        &mut self,
+        plan: Plan,
+        is_guess: bool,
+    ) -> Result<Result<(), ModelError>, Stop> {
+        let (text, mut usage) = match self.write_summary(&plan, is_guess).await? {
             Ok(written) => written,
             Err(error) => {
                 let turn = &*self.info.turn_id;
@@ -76,12 +94,24 @@ impl Run<'_> {
                 return Ok(Err(error));
             }
         };
+        let (cause, history) = (plan.cause, plan.assemble(text, &self.waiting()));
+        if is_guess {
+            usage += self.guess.take().map(|earlier| earlier.usage).unwrap_or_default();
+            self.guess = Some(Guess { cause, history, usage });
+            return Ok(Ok(()));
+        }
         if self.journal.history.turn.steps == 0 {
             self.unsummarised.get_or_insert_with(|| plan.before());
         }
-        self.record_summary(plan.cause, plan.assemble(text, &self.waiting()), usage);
+        self.record_summary(cause, history, usage);
         self.commit().await?;
         Ok(Ok(()))
+    }
+
+    pub(super) fn keep_guess(&mut self) {
+        if let Some(Guess { cause, history, usage }) = self.guess.take() {
+            self.record_summary(cause, history, usage);
+        }
     }
 
     /// An input that never fitted leaves the history, and so do the summaries made for it. Or each
@@ -106,13 +136,15 @@ impl Run<'_> {
         let history = &self.journal.history;
         let (doubts, mut turn) = (history.doubts.clone(), history.turn_so_far(input));
         turn.usage += usage;
-        let summary = Summary { cause, messages, doubts, waiting: self.waiting(), turn };
+        let (waiting, seen_window) = (self.waiting(), history.seen_window.clone());
+        let summary = Summary { cause, messages, doubts, waiting, turn, seen_window };
         self.journal.record(LogEvent::Summary(Box::new(summary)));
     }
 
     async fn write_summary(
         &mut self,
         plan: &Plan,
+        is_guess: bool,
     ) -> Result<Result<(String, Usage), ModelError>, Stop> {
         // What a hook keeps from the provider in a step, it must be able to keep from it here.
         let whole = ModelRequest {
@@ -130,20 +162,25 @@ impl Run<'_> {
         while let Some(question) = draft.question() {
             let request = ModelRequest { messages: vec![Arc::new(question)], ..template.clone() };
             self.record_request(LogEvent::SummaryRequest, &request, &Projection::default());
-            let answer = self.send(request, &mut Streamed::unseen()).await?;
+            let answer = self.send(request, None, &mut Streamed::unseen()).await?;
             usage += answer.as_ref().map_or(Usage::default(), |answer| answer.usage);
-            match answer.and_then(|answer| draft.accept(&answer)) {
-                Ok(()) => failures = 0,
-                Err(error) if error.kind() == ModelErrorKind::ContextOverflow && draft.shrink() => {
-                }
-                Err(error) => {
-                    failures += 1;
-                    let Some(TryAgain(wait)) = self.ask_to_retry(&error, failures).await? else {
-                        return Ok(Err(error));
-                    };
-                    let waited = self.cancel.run_until_cancelled(sleep(wait)).await;
-                    waited.ok_or(TurnError::Cancelled)?;
-                }
+            let Err(error) = answer.and_then(|answer| draft.accept(&answer)) else {
+                failures = 0;
+                continue;
+            };
+            let has_shrunk = match error.kind() {
+                ModelErrorKind::ContextOverflow => draft.shrink(),
+                ModelErrorKind::BadRequest => draft.shrink_on_guess(),
+                ModelErrorKind::Unavailable if is_guess => draft.shrink_on_guess(),
+                _ => false,
+            };
+            if !has_shrunk {
+                failures += 1;
+                let Some(TryAgain(wait)) = self.ask_to_retry(&error, failures).await? else {
+                    return Ok(Err(error));
+                };
+                let waited = self.cancel.run_until_cancelled(sleep(wait)).await;
+                waited.ok_or(TurnError::Cancelled)?;
             }
         }
         Ok(draft.finish().map(|summary| (summary, usage)))

@@ -133,6 +133,7 @@ impl Worker {
             cancel,
             halt: &self.halt,
             unsummarised: None,
+            guess: None,
         };
         run.run(work.invocation_id).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));

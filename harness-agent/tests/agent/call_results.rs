@@ -164,7 +164,8 @@ async fn the_model_sees_a_result_whole_up_to_the_limit() {
         let agent = agent.configure(|s| s.model_tool_result_bytes = limit).start().await.unwrap();
         agent.say("go").await.unwrap();
         let seen = agent.model().last_message();
-        assert_eq!((seen.len(), seen.contains("[cut")), (limit, limit < whole));
+        assert_eq!((seen.len() <= limit, seen.contains("[cut")), (true, limit < whole));
+        assert_eq!(serde_json::from_str::<Value>(&seen).unwrap()["status"], "ok");
     }
 }
 

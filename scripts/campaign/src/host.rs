@@ -5,7 +5,7 @@ use std::{fs::File, io::Write, path::PathBuf, sync::Arc, time::Duration};
 use axum::Router;
 use harness_host::{
     Tokens,
-    agent::{Compaction, Retry, SideEffect, openai::ChatCompletions},
+    agent::{Retry, SideEffect, openai::ChatCompletions},
     plugins::Plugins,
     prelude::*,
 };
@@ -51,7 +51,6 @@ pub(crate) async fn serve(args: Args) -> Result {
         .plugin(tool("put", &ledger).idempotent())
         .plugin(tool("pay", &ledger).approval(Demand::new("It is money.")))
         .plugin(Plugins::new().catalog(args.folder.join("plugins")))
-        .plugin(Compaction::default())
         .retry(Retry::default().first_delay(Duration::from_millis(20)))
         .configure(|settings| settings.lease = LEASE)
         .start()

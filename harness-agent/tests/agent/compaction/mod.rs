@@ -6,5 +6,6 @@ mod failures;
 mod length;
 mod small;
 mod tight;
+mod unreported;
 
 pub(crate) use small::{Small, fetch, pay};

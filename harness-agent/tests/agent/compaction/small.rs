@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use futures::TryStreamExt;
+use futures::{TryStreamExt, future::BoxFuture};
 use harness_agent::{
     Agent, Capability, Compaction, Demand,
     model::{Message, Model, ModelError, ModelErrorKind, ModelRequest, ModelRoute, ModelStream},
@@ -24,7 +24,17 @@ pub(crate) struct Small {
     tokens: u64,
     bytes_per_token: u64,
     is_stated: bool,
+    is_told: bool,
+    on_overflow: OnOverflow,
     state: Arc<Mutex<State>>,
+}
+
+/// What it does with a request that does not fit.
+#[derive(Clone, Copy)]
+pub(super) enum OnOverflow {
+    Fail(ModelErrorKind),
+    /// It answers `unaware`, and counts only what fits.
+    Shorten,
 }
 
 #[derive(Default)]
@@ -38,7 +48,24 @@ struct State {
 
 impl Small {
     pub(crate) fn new(tokens: u64, is_stated: bool) -> Self {
-        Self { tokens, bytes_per_token: 3, is_stated, state: Arc::default() }
+        let on_overflow = OnOverflow::Fail(ModelErrorKind::ContextOverflow);
+        Self {
+            tokens,
+            bytes_per_token: 3,
+            is_stated,
+            is_told: false,
+            on_overflow,
+            state: Arc::default(),
+        }
+    }
+
+    pub(super) fn on_overflow(self, on_overflow: OnOverflow) -> Self {
+        Self { on_overflow, ..self }
+    }
+
+    /// It tells its window when it is asked.
+    pub(super) fn telling(self) -> Self {
+        Self { is_told: true, ..self }
     }
 
     /// One whose route states its window, and one whose route does not.
@@ -125,13 +152,20 @@ impl Model for Small {
             Script::error(ModelError::new(ModelErrorKind::BadRequest, fault))
         } else if tokens > self.tokens {
             state.overflows += 1;
-            Script::error(ModelError::new(ModelErrorKind::ContextOverflow, "too long"))
+            match self.on_overflow {
+                OnOverflow::Fail(kind) => Script::error(ModelError::new(kind, "too long")),
+                OnOverflow::Shorten => Script::text("unaware"),
+            }
         } else if is_for_summary(request) {
             state.summaries.pop_front().unwrap_or_else(|| Script::text(words("SUMMARY", 20_000)))
         } else {
             state.answers.pop_front().unwrap_or_else(done)
         };
-        ScriptedModel::new([script.usage(tokens, 1)]).stream(request)
+        ScriptedModel::new([script.usage(tokens.min(self.tokens), 1)]).stream(request)
+    }
+
+    fn context_window(&self, _: &str) -> BoxFuture<'static, Option<u64>> {
+        Box::pin(ready(self.is_told.then_some(self.tokens)))
     }
 }
 

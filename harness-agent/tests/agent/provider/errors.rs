@@ -218,3 +218,13 @@ async fn a_redirect_is_not_followed() {
     }
     assert_eq!(elsewhere.connections_opened(), 0);
 }
+
+#[tokio::test]
+async fn only_a_web_page_is_kept_out_of_the_message() {
+    let said = "<400> InternalError.Algo.InvalidParameter: Something is wrong";
+    for response in [refusal(400, said), Response::json(400, said)] {
+        assert!(error_of(response).await.to_string().ends_with(said));
+    }
+    let page = error_of(Response::json(413, "<html>Too large</html>")).await;
+    assert!(page.to_string().ends_with("(HTTP 413)"), "{page}");
+}

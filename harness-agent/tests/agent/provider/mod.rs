@@ -13,3 +13,4 @@ mod server;
 mod splitting;
 mod streams;
 mod turns;
+mod window;

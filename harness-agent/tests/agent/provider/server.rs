@@ -148,6 +148,7 @@ pub(super) struct Request {
 struct Shared {
     responses: Vec<Response>,
     requests: Mutex<Vec<Request>>,
+    pages: Mutex<BTreeMap<String, Value>>,
     connections: watch::Sender<Connections>,
 }
 
@@ -171,6 +172,7 @@ impl Server {
         let shared = Arc::new(Shared {
             responses: responses.into_iter().collect(),
             requests: Mutex::default(),
+            pages: Mutex::default(),
             connections: watch::Sender::default(),
         });
         let task = tokio::spawn(accept(listener, Arc::clone(&shared)));
@@ -182,6 +184,11 @@ impl Server {
         let hangs = self.shared.responses.iter().any(|response| response.then == Then::Hang);
         let timeout = if hangs { SHORT_IDLE_TIMEOUT } else { Duration::from_secs(30) };
         ChatCompletions::builder(&self.url).idle_timeout(timeout)
+    }
+
+    /// Answers each GET of `path` with `page`.
+    pub(super) fn serve(&self, path: &str, page: Value) {
+        self.shared.pages.lock().insert(path.to_owned(), page);
     }
 
     pub(super) fn requests(&self) -> Vec<Request> {
@@ -220,6 +227,12 @@ async fn serve(socket: TcpStream, shared: &Shared) -> io::Result<()> {
     let mut socket = BufReader::new(socket);
     loop {
         let request = read_request(&mut socket).await?;
+        if let Some((path, _)) = request.head.strip_prefix("GET ").and_then(|it| it.split_once(' '))
+        {
+            let page = shared.pages.lock().get(path).map(|page| Response::json(200, page));
+            page.unwrap_or(Response::json(404, "{}")).write_to(socket.get_mut()).await?;
+            continue;
+        }
         let response = {
             let mut requests = shared.requests.lock();
             requests.push(request);
@@ -236,7 +249,9 @@ async fn read_request(socket: &mut BufReader<TcpStream>) -> io::Result<Request> 
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    let Some(length) = head.lines().find_map(|line| line.strip_prefix("content-length: ")) else {
+        return Ok(Request { head, body: Value::Null });
+    };
     let mut body = vec![0; length.parse().unwrap()];
     socket.read_exact(&mut body).await?;
     Ok(Request { head, body: serde_json::from_slice(&body).unwrap() })

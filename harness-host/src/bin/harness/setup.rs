@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_agent::{Compaction, Retention, Retry};
+use harness_agent::{Retention, Retry};
 use harness_host::{
     HarnessBuilder,
     plugins::{Plugins, bridge},
@@ -22,11 +22,7 @@ use crate::{
 
 /// Checks all that can be checked without touching the database.
 pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
-    let mut builder =
-        workspace::equip(governed(args, config), args, config)?.plugin(retention(config));
-    if config.agent.compaction.unwrap_or(true) {
-        builder = builder.plugin(Compaction::default());
-    }
+    let builder = workspace::equip(governed(args, config), args, config)?.plugin(retention(config));
     let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
     with_tools(routes.into_iter().fold(builder, HarnessBuilder::model), args, config)
 }
@@ -54,6 +50,7 @@ pub(crate) fn governed(args: &HostArgs, config: &Config) -> HarnessBuilder {
     }
     builder.configure(|settings| {
         set(&mut settings.max_steps, agent.max_steps);
+        set(&mut settings.compaction, agent.compaction);
         set(&mut settings.lease, agent.lease_seconds);
         set(&mut settings.shutdown_grace, agent.shutdown_grace_seconds);
         set(&mut settings.required_policies, agent.required_policies.clone());
