@@ -1,5 +1,6 @@
-import { Lexer, type Token } from "marked";
+import type { Token } from "marked";
 import { useErrorBoundary, useMemo } from "preact/hooks";
+import { lex } from "./lexer.ts";
 import { renderToken } from "./tokens.tsx";
 
 export function Markdown({ text }: { text: string }) {
@@ -9,7 +10,7 @@ export function Markdown({ text }: { text: string }) {
 }
 
 function Blocks({ text }: { text: string }) {
-  const tokens = useMemo(() => Lexer.lex(text, { gfm: true, breaks: true }), [text]);
+  const tokens = useMemo(() => lex(text), [text]);
   const definitions = Object.keys(tokens.links).length;
   return tokens.map((token) => <Block token={token} definitions={definitions} />);
 }

@@ -2,10 +2,11 @@ import type { MarkedToken, Token, Tokens } from "marked";
 import { h, type ComponentChildren } from "preact";
 import { Code } from "../ui/code.tsx";
 import { paintDiff } from "../ui/diff.tsx";
+import { keepBackslashes } from "./lexer.ts";
 import { decodeEntities, safeUrl } from "./text.ts";
 
 function renderAll(tokens: Token[]): ComponentChildren {
-  return tokens.map(renderToken);
+  return keepBackslashes(tokens).map(renderToken);
 }
 
 /** Turns a token into elements. Whatever the source says, its text only ever becomes text nodes. */
@@ -14,8 +15,10 @@ export function renderToken(lexed: Token): ComponentChildren {
   const token = lexed as MarkedToken;
   switch (token.type) {
     case "space":
-    case "def":
       return null;
+    case "def":
+      // It may be a list of sources, or a line such as "[note]: urgent".
+      return <p class="literal">{token.raw.trim()}</p>;
     case "paragraph":
       return <p dir="auto">{renderAll(token.tokens)}</p>;
     case "heading":
@@ -24,13 +27,11 @@ export function renderToken(lexed: Token): ComponentChildren {
     case "blockquote":
       return <blockquote>{renderAll(token.tokens)}</blockquote>;
     case "code": {
-      const language = token.lang?.split(/\s/)[0] || "text";
-      return <Code kind="code" label={language} text={token.text} paint={language === "diff" ? paintDiff : undefined} />;
+      const label = token.lang || "text";
+      return <Code kind="code" label={label} text={token.text} paint={/^diff\b/.test(label) ? paintDiff : undefined} />;
     }
     case "list":
-      return token.ordered ? <ol start={Number(token.start)}>{renderAll(token.items)}</ol> : <ul>{renderAll(token.items)}</ul>;
-    case "list_item":
-      return <li class={token.task ? "task" : undefined}>{renderAll(token.tokens)}</li>;
+      return list(token);
     case "checkbox":
       return <input type="checkbox" checked={token.checked} disabled aria-label={token.checked ? "Done" : "To do"} />;
     case "table":
@@ -38,7 +39,7 @@ export function renderToken(lexed: Token): ComponentChildren {
     case "hr":
       return <hr />;
     case "br":
-      return <br />;
+      return [token.raw.trim() === "\\" && "\\", <br />];
     case "strong":
     case "em":
     case "del":
@@ -46,10 +47,10 @@ export function renderToken(lexed: Token): ComponentChildren {
     case "codespan":
       return <code>{token.text}</code>;
     case "link":
-      return link(token.href, renderAll(token.tokens)) ?? token.raw;
+      return link(token, renderAll(token.tokens)) ?? token.raw;
     case "image":
       // Loading it would send its address, and whatever a model wrote into that, to a stranger.
-      return link(token.href, `Image: ${token.text || token.href}`) ?? token.raw;
+      return link(token, `Image: ${token.text || token.href}`) ?? token.raw;
     case "html":
       return token.block ? <p class="literal">{token.text.trimEnd()}</p> : token.text;
     case "escape":
@@ -61,14 +62,27 @@ export function renderToken(lexed: Token): ComponentChildren {
   }
 }
 
-function link(href: string, content: ComponentChildren) {
+function link({ href, title }: Tokens.Link | Tokens.Image, content: ComponentChildren) {
   const url = safeUrl(decodeEntities(href));
   if (!url) return undefined;
   return (
-    <a href={url} title={url} target="_blank" rel="noopener noreferrer">
+    <a href={url} title={title ? `${url}\n${title}` : url} target="_blank" rel="noopener noreferrer">
       {content}
     </a>
   );
+}
+
+/** Each item has the number that was written, which need not be the next. */
+function list({ ordered, items, raw }: Tokens.List) {
+  const numbers = items.map((item) => (ordered ? parseInt(item.raw) : undefined));
+  const rendered = items.map(({ task, tokens }, index) => (
+    <li class={task && !ordered ? "task" : undefined} value={numbers[index]}>
+      {renderAll(tokens)}
+    </li>
+  ));
+  if (!ordered) return <ul data-marker={raw.trimStart()[0]}>{rendered}</ul>;
+  const digits = numbers.reduce<number>((most, number) => Math.max(most, String(number).length), 1);
+  return <ol style={{ "--digits": digits }}>{rendered}</ol>;
 }
 
 /** A cell has no other way to start a line, so there a bare `<br>` is one. */
