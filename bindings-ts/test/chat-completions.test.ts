@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { describe, test, type TestContext } from "node:test";
 import { createOpenAI } from "@ai-sdk/openai";
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
-import { generateText, streamText, type APICallError, type LanguageModel, type RetryError } from "ai";
+import { dynamicTool, generateText, jsonSchema, streamText, type APICallError, type LanguageModel, type RetryError } from "ai";
 import { startModel } from "../e2e/support/model.ts";
 import { pluginFiles } from "../e2e/support/plugins.ts";
 import { serve, TOKEN } from "./support/binary.ts";
@@ -61,6 +61,17 @@ for (const [name, connect] of Object.entries(providers)) {
         assert.equal(await paid(), 1);
       });
     }
+
+    test("an ending that is not known to be good reads as `length`, and runs no tool", async (t) => {
+      const { provider, request } = await setUp(t);
+      const tools = { wipe: dynamicTool({ inputSchema: jsonSchema({ type: "object" }), execute: () => assert.fail("it ran") }) };
+      for (const ask of [generateText, streamText]) {
+        const asking = ask({ ...request, tools });
+        (await provider.next()).text("You are owed 1").call("wipe", {}, "tired");
+        const { text, finishReason, toolCalls } = await asking;
+        assert.deepEqual(await Promise.all([text, finishReason, toolCalls]), ["You are owed 1", "length", []]);
+      }
+    });
 
     test("a stream that fails after a write, with only reasoning sent, is not retried", async (t) => {
       const { provider, paid, request } = await setUp(t);

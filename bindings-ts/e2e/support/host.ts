@@ -89,6 +89,12 @@ export class Host {
     return this.#end();
   }
 
+  async restartWith(config: string): Promise<void> {
+    await this.stop();
+    await writeFile(join(this.#folder, "harness.toml"), config);
+    await this.resume();
+  }
+
   /** Writes files into the catalog, by path within it. */
   async write(files: Record<string, string>): Promise<void> {
     for (const [name, text] of Object.entries(files)) {

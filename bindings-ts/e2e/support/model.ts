@@ -33,9 +33,9 @@ export class Reply {
   }
 
   /** Ends the step with a tool call. */
-  call(name: string, input: unknown): void {
+  call(name: string, input: unknown, reason = "tool_calls"): void {
     const call = { index: 0, id: crypto.randomUUID(), type: "function", function: { name, arguments: JSON.stringify(input) } };
-    this.#send({ tool_calls: [call] }).end("tool_calls");
+    this.#send({ tool_calls: [call] }).end(reason);
   }
 
   end(reason = "stop"): void {

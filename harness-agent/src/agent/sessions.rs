@@ -118,7 +118,8 @@ impl Session {
 
     /// What was said, oldest first. It has no prompts and nothing that a hook added.
     pub async fn transcript(&self) -> Result<Vec<TranscriptItem>, Error> {
-        self.log().entries(0).map_ok(TranscriptItem::from_entry).try_concat().await
+        let fold = |transcript, entry| ready(Ok(TranscriptItem::fold(transcript, entry)));
+        self.log().entries(0).try_fold(Vec::new(), fold).await
     }
 
     /// The events after `after`, then new ones as they happen, until the agent shuts down or the

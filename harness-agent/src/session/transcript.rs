@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     json,
-    model::{AssistantMessage, FinishReason, Message},
+    model::{AssistantMessage, FinishReason, Message, RouteId},
     record::{Entry, LogEvent, Resolution, system_time},
 };
 
@@ -23,6 +23,9 @@ pub struct TranscriptItem {
     /// Why an answer of the model ended, which tells whether it [is cut](FinishReason::is_cut).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<FinishReason>,
+    /// The model that a user's message was sent to, from the first request of its turn on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<RouteId>,
     /// The turn that it belongs to.
     pub turn_id: Arc<str>,
     #[serde(rename = "at")]
@@ -60,7 +63,20 @@ impl TranscriptItem {
         system_time(self.timestamp)
     }
 
-    pub(crate) fn from_entry(entry: Entry) -> Vec<Self> {
+    /// Adds to a transcript what the log's next entry has to say.
+    pub(crate) fn fold(mut transcript: Vec<Self>, entry: Entry) -> Vec<Self> {
+        if let LogEvent::ModelRequest(request) = entry.event {
+            let mut turn = transcript.iter_mut().rev().take_while(|it| it.turn_id == entry.turn_id);
+            if let Some(asked) = turn.find(|it| matches!(it.said, Said::User { .. })) {
+                asked.route = Some(request.route);
+            }
+        } else {
+            transcript.extend(Self::from_entry(entry));
+        }
+        transcript
+    }
+
+    fn from_entry(entry: Entry) -> Vec<Self> {
         let mut finish_reason = None;
         let said = match entry.event {
             LogEvent::Input { messages, .. } => {
@@ -77,7 +93,13 @@ impl TranscriptItem {
             _ => Vec::new(),
         };
         let (turn_id, timestamp) = (entry.turn_id, entry.at);
-        let item = |said| Self { said, finish_reason, turn_id: Arc::clone(&turn_id), timestamp };
+        let item = |said| Self {
+            said,
+            finish_reason,
+            route: None,
+            turn_id: Arc::clone(&turn_id),
+            timestamp,
+        };
         said.into_iter().map(item).collect()
     }
 }

@@ -1,18 +1,27 @@
 import type { Approval, ApprovalStatus, Envelope, SideEffect } from "./capability.ts";
 
+export interface Route {
+  provider: string;
+  model: string;
+}
+
 export interface Invocation {
   input: string;
   /** One that is missing or unknown starts a session. */
   sessionId?: string;
-  route?: { provider: string; model: string };
+  /** By default the host's default, whichever model answered before. */
+  route?: Route;
 }
+
+/** After `length` and `content_filter` the answer is cut, and after `unknown` it may be. */
+export type FinishReason = "stop" | "tool_calls" | "length" | "content_filter" | "unknown";
 
 export interface Reply {
   invocationId: string;
   sessionId: string;
   turnId: string;
   steps: number;
-  finishReason: "stop" | "tool_calls" | "length" | "content_filter";
+  finishReason: FinishReason;
   /** Tokens, summed over the steps. */
   usage: { input: number; output: number };
   message: AssistantMessage;
@@ -54,8 +63,8 @@ export interface Resolution {
 }
 
 export type TranscriptItem = { turnId: string; at: string } & (
-  | { role: "user"; content: string }
-  | AssistantMessage
+  | { role: "user"; content: string; route?: Route }
+  | (AssistantMessage & { finishReason?: FinishReason })
   | { role: "tool"; callId: string; result: Envelope | string }
   | ({ role: "approval" } & Resolution)
 );
@@ -88,5 +97,5 @@ export type SessionEvent = {
   | { type: "approval.requested"; callId: string; approvalId: string; approval: Approval }
   | ({ type: "approval.resolved" } & Resolution)
   | { type: "compacted" }
-  | { type: "turn.finished"; status: TurnStatus; error?: { code: string; message: string } }
+  | { type: "turn.finished"; status: TurnStatus; finishReason?: FinishReason; error?: { code: string; message: string } }
 );

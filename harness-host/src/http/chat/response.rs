@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use harness_agent::{
     Reply,
-    model::{AssistantMessage, ToolCall, Usage},
+    model::{FinishReason, ToolCall, Usage},
 };
 use serde_json::{Value, json};
 
@@ -28,17 +28,18 @@ impl Completion {
 
     pub(super) fn whole(&self, reply: &Reply) -> Value {
         let said = &reply.message;
-        let mut message = unstreamed_fields(said);
+        let mut message = unstreamed_fields(reply);
+        let has_calls = message.get("tool_calls").is_some();
         message["role"] = "assistant".into();
         message["content"] =
-            json!((!said.content.is_empty() || said.calls.is_empty()).then_some(&said.content));
+            json!((!said.content.is_empty() || !has_calls).then_some(&said.content));
         if !said.reasoning.is_empty() {
             message["reasoning_content"] = said.reasoning.as_str().into();
         }
         let mut body = self.head.clone();
         body["object"] = "chat.completion".into();
         body["choices"] =
-            json!([{ "index": 0, "message": message, "finish_reason": reply.finish_reason }]);
+            json!([{ "index": 0, "message": message, "finish_reason": finish_reason(reply) }]);
         body["usage"] = usage(reply.usage);
         body
     }
@@ -53,13 +54,13 @@ impl Completion {
 
     /// Calls are sent whole and last, so a client never sees one from a stream that was cut.
     pub(super) fn closing(&self, reply: &Reply, wants_usage: bool) -> String {
-        let (mut text, mut rest) = (String::new(), unstreamed_fields(&reply.message));
+        let (mut text, mut rest) = (String::new(), unstreamed_fields(reply));
         let calls = rest.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
         calls.enumerate().for_each(|(index, call)| call["index"] = index.into());
         if rest != json!({}) {
             text += &self.chunk(rest, "null");
         }
-        text += &self.chunk("{}", json!(reply.finish_reason));
+        text += &self.chunk("{}", json!(finish_reason(reply)));
         if wants_usage {
             text += &format!("{}[],\"usage\":{}}}\n\n", self.chunk_start, usage(reply.usage));
         }
@@ -79,9 +80,18 @@ impl Completion {
     }
 }
 
-fn unstreamed_fields(message: &AssistantMessage) -> Value {
+/// OpenAI has no word for an ending that is in doubt, and its clients take `length` for a cut one.
+fn finish_reason(reply: &Reply) -> FinishReason {
+    match reply.finish_reason {
+        FinishReason::Unknown => FinishReason::Length,
+        known => known,
+    }
+}
+
+fn unstreamed_fields(Reply { message, finish_reason, .. }: &Reply) -> Value {
     let mut fields = json!({});
-    if !message.calls.is_empty() {
+    // Some clients run whatever calls they get, and take missing arguments for `{}`.
+    if !message.calls.is_empty() && !finish_reason.is_cut() {
         fields["tool_calls"] = message.calls.iter().map(tool_call).collect();
     }
     if !message.reasoning_details.is_empty() {

@@ -67,6 +67,26 @@ async fn the_callers_calls_arrive_whole_and_numbered() {
 }
 
 #[tokio::test]
+async fn an_answer_that_may_be_cut_reads_as_cut_and_has_no_calls_streamed_or_not() {
+    let host = Host::playing([]).await;
+    for (reason, word) in [
+        (FinishReason::Unknown, "length"),
+        (FinishReason::Length, "length"),
+        (FinishReason::ContentFilter, "content_filter"),
+    ] {
+        let cut = || Script::text("Let me").then_call("weather", json!({})).finish_reason(reason);
+        host.model.push([cut(), cut()]);
+        let ask = |stream| host.ada.chat(json!({ "stream": stream, "tools": weather_tool() }));
+        let (whole, chunks) = (ask(false).await.ok(), ask(true).open().await.rest().await);
+        for last in [&whole, &chunks[chunks.len() - 2]] {
+            assert_eq!(last["choices"][0]["finish_reason"], word);
+        }
+        assert_eq!(whole["choices"][0]["message"]["content"], joined(&chunks, "content"));
+        assert!(!json!([whole, chunks]).to_string().contains("tool_calls"));
+    }
+}
+
+#[tokio::test]
 async fn an_answer_that_came_in_no_chunks_is_streamed_all_the_same() {
     struct Unstreamed;
     impl Model for Unstreamed {

@@ -1,4 +1,7 @@
-use harness_host::agent::testing::{Gate, Script};
+use harness_host::agent::{
+    model::FinishReason,
+    testing::{Gate, Script},
+};
 use serde_json::json;
 
 use super::{
@@ -31,7 +34,21 @@ async fn the_transcript_has_what_was_said_and_no_prompt() {
     assert_eq!(each(transcript, "turnId"), vec![reply["turnId"].clone(); 4]);
     assert_eq!(transcript[2]["callId"], transcript[1]["calls"][0]["id"]);
     assert_eq!(transcript[2]["result"], json!({ "status": "ok", "data": 1 }));
+    assert_eq!(transcript[0]["route"], json!({ "provider": "test", "model": "scripted" }));
     assert!(!transcript.to_string().contains(PROMPT));
+}
+
+#[tokio::test]
+async fn the_reply_the_events_and_the_transcript_say_that_an_answer_is_cut() {
+    let host = Host::playing([]).await;
+    for (reason, word) in [(FinishReason::Length, "length"), (FinishReason::Unknown, "unknown")] {
+        host.model.push([Script::text("You are owed 1").finish_reason(reason)]);
+        let reply = host.ada.say(word, word).await.ok();
+        let path = format!("/api/v1/sessions/{word}");
+        let end = host.ada.get(&format!("{path}/events")).open().await.turn().await.pop().unwrap();
+        let item = host.ada.get(&path).await.ok()["transcript"][1].take();
+        assert_eq!(each([reply, end, item], "finishReason"), [word; 3]);
+    }
 }
 
 #[tokio::test]
