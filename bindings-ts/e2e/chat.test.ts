@@ -91,6 +91,27 @@ test("a retried step shows once, and a failed turn can be retried on another mod
   await becomes(() => answers(page), ["Let me look.", "Hi."]);
 });
 
+test("an answer that was or may have been cut says so, live, to a screen reader and after a reload", async (t) => {
+  const { model, page } = await setUp(t);
+  const warnings = {
+    length: "The answer was cut off at the model’s output limit.",
+    content_filter: "The answer was cut off by the provider’s filter.",
+    tired: "The answer may be cut: the provider did not say it was whole.",
+    stop: undefined,
+  };
+  for (const [reason, warning] of Object.entries(warnings)) {
+    await say(page, "What am I owed?");
+    const reply = (await model.next()).text(`You are owed 1, by ${reason}`);
+    await page.getByText(`by ${reason}`).waitFor();
+    reply.end(reason);
+    await becomes(() => page.getByRole("status").textContent(), warning ?? "The answer is complete.");
+  }
+  const shown = () => chat(page).locator(".notice").allTextContents();
+  assert.deepEqual(await shown(), Object.values(warnings).filter(Boolean));
+  await page.reload();
+  await becomes(shown, Object.values(warnings).filter(Boolean));
+});
+
 test("a running turn holds one request, and none while its tab is hidden", async (t) => {
   const { model, page } = await setUp(t);
   const open = new Set<{ url(): string }>();

@@ -34,7 +34,7 @@ test("a chat is forked at an answer, and exported", async (t) => {
   const page = await openPage(t, await Host.start(t, { config: model.config }));
   for (const word of ["One", "Two"]) {
     await say(page, word);
-    (await model.next()).text(`Got ${word}`).end();
+    (await model.next()).text(`Got ${word}`).end("length");
   }
   await becomes(() => button(page, "Fork from here").count(), 2);
   const original = page.url();
@@ -47,4 +47,5 @@ test("a chat is forked at an answer, and exported", async (t) => {
   await button(page.locator(".session:has([aria-current])"), "Export “One”").click();
   const log = await readFile(await (await download).path(), "utf8");
   assert.ok(log.includes("Got One") && !log.includes("Got Two"), log);
+  assert.equal(JSON.parse(log.trim().split("\n").at(-1) ?? "").finishReason, "length");
 });

@@ -1,3 +1,4 @@
+import { useSignal } from "@preact/signals";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../src/client/index.ts";
 import { api, codeOf, describe } from "../state/api.ts";
@@ -5,14 +6,14 @@ import { pendingApprovals } from "../state/lists.ts";
 import { useResource } from "../state/resource.ts";
 import { Badge, type Tone } from "../ui/badge.tsx";
 import { CallFailure } from "../ui/call-failure.tsx";
-import { Code, Json } from "../ui/code.tsx";
-import { isDiff, paintDiff } from "../ui/diff.tsx";
+import { Json, SHOWN_AT_FIRST } from "../ui/code.tsx";
 import { Fold } from "../ui/fold.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { reveal } from "../ui/reveal.ts";
 import { Notice } from "../ui/states.tsx";
 import { now, RelativeTime } from "../ui/time.tsx";
 import { DecisionForm, forgetComment } from "./decision-form.tsx";
+import { Subject, subjectOf } from "./subject.tsx";
 
 const looks: Record<Approval["status"], [label: string, Tone]> = {
   pending: ["Needs approval", "warning"],
@@ -31,18 +32,18 @@ const routes: Record<Approval["surface"], string> = {
 
 interface ApprovalCardProps {
   approval: Approval;
-  /** Outside its chat, a card also says who asked, and what came of it. */
+  /** Outside its chat, a card also says who asked and what came of it, and never shrinks. */
   standalone?: boolean;
-  onDeciding?: () => void;
 }
 
-export function ApprovalCard({ approval: given, standalone, onDeciding }: ApprovalCardProps) {
+export function ApprovalCard({ approval: given, standalone }: ApprovalCardProps) {
   const card = useRef<HTMLElement>(null);
   const [answered, setAnswered] = useState<Approval>();
+  const showsAll = useSignal(false);
   // A problem is shown only while the status that it was met with lasts.
   const [problem, setProblem] = useState<{ text: string; status: Approval["status"] }>();
-  // The answer to a decision comes before the session's event does.
-  const approval = given.status === "pending" ? (answered ?? given) : given;
+  // The answer to a decision may come before the card is told of its outcome.
+  const approval = answered && answered.status !== "pending" && !given.outcome ? answered : given;
   const { id, status, capabilityId, reasons, comment, outcome } = approval;
   const [label, tone] = looks[status];
 
@@ -51,7 +52,6 @@ export function ApprovalCard({ approval: given, standalone, onDeciding }: Approv
   }, [id, status]);
 
   async function decide(decision: Decision) {
-    onDeciding?.();
     setProblem(undefined);
     // The buttons are about to go, and the keyboard's place would go with them.
     card.current?.focus({ preventScroll: true });
@@ -76,17 +76,21 @@ export function ApprovalCard({ approval: given, standalone, onDeciding }: Approv
       </div>
       <div class="card-body stack">
         {standalone && <Origin approval={approval} />}
-        {status === "pending" ? (
+        {status === "pending" || standalone ? (
           <>
             {reasons.map((reason) => (
               <p>{reveal(reason)}</p>
             ))}
-            <Subject approval={approval} />
-            <Choice approval={approval} onDecide={decide} />
+            <Subject approval={approval} showsAll={showsAll} />
+            {status === "pending" ? (
+              <Choice approval={approval} showsAll={showsAll.value} onDecide={decide} />
+            ) : (
+              <p class="decision row muted">{verdict(approval)}</p>
+            )}
           </>
         ) : (
           <Fold summary="What was asked">
-            <Subject approval={approval} />
+            <Subject approval={approval} showsAll={showsAll} />
           </Fold>
         )}
         {comment && <p>“{comment}”</p>}
@@ -102,15 +106,27 @@ export function ApprovalCard({ approval: given, standalone, onDeciding }: Approv
   );
 }
 
+function verdict({ approver }: Approval): string {
+  return approver ? `Decided by ${approver.id}.` : "Nobody decided it.";
+}
+
+interface ChoiceProps {
+  approval: Approval;
+  showsAll: boolean;
+  onDecide: (decision: Decision) => Promise<void>;
+}
+
 /** The buttons, for someone who may use them. */
-function Choice({ approval, onDecide }: { approval: Approval; onDecide: (decision: Decision) => Promise<void> }) {
+function Choice({ approval, showsAll, onDecide }: ChoiceProps) {
   const { id, mayDecide: given } = approval;
   // A session's events are the same for every reader, so they do not say.
   const asked = useResource(async (signal) => given ?? (await api.approvals.get(id, { signal })).mayDecide, [id]);
   const mayDecide = given ?? asked.data.value;
-  if (mayDecide === false) return <p class="muted">It waits for someone else to decide.</p>;
+  if (mayDecide === false) return <p class="decision row muted">It waits for someone else to decide.</p>;
   // If that cannot be learned, the host still checks the decision.
-  return mayDecide || asked.error.value ? <DecisionForm approvalId={id} onDecide={onDecide} /> : null;
+  if (!mayDecide && !asked.error.value) return null;
+  const isPartlyHidden = !showsAll && subjectOf(approval).length > SHOWN_AT_FIRST;
+  return <DecisionForm approvalId={id} isPartlyHidden={isPartlyHidden} onDecide={onDecide} />;
 }
 
 function explain(error: unknown): string {
@@ -142,9 +158,4 @@ function Origin({ approval: { requester, surface, types, createdAt } }: { approv
       {types.some((type) => type !== "default") && ` · for ${types.join(" and ")}`}
     </p>
   );
-}
-
-function Subject({ approval: { preview, input } }: { approval: Approval }) {
-  if (!preview) return <Code label="Input" text={reveal(JSON.stringify(input, null, 2))} />;
-  return <Code label="Preview" text={reveal(preview)} paint={isDiff(preview) ? paintDiff : undefined} />;
 }

@@ -2,10 +2,12 @@ import { useState } from "preact/hooks";
 import type { Decision } from "../../src/client/index.ts";
 import { remember, useDraft } from "../state/storage.ts";
 import { Icon } from "../ui/icon.tsx";
-import { Button } from "../ui/states.tsx";
+import { SteadyButton } from "../ui/steady-button.tsx";
 
 interface DecisionFormProps {
   approvalId: string;
+  /** What has not been shown cannot be approved. */
+  isPartlyHidden: boolean;
   onDecide: (decision: Decision) => Promise<void>;
 }
 
@@ -14,7 +16,7 @@ export function forgetComment(approvalId: string): void {
 }
 
 /** It is no `form`, because Enter in the comment must not decide anything. */
-export function DecisionForm({ approvalId, onDecide }: DecisionFormProps) {
+export function DecisionForm({ approvalId, isPartlyHidden, onDecide }: DecisionFormProps) {
   const comment = useDraft(`comment.${approvalId}`);
   const [sending, setSending] = useState<Decision["decision"]>();
 
@@ -34,14 +36,19 @@ export function DecisionForm({ approvalId, onDecide }: DecisionFormProps) {
         value={comment.value}
         onInput={(event) => (comment.value = event.currentTarget.value)}
       />
-      <Button blocked={!!sending} onClick={() => decide("reject")}>
+      <SteadyButton blocked={!!sending} onClick={() => decide("reject")}>
         {sending === "reject" && <Icon name="spinner" />}
         Reject
-      </Button>
-      <Button class="primary" blocked={!!sending} onClick={() => decide("approve")}>
+      </SteadyButton>
+      <SteadyButton
+        class="primary"
+        title={isPartlyHidden ? "Show all of it first" : undefined}
+        blocked={!!sending || isPartlyHidden}
+        onClick={() => decide("approve")}
+      >
         {sending === "approve" && <Icon name="spinner" />}
         Approve
-      </Button>
+      </SteadyButton>
     </div>
   );
 }

@@ -12,7 +12,8 @@ export function Announcer({ turn }: { turn: Turn | undefined }) {
   );
 }
 
-function announcement({ status, parts }: Turn): string {
-  if (parts.some((part) => part.kind === "approval" && part.approval.status === "pending")) return "A call needs approval.";
+function announcement({ status, parts, warning }: Turn): string {
+  const isWaiting = parts.some((part) => part.kind === "approval" && part.approval.status === "pending");
+  if (isWaiting || warning) return [isWaiting && "A call needs approval.", warning].filter(Boolean).join(" ");
   return { running: "Answering.", completed: "The answer is complete.", cancelled: "The answer was stopped.", failed: "" }[status];
 }

@@ -53,7 +53,7 @@ export function Chat({ conversation }: { conversation: Conversation }) {
     <>
       <div class="chat-scroll" ref={scroller} role="region" aria-label="Conversation" tabIndex={0}>
         <div class="chat-column turns">
-          {state.name === "unborn" && !outgoing && <Welcome onSend={send} />}
+          {state.name === "unborn" && !outgoing && <Welcome route={conversation.model.route.value} onSend={send} />}
           {state.name === "loading" && !showsOutgoing && <Skeleton />}
           {state.name === "missing" && (
             <Empty icon="search" title="There is no such chat">
@@ -70,7 +70,7 @@ export function Chat({ conversation }: { conversation: Conversation }) {
               key={turn.id}
               sessionId={sessionId}
               turn={turn}
-              onRetry={turn === turns.at(-1) && !outgoing ? send : undefined}
+              onRetry={turn === turns.at(-1) && conversation.takesMessages.value ? send : undefined}
             />
           ))}
           {showsOutgoing && !isGone && <OutgoingView outgoing={outgoing} onRetry={resend} onEdit={edit} />}

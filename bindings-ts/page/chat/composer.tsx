@@ -2,8 +2,9 @@ import type { Signal } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { isTouch, online } from "../state/environment.ts";
 import { Icon } from "../ui/icon.tsx";
+import { SteadyButton } from "../ui/steady-button.tsx";
 import type { Conversation } from "./conversation.ts";
-import { chosenModel, models, preferredModel } from "./models.ts";
+import { ModelPicker } from "./model-picker.tsx";
 
 interface ComposerProps {
   conversation: Conversation;
@@ -19,8 +20,7 @@ export function focusComposer(): void {
 export function Composer({ conversation, draft, onSend }: ComposerProps) {
   const field = useRef<HTMLTextAreaElement>(null);
   const [isBusy, isStopping] = [conversation.isBusy.value, conversation.isStopping.value];
-  // A message that failed to go must be retried or taken back first, or it would be lost.
-  const canSend = draft.value.trim() !== "" && !isBusy && !conversation.outgoing.value && online.value;
+  const canSend = draft.value.trim() !== "" && conversation.takesMessages.value && online.value;
 
   useLayoutEffect(focusComposer, []);
   useLayoutEffect(() => fit(field.current), [draft.value]);
@@ -62,18 +62,17 @@ export function Composer({ conversation, draft, onSend }: ComposerProps) {
         onKeyDown={onKeyDown}
       />
       <div class="composer-tools">
-        <ModelPicker />
-        <button
-          type="button"
+        <ModelPicker choice={conversation.model} />
+        <SteadyButton
           class="icon-button primary send"
           aria-label={isBusy ? "Stop" : "Send"}
           title={isBusy ? "Stop (Esc)" : "Send (Enter)"}
-          aria-disabled={!isBusy && !canSend}
-          // The second half of a double click on Send would land on Stop.
-          onClick={(event) => event.detail > 1 || onPress()}
+          meaning={isBusy}
+          blocked={!isBusy && !canSend}
+          onClick={onPress}
         >
           <Icon name={!isBusy ? "up" : isStopping ? "spinner" : "stop"} />
-        </button>
+        </SteadyButton>
       </div>
     </div>
   );
@@ -83,23 +82,4 @@ function fit(field: HTMLTextAreaElement | null): void {
   if (!field || CSS.supports("field-sizing", "content")) return;
   field.style.height = "auto";
   field.style.height = `${field.scrollHeight}px`;
-}
-
-function ModelPicker() {
-  const all = models.data.value ?? [];
-  if (all.length < 2) return <span class="model truncate">{all[0] && `Model: ${all[0].id}`}</span>;
-  return (
-    <select
-      class="model"
-      aria-label="Model"
-      value={chosenModel.value?.id}
-      onChange={(event) => (preferredModel.value = event.currentTarget.value)}
-    >
-      {all.map(({ id }) => (
-        <option key={id} value={id}>
-          {id}
-        </option>
-      ))}
-    </select>
-  );
 }

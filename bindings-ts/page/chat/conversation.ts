@@ -6,7 +6,7 @@ import { visible } from "../state/environment.ts";
 import { pendingApprovals, sessions } from "../state/lists.ts";
 import { recall, remember } from "../state/storage.ts";
 import { Feed } from "./feed.ts";
-import { chosenRoute } from "./models.ts";
+import { ModelChoice } from "./model-choice.ts";
 
 /** A message whose turn has not been seen to start. */
 export interface Outgoing {
@@ -40,17 +40,22 @@ function restore(stored: string): Outgoing | undefined {
 export class Conversation {
   readonly sessionId: string;
   readonly feed: Feed;
+  readonly model: ModelChoice;
   readonly isShown = signal(false);
   readonly outgoing = signal<Outgoing | undefined>(undefined);
   readonly isStopping = signal(false);
   readonly stopProblem = signal<string | undefined>(undefined);
   readonly isSending = computed(() => this.outgoing.value !== undefined && !this.outgoing.value.failure);
   readonly isBusy = computed(() => this.isSending.value || this.#running() !== undefined);
+  /** A message that failed to go must be retried or taken back first, or it would be lost. */
+  readonly takesMessages = computed(() => !this.isBusy.value && !this.outgoing.value && this.model.isReady.value);
   #request: AbortController | undefined;
 
-  constructor(sessionId: string) {
+  constructor(sessionId: string, state: "unborn" | "loading") {
     this.sessionId = sessionId;
     this.feed = new Feed(sessionId, (events) => this.#notice(events));
+    this.feed.state.value = { name: state };
+    this.model = new ModelChoice(sessionId, this.feed);
     const key = `outgoing.${sessionId}`;
     this.outgoing.value = restore(recall("sessionStorage", key));
     this.outgoing.subscribe((outgoing) =>
@@ -70,7 +75,8 @@ export class Conversation {
   }
 
   send(input: string): void {
-    void this.#post({ invocationId: randomId(), body: { input, sessionId: this.sessionId, route: chosenRoute() } });
+    this.model.claim();
+    void this.#post({ invocationId: randomId(), body: { input, sessionId: this.sessionId, route: this.model.route.value } });
   }
 
   /** Tries the message that failed to go. */
@@ -116,8 +122,9 @@ export class Conversation {
   }
 
   #notice(events: SessionEvent[]): void {
-    const awaited = this.outgoing.value?.invocationId;
-    if (awaited && events.some((event) => event.type === "turn.started" && event.invocationId === awaited)) {
+    const awaited = this.outgoing.value;
+    if (awaited && events.some((event) => event.type === "turn.started" && event.invocationId === awaited.invocationId)) {
+      this.model.confirm(awaited.invocationId, awaited.body.route);
       this.outgoing.value = undefined;
       this.#request?.abort();
       if (this.isStopping.value) void this.stop();

@@ -13,20 +13,14 @@ let blank: Conversation | undefined;
 
 /** With no id, the one that a first message will create. */
 export function conversationFor(sessionId: string | undefined): Conversation {
-  if (sessionId === undefined) return (blank ??= unborn());
-  const conversation = blank?.sessionId === sessionId ? blank : (recent.get(sessionId) ?? new Conversation(sessionId));
+  if (sessionId === undefined) return (blank ??= new Conversation(randomId(), "unborn"));
+  const conversation = blank?.sessionId === sessionId ? blank : (recent.get(sessionId) ?? new Conversation(sessionId, "loading"));
   if (conversation === blank) blank = undefined;
   recent.delete(sessionId);
   recent.set(sessionId, conversation);
   for (const [id, old] of recent) {
     if (recent.size > KEPT && id !== sessionId && !old.outgoing.peek()) recent.delete(id);
   }
-  return conversation;
-}
-
-function unborn(): Conversation {
-  const conversation = new Conversation(randomId());
-  conversation.feed.state.value = { name: "unborn" };
   return conversation;
 }
 
@@ -37,7 +31,7 @@ export async function deleteSession(sessionId: string): Promise<void> {
     if (codeOf(error) !== "NOT_FOUND") throw error;
   }
   if (route.value.view === "chat" && route.value.sessionId === sessionId) go(NEW_CHAT, "replaceState");
-  for (const kept of ["draft", "outgoing", "unborn"]) remember("sessionStorage", `${kept}.${sessionId}`, "");
+  for (const kept of ["draft", "model", "outgoing", "unborn"]) remember("sessionStorage", `${kept}.${sessionId}`, "");
   recent.delete(sessionId);
   await Promise.all([sessions.refresh(), pendingApprovals.refresh()]);
 }

@@ -1,22 +1,22 @@
 import { computed } from "@preact/signals";
-import type { Model } from "../../src/client/index.ts";
+import type { Model, Route } from "../../src/client/index.ts";
 import { api } from "../state/api.ts";
 import { Resource } from "../state/resource.ts";
-import { preference } from "../state/storage.ts";
+
+export const models = new Resource((signal) => api.models({ signal }));
 
 /** The default comes first. */
-export const models = new Resource((signal) => api.models({ signal }));
-export const preferredModel = preference("model");
+export const offered = computed(() =>
+  models.data.value?.map((model, _, all) => ({ id: model.id, route: { provider: model.owned_by, model: nameOf(model, all) } })),
+);
 
-export const chosenModel = computed(() => {
-  const all = models.data.value ?? [];
-  return all.find(({ id }) => id === preferredModel.value) ?? all[0];
-});
+/** The model behind a route, or with none the default. */
+export function offerOf(route: Route | undefined) {
+  return offered.value?.find((model) => !route || isSameRoute(model.route, route));
+}
 
-export function chosenRoute(): { provider: string; model: string } | undefined {
-  const [all, chosen] = [models.data.value ?? [], chosenModel.value];
-  if (!chosen || chosen === all[0]) return undefined;
-  return { provider: chosen.owned_by, model: nameOf(chosen, all) };
+export function isSameRoute(a: Route | undefined, b: Route | undefined): boolean {
+  return a?.provider === b?.provider && a?.model === b?.model;
 }
 
 /** An id has its provider in front only where names clash, and a name may itself start that way. */

@@ -1,5 +1,6 @@
 import { useSignal } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { noticeMoves } from "../ui/steady.ts";
 
 const SLACK_PX = 12;
 
@@ -21,6 +22,7 @@ export function usePinnedScroll() {
     };
     const resizes = new ResizeObserver(() => {
       if (pinned.value) element.scrollTop = element.scrollHeight;
+      noticeMoves();
       pinned.value = isAtEnd();
       lastTop = element.scrollTop;
     });

@@ -1,6 +1,6 @@
 /** Folds a session's events into turns. What an event leaves alone keeps its identity. */
 
-import type { Approval, Envelope, Resolution, SessionEvent, TurnStatus } from "../../src/client/index.ts";
+import type { Approval, Envelope, FinishReason, Resolution, SessionEvent, TurnStatus } from "../../src/client/index.ts";
 import { parseExactly } from "../state/json.ts";
 
 export interface Call {
@@ -24,7 +24,16 @@ export interface Turn {
   input: string;
   parts: readonly Part[];
   status: "running" | TurnStatus;
+  /** Says so, if its answer was or may have been cut. */
+  warning?: string;
   error?: { code: string; message: string };
+}
+
+function warningOf(reason: FinishReason | undefined): string | undefined {
+  if (reason === undefined || reason === "stop" || reason === "tool_calls") return undefined;
+  if (reason === "length") return "The answer was cut off at the model’s output limit.";
+  if (reason === "content_filter") return "The answer was cut off by the provider’s filter.";
+  return "The answer may be cut: the provider did not say it was whole.";
 }
 
 export function reduce(turns: readonly Turn[], event: SessionEvent): readonly Turn[] {
@@ -35,7 +44,7 @@ export function reduce(turns: readonly Turn[], event: SessionEvent): readonly Tu
   if (event.type === "approval.resolved") return resolve(turns, event);
   return change(turns, event.turnId, (turn) =>
     event.type === "turn.finished"
-      ? { ...turn, status: event.status, error: event.error }
+      ? { ...turn, status: event.status, warning: warningOf(event.finishReason), error: event.error }
       : { ...turn, parts: reduceParts(turn.parts, event) },
   );
 }

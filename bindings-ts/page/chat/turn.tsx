@@ -4,7 +4,8 @@ import { Markdown } from "../markdown/markdown.tsx";
 import { sentence } from "../state/api.ts";
 import { CopyButton } from "../ui/copy-button.tsx";
 import { Fold } from "../ui/fold.tsx";
-import { Button, Notice } from "../ui/states.tsx";
+import { Notice } from "../ui/states.tsx";
+import { SteadyButton } from "../ui/steady-button.tsx";
 import { CallCard } from "./call-card.tsx";
 import { ForkButton } from "./session-actions.tsx";
 import type { Part, Turn } from "./transcript.ts";
@@ -21,13 +22,13 @@ export function TurnView({ sessionId, turn, onRetry }: TurnProps) {
   return useMemo(() => <TurnBody sessionId={sessionId} turn={turn} onRetry={onRetry} />, [sessionId, turn, !onRetry]);
 }
 
-function TurnBody({ sessionId, turn: { id, input, parts, status, error }, onRetry }: TurnProps) {
+function TurnBody({ sessionId, turn: { id, input, parts, status, warning, error }, onRetry }: TurnProps) {
   const isRunning = status === "running";
   const last = parts.at(-1);
   const showsProgress = last?.kind === "reasoning" || (last?.kind === "call" && !last.result);
   const answer = parts.flatMap((part) => (part.kind === "text" ? [part.text.trim()] : [])).join("\n\n");
   const isSilent = parts.every((part) => part.kind === "compacted");
-  const retry = onRetry && <Button onClick={() => onRetry(input || "Go on.")}>Retry</Button>;
+  const retry = onRetry && <SteadyButton onClick={() => onRetry(input || "Go on.")}>Retry</SteadyButton>;
   return (
     <article class="turn stack" data-status={status} aria-busy={isRunning}>
       {input && <Said text={input} />}
@@ -35,6 +36,11 @@ function TurnBody({ sessionId, turn: { id, input, parts, status, error }, onRetr
         <PartView part={part} isLive={isRunning && part === last} />
       ))}
       {isRunning && !showsProgress && <Working />}
+      {warning && (
+        <Notice tone="warning" silent>
+          {warning}
+        </Notice>
+      )}
       {status === "failed" && (
         <Notice title="The turn failed" actions={retry} silent={!onRetry}>
           {error && `${sentence(error.message)} (${error.code})`}
@@ -44,7 +50,7 @@ function TurnBody({ sessionId, turn: { id, input, parts, status, error }, onRetr
         <div class="turn-foot row">
           {answer && <CopyButton text={answer} label="Copy the answer" />}
           {status === "cancelled" && <span class="muted">Stopped</span>}
-          {status === "completed" && isSilent && <span class="muted">The model gave no answer.</span>}
+          {status === "completed" && isSilent && !warning && <span class="muted">The model gave no answer.</span>}
           <ForkButton sessionId={sessionId} turnId={id} />
         </div>
       )}

@@ -1,12 +1,13 @@
+import type { Route } from "../../src/client/index.ts";
 import { online } from "../state/environment.ts";
-import { chosenModel, models } from "./models.ts";
+import { models, offerOf } from "./models.ts";
 
 const FIRST_CALL = '/call echo {"text":"hi"}';
 
-export function Welcome({ onSend }: { onSend: (input: string) => void }) {
+export function Welcome({ route, onSend }: { route: Route | undefined; onSend: (input: string) => void }) {
   // Waiting for the models saves a flash of the wrong greeting.
   if (!models.data.value && !models.error.value) return null;
-  if (chosenModel.value?.id !== "offline") {
+  if (offerOf(route)?.id !== "offline") {
     return (
       <div class="welcome stack">
         <h2>What shall we work on?</h2>

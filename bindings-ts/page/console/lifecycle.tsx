@@ -5,6 +5,7 @@ import type { Tone } from "../ui/badge.tsx";
 import { Confirm } from "../ui/confirm.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Button, Notice } from "../ui/states.tsx";
+import { SteadyButton } from "../ui/steady-button.tsx";
 
 const CONFLICT = "The plugin changed meanwhile, so nothing was done. Look it over, and try again if you still want to.";
 
@@ -32,10 +33,10 @@ export function Lifecycle({ plugin, refresh }: { plugin: Plugin; refresh: () => 
   }
 
   const button = (action: PluginAction, label: string, title: string, isPossible = true) => (
-    <Button title={title} blocked={!!running || !isPossible} onClick={() => run(action)}>
+    <SteadyButton title={title} meaning={plugin.mutationVersion} blocked={!!running || !isPossible} onClick={() => run(action)}>
       {running === action && <Icon name="spinner" />}
       {label}
-    </Button>
+    </SteadyButton>
   );
 
   const { desiredEnabled, previousRevision, root, state, diagnostic } = plugin;

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { describe } from "../state/api.ts";
 import { Button, Notice } from "./states.tsx";
+import { SteadyButton } from "./steady-button.tsx";
 
 interface ConfirmProps {
   title: string;
@@ -41,9 +42,9 @@ export function Confirm({ title, verb, action, onClose, children }: ConfirmProps
           <Button class="push" onClick={() => dialog.current?.close()}>
             Cancel
           </Button>
-          <Button class="danger" blocked={busy} onClick={confirm}>
+          <SteadyButton class="danger" blocked={busy} onClick={confirm}>
             {verb}
-          </Button>
+          </SteadyButton>
         </div>
       </div>
     </dialog>

@@ -5,3 +5,18 @@ const UNSEEN = /(?![ \n\t]|\r\n)[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Poin
 export function reveal(text: string): string {
   return text.replace(UNSEEN, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 }
+
+/** The preview of a shell command starts each further line with `> `. */
+const EMPTY_LINES = /(?<=^|\n)(?:(?:> )?[ \t]*\r?\n){3,}/g;
+const RIGHT_TO_LEFT_WORD = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+/gu;
+const LEFT_TO_RIGHT_MARK = "\u200e";
+
+/**
+ * The same for a command or an input that someone is to approve. A gap that could pass for its end is
+ * counted instead, and words of Arabic or Hebrew keep their order, which a browser would reverse.
+ */
+export function revealAll(text: string): string {
+  return reveal(text)
+    .replace(EMPTY_LINES, (gap) => `⟨${gap.split("\n").length - 1} empty lines⟩\n`)
+    .replace(RIGHT_TO_LEFT_WORD, `$&${LEFT_TO_RIGHT_MARK}`);
+}
