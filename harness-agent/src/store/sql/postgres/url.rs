@@ -123,7 +123,11 @@ fn demands_protection(name: &str, value: &str) -> bool {
     let is_met = match &*name {
         // The driver speaks nothing older.
         "ssl_min_protocol_version" => value != "TLSv1.3",
-        "sslcompression" | "sslnegotiation" | "sslsni" | "ssl_max_protocol_version" => true,
+        "ssl_max_protocol_version"
+        | "sslcompression"
+        | "sslnegotiation"
+        | "sslpassword"
+        | "sslsni" => true,
         _ => matches!(value, "" | "0" | "allow" | "disable" | "false" | "prefer"),
     };
     stems.iter().any(|stem| name.contains(stem)) && !is_met
