@@ -23,11 +23,13 @@ const MAX_OUTPUT_BYTES: usize = 4 << 20;
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 /// Nobody is there to answer a program. It has no terminal, but could still open a window, or find
 /// the host's terminal by name.
-const UNATTENDED: [(&str, Option<&str>); 7] = [
+const UNATTENDED: [(&str, Option<&str>); 8] = [
     // Git goes on with the text that it proposes, and gives up if that is empty.
     ("GIT_EDITOR", Some("true")),
     ("EDITOR", Some("false")),
     ("VISUAL", Some("false")),
+    // With no input, Vim waits for keys on its standard error. This quits it before that.
+    ("VIMINIT", Some("set shortmess+=A | autocmd VimEnter * cquit")),
     ("GIT_TERMINAL_PROMPT", Some("0")),
     ("SSH_ASKPASS_REQUIRE", Some("never")),
     ("GPG_TTY", None),

@@ -56,6 +56,7 @@ async fn a_program_gets_its_arguments_with_no_shell_and_a_clean_environment() {
             "GIT_TERMINAL_PROMPT",
             "PATH",
             "SSH_ASKPASS_REQUIRE",
+            "VIMINIT",
             "VISUAL"
         ])
     );

@@ -170,6 +170,13 @@ async fn git_opens_no_editor_even_if_its_settings_name_one() {
 }
 
 #[tokio::test]
+async fn an_editor_that_is_run_by_name_fails_and_does_not_wait() {
+    let desk = Desk::new().await;
+    let ran = desk.approved("shell.run", json!({ "command": "vim a.txt" })).await;
+    assert!(ran["code"].as_i64().is_some_and(|code| code > 0), "{ran}");
+}
+
+#[tokio::test]
 async fn a_command_runs_only_in_the_folder_that_its_approver_saw() {
     let desk = Desk::new().await;
     ["staging/file", "prod/file"].iter().for_each(|path| desk.write(path, ""));
