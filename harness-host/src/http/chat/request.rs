@@ -123,16 +123,18 @@ impl ChatRequest {
                 TurnRequest::from_messages(actor, history.pop()).session(id)
             }
         };
+        // Some providers ignore this, so the host's tools must not be offered at all.
+        let forbids_tools = rest.get("tool_choice").is_some_and(|choice| choice == "none");
         for (name, value) in rest {
             // Forcing a call of Harness's own tools would force one at every step.
-            let steers_tools = matches!(&*name, "tool_choice" | "parallel_tool_calls")
-                && (!tools.is_empty() || value == "none");
+            let steers_tools =
+                matches!(&*name, "tool_choice" | "parallel_tool_calls") && !tools.is_empty();
             if steers_tools || SAMPLING.contains(&&*name) {
                 request = request.sampling(name, value);
             }
         }
         // Many clients send `tools: []` when they have none, and mean what they would by omission.
-        if !tools.is_empty() {
+        if !tools.is_empty() || forbids_tools {
             request = request.caller_tools(tools);
         }
         let request = request.instructions(instructions).attached();

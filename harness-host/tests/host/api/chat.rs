@@ -144,6 +144,14 @@ async fn the_callers_tools_replace_the_hosts_and_are_its_own_to_run() {
 }
 
 #[tokio::test]
+async fn with_tool_choice_none_no_tool_of_the_hosts_runs_whatever_the_model_says() {
+    let host = Host::playing([Script::call("count", json!({}))]).await;
+    host.ada.chat(json!({ "tool_choice": "none" })).await.ok();
+    assert_eq!(host.model.requests()[0].tools, []);
+    assert_eq!(host.ada.call("count", json!({})).await.ok()["data"], 1);
+}
+
+#[tokio::test]
 async fn what_cannot_be_honoured_gets_400() {
     let host = Host::playing([]).await;
     let image = json!([{ "type": "image_url", "image_url": { "url": "data:," } }]);
