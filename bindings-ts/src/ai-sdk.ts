@@ -1,7 +1,7 @@
 /** A host's capabilities as tools of the Vercel AI SDK. Your model chooses; the host governs. */
 
 import { dynamicTool, jsonSchema, type ToolSet } from "ai";
-import { HarnessError, type Capability, type Client, type Envelope } from "./client/index.ts";
+import { HarnessError, type CallError, type Capability, type Client, type Envelope } from "./client/index.ts";
 import { randomId } from "./id.ts";
 import { backOff } from "./time.ts";
 
@@ -9,8 +9,8 @@ export interface ToolOptions {
   /** Narrows which capabilities are offered. */
   filter?: (capability: Capability) => boolean;
   /**
-   * Also offers `high` and `critical` capabilities that change something and may run with no
-   * approval. The host takes these calls for the client's own, so its rule for a model's does not apply.
+   * Also offers what would run with no approval although it is a `high` or `critical` change, or
+   * although the host's own model would have to ask. The host takes these calls for the client's own.
    */
   allowHighRisk?: boolean;
   /**
@@ -23,15 +23,8 @@ export interface ToolOptions {
 
 const RETRIES = 2;
 
-const OUTCOME_UNKNOWN: Envelope = {
-  status: "error",
-  error: {
-    code: "OUTCOME_UNKNOWN",
-    message: "The host's answer was lost, so the call may or may not have run. Do not repeat it: check first, or ask the user.",
-    retryable: false,
-    details: [],
-  },
-};
+const ROUNDED = "The call did not run: an integer beyond 2^53 cannot be passed exactly. If the schema allows, send it as a string.";
+const ANSWER_LOST = "The host's answer was lost, so the call may or may not have run. Do not repeat it: check first, or ask the user.";
 
 /**
  * The capabilities on the surface `direct`, by tool name, for `generateText` or `streamText`.
@@ -41,10 +34,15 @@ const OUTCOME_UNKNOWN: Envelope = {
  */
 export async function harnessTools(client: Client, options: ToolOptions = {}): Promise<ToolSet> {
   const { filter = () => true, allowHighRisk = false, idempotencyKey = randomId, signal } = options;
-  const capabilities: Capability[] = [];
-  for await (const capability of client.capabilities.all({ surface: "direct", signal })) {
-    if ((allowHighRisk || !isUnguardedRisk(capability)) && filter(capability)) capabilities.push(capability);
-  }
+  const list = (surface: "direct" | "agent") => collect(client.capabilities.all({ surface, signal }));
+  const [direct, forModels] = await Promise.all([list("direct"), list("agent")]);
+  const capabilities = direct.filter((capability) => {
+    // The host's rules for its own model show in what it would offer that model.
+    const ruled = capability.expose.includes("agent") ? forModels.find(({ id }) => id === capability.id) : capability;
+    if (!ruled) return false;
+    const skipsApproval = !capability.requiresApproval && (ruled.requiresApproval || isHighRisk(capability));
+    return (allowHighRisk || !skipsApproval) && filter(capability);
+  });
   const toolOf = (capability: Capability) =>
     dynamicTool({
       description: capability.description,
@@ -55,9 +53,25 @@ export async function harnessTools(client: Client, options: ToolOptions = {}): P
   return Object.fromEntries(capabilities.map((each) => [each.toolName, toolOf(each)]));
 }
 
-function isUnguardedRisk({ risk, sideEffect, requiresApproval }: Capability): boolean {
+async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const all: T[] = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
+
+function isHighRisk({ risk, sideEffect }: Capability): boolean {
   const onlyReads = sideEffect === "none" || sideEffect === "read";
-  return (risk === "high" || risk === "critical") && !onlyReads && !requiresApproval;
+  return (risk === "high" || risk === "critical") && !onlyReads;
+}
+
+/** Whether it holds a 64-bit integer that the SDK may have rounded when it parsed the model's call. */
+function isRounded(value: unknown): boolean {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64;
+  return typeof value === "object" && value !== null && Object.values(value).some(isRounded);
+}
+
+function failure(code: CallError["code"], message: string): Envelope {
+  return { status: "error", error: { code, message, retryable: false, details: [] } };
 }
 
 /** Asks again for an answer that was lost. Left to the model, that would be a second call with a new key. */
@@ -68,12 +82,13 @@ async function call(
   idempotencyKey: string,
   signal = new AbortController().signal,
 ): Promise<Envelope> {
+  if (isRounded(input)) return failure("INPUT_INVALID", ROUNDED);
   for (let failures = 0; ; failures++) {
     try {
       return await client.capabilities.call(id, input, { idempotencyKey, signal });
     } catch (error) {
       if (!isAnswerLost(error)) throw error;
-      if (failures === RETRIES) return OUTCOME_UNKNOWN;
+      if (failures === RETRIES) return failure("OUTCOME_UNKNOWN", ANSWER_LOST);
       await backOff(failures, signal);
     }
   }

@@ -47,6 +47,20 @@ test("offers what policy and the filter let through", async (t) => {
   assert.deepEqual(await harnessTools(client, { filter: ({ id }) => id !== "echo" }), {});
 });
 
+test("what the host keeps from its own model, or has it ask for, is not offered", async (t) => {
+  const rule = (id: string, decision: string) => `[[policy]]\nname = "${id}"\nids = ["${id}"]\nsurfaces = ["agent"]\ndecision = "${decision}"\n`;
+  const { client } = await serve(t, { config: rule("now", "deny") + rule("echo", "require-approval") });
+  assert.deepEqual(await harnessTools(client), {});
+  assert.deepEqual(Object.keys(await harnessTools(client, { allowHighRisk: true })), ["echo"]);
+});
+
+test("a call does not run with an integer that the SDK has rounded", async (t) => {
+  const { client } = await serve(t);
+  const told = await modelCalls(await harnessTools(client), "now", { ids: [2 ** 53 + 2] });
+  assert.equal(told.status === "error" && told.error.code, "INPUT_INVALID");
+  assert.equal(await timesRun(client, "now"), 0);
+});
+
 test("a high risk that nobody would be asked about is offered only on request", async (t) => {
   const backend = `export default (ctx) => {
     const tool = (name, risk, sideEffect, more) => ctx.tool(

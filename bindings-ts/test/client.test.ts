@@ -111,6 +111,13 @@ test("lists and rejects an approval", async (t) => {
   assert.deepEqual([decided.status, decided.comment], ["rejected", "No."]);
 });
 
+test("keeps every digit of an integer that a number would round", async (t) => {
+  const { client } = await serve(t, { config: HOLD_PAYMENTS.replace('"echo"', '"now"') });
+  await client.invoke({ input: '/call now {"text":"pay","id":9007199254740993,"small":9007199254740991}' });
+  const { approvals } = await client.approvals.list();
+  assert.deepEqual(approvals[0]?.input, { text: "pay", id: "9007199254740993", small: 9007199254740991 });
+});
+
 test("takes a plugin through its life", async (t) => {
   const { client, catalog } = await serve(t);
   const root = join(catalog, "todos");

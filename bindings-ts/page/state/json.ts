@@ -1,4 +1,4 @@
-type Reviver = (key: string, value: unknown, context?: { source?: string }) => unknown;
+import { parseKeeping } from "../../src/client/json.ts";
 
 const { rawJSON, isRawJSON } = JSON as {
   rawJSON?: (text: string) => unknown;
@@ -9,11 +9,8 @@ const { rawJSON, isRawJSON } = JSON as {
  * Keeps the digits of an integer that a number would round, since an approver must be shown the
  * very id that will be used. Such a value is opaque, and `JSON.stringify` writes it as it came.
  */
-const keepDigits: Reviver = (_, value, { source = "" } = {}) =>
-  rawJSON && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? rawJSON(source) : value;
-
 export function parseExactly(text: string): unknown {
-  return /\d{16}/.test(text) ? JSON.parse(text, keepDigits) : JSON.parse(text);
+  return parseKeeping(text, (digits) => rawJSON?.(digits) ?? digits);
 }
 
 /** A deep copy of plain values, in which each integer whose digits were kept is a string of them. */

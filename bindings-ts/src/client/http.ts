@@ -1,6 +1,7 @@
 import { resolveBase } from "../base-url.ts";
 import { keepSecret, signInHeaders } from "../sign-in.ts";
 import { refusal, unfitHeader, unreachable } from "./error.ts";
+import { parseJson } from "./json.ts";
 
 export interface ClientOptions {
   /** Where the API is mounted, with any prefix. In a page it may be relative. */
@@ -9,7 +10,7 @@ export interface ClientOptions {
   token?: string;
   /** Replaces the global `fetch`, such as to authenticate in an embedder's own way. */
   fetch?: typeof fetch;
-  /** Replaces `JSON.parse`, such as to keep integers that a number would round. */
+  /** Replaces the parser, which gives an integer beyond 2⁵³ as a string of its digits. */
   parseJson?: (text: string) => unknown;
 }
 
@@ -76,7 +77,7 @@ export class Http {
   }
 
   parse(text: string): unknown {
-    return (this.#options.parseJson ?? JSON.parse)(text);
+    return (this.#options.parseJson ?? parseJson)(text);
   }
 
   #object(text: string): object | undefined {
