@@ -44,6 +44,15 @@ test("a call is approved from its card, and another rejected with a comment", as
   assert.deepEqual([await results.count(), await button(page, "Approve").count()], [1, 0]);
 });
 
+test("a comment that is too long is refused, and not shortened", async (t) => {
+  const page = await openPage(t, await Host.start(t, { config }));
+  await say(page, '/call echo {"text":"hi"}');
+  await page.getByLabel("Comment").fill("x".repeat(5000));
+  await button(page, "Reject").click();
+  await page.getByRole("alert").getByText("4096").waitFor();
+  assert.equal((await page.getByLabel("Comment").inputValue()).length, 5000);
+});
+
 test("an approver sees every digit of an integer that JavaScript would round", async (t) => {
   const host = await Host.start(t, { config: config.replace('"echo"', '"now"') });
   const page = await openPage(t, host);

@@ -4,6 +4,7 @@ import type { Page } from "playwright-core";
 import { answers, button, chat, composer, openPage, say } from "./support/browser.ts";
 import { Host } from "./support/host.ts";
 import { startModel } from "./support/model.ts";
+import { pluginFiles } from "./support/plugins.ts";
 import { becomes } from "./support/wait.ts";
 
 async function setUp(t: TestContext, models?: string[]) {
@@ -89,6 +90,19 @@ test("a retried step shows once, and a failed turn can be retried on another mod
   assert.deepEqual([reply.request.model, reply.request.messages.at(-1)?.content], ["large", "Hello"]);
   reply.text("Hi.").end();
   await becomes(() => answers(page), ["Let me look.", "Hi."]);
+});
+
+test("Retry does not ask again for a write that the failed turn has made", async (t) => {
+  const model = await startModel(t);
+  const tool = '{ name: "pay", description: "Pay.", inputSchema: { type: "object" }, expose: ["agent"], sideEffect: "write", risk: "low" }';
+  const catalog = pluginFiles("bank", { backend: `export default (ctx) => { ctx.tool(${tool}, () => null); };` });
+  const page = await openPage(t, await Host.start(t, { config: model.config, catalog }));
+  await say(page, "\n  Pay\n  Ada\n");
+  (await model.next()).call("bank_pay", {});
+  (await model.next()).refuse(400, "no such luck");
+  await button(page, "Retry").click();
+  const asked = (await model.next()).request.messages.filter(({ role }) => role === "user");
+  assert.deepEqual(asked.map(({ content }) => content), ["  Pay\n  Ada", "Go on."]);
 });
 
 test("an answer that was or may have been cut says so, live, to a screen reader and after a reload", async (t) => {

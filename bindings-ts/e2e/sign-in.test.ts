@@ -89,6 +89,17 @@ test("a sign-in serves every tab, outlasts a restart, and is worthless after sig
   assert.equal(await replay(), 401);
 });
 
+test("a tab that was reloaded while signed out keeps no draft for the next user", async (t) => {
+  const host = await Host.start(t, actors({ alice: ["chat"], bob: ["chat"] }));
+  const page = await signIn(await newPage(t), host, "token-of-alice");
+  await composer(page).fill("A secret");
+  await page.context().clearCookies();
+  await page.reload();
+  await page.getByLabel("Token").fill("token-of-bob");
+  await page.keyboard.press("Enter");
+  assert.equal(await composer(page).inputValue(), "");
+});
+
 test("each role sees only what it can use, and nothing of the actor before", async (t) => {
   const roles = { alice: ["chat"], bob: ["approve"], carol: ["admin"], dan: ["admin"], erin: ["plugins"] };
   const host = await Host.start(t, actors(roles, "", { dan: "acme", erin: "acme" }));

@@ -32,7 +32,6 @@ export function DecisionForm({ approvalId, isPartlyHidden, onDecide }: DecisionF
         aria-label="Comment"
         placeholder="Add a comment (optional)"
         autoComplete="off"
-        maxLength={1000}
         value={comment.value}
         onInput={(event) => (comment.value = event.currentTarget.value)}
       />

@@ -27,7 +27,8 @@ export function Composer({ conversation, draft, onSend }: ComposerProps) {
 
   function send() {
     if (!canSend) return;
-    const input = draft.value.trim();
+    // The first line keeps its indentation, which pasted code needs.
+    const input = draft.value.replace(/^\s*\n/, "").trimEnd();
     draft.value = "";
     onSend(input);
   }

@@ -1,6 +1,6 @@
 /** Folds a session's events into turns. What an event leaves alone keeps its identity. */
 
-import type { Approval, Envelope, FinishReason, Resolution, SessionEvent, TurnStatus } from "../../src/client/index.ts";
+import type { Approval, Envelope, FinishReason, Resolution, SessionEvent, SideEffect, TurnStatus } from "../../src/client/index.ts";
 import { parseExactly } from "../state/json.ts";
 
 export interface Call {
@@ -8,6 +8,7 @@ export interface Call {
   callId: string;
   name: string;
   input: unknown;
+  sideEffect?: SideEffect;
   result?: Envelope;
 }
 
@@ -49,6 +50,12 @@ export function reduce(turns: readonly Turn[], event: SessionEvent): readonly Tu
   );
 }
 
+/** What to send after a turn has failed. To ask again for what was done in part would ask for it twice. */
+export function retryInput({ input, parts }: Turn): string {
+  const writes = (part: Part) => part.kind === "call" && part.sideEffect && !["none", "read"].includes(part.sideEffect);
+  return input && !parts.some((part) => part.kind === "approval" || writes(part)) ? input : "Go on.";
+}
+
 function change(turns: readonly Turn[], id: string, update: (turn: Turn) => Turn): readonly Turn[] {
   const index = turns.findLastIndex((turn) => turn.id === id);
   const turn = turns[index];
@@ -69,8 +76,10 @@ function reduceParts(parts: readonly Part[], event: SessionEvent): readonly Part
       return parts.slice(0, parts.findLastIndex((part) => !("text" in part)) + 1);
     case "compacted":
       return [...parts, { kind: "compacted" }];
-    case "call.started":
-      return [...parts, { kind: "call", callId: event.callId, name: event.name, input: parse(event.arguments) }];
+    case "call.started": {
+      const { callId, name, sideEffect } = event;
+      return [...parts, { kind: "call", callId, name, input: parse(event.arguments), sideEffect }];
+    }
     case "call.finished":
       return parts.map((part) => (isCall(part, event.callId) ? { ...part, result: event.result } : part));
     case "approval.requested":

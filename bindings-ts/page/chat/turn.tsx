@@ -8,7 +8,7 @@ import { Notice } from "../ui/states.tsx";
 import { SteadyButton } from "../ui/steady-button.tsx";
 import { CallCard } from "./call-card.tsx";
 import { ForkButton } from "./session-actions.tsx";
-import type { Part, Turn } from "./transcript.ts";
+import { retryInput, type Part, type Turn } from "./transcript.ts";
 
 interface TurnProps {
   sessionId: string;
@@ -22,13 +22,14 @@ export function TurnView({ sessionId, turn, onRetry }: TurnProps) {
   return useMemo(() => <TurnBody sessionId={sessionId} turn={turn} onRetry={onRetry} />, [sessionId, turn, !onRetry]);
 }
 
-function TurnBody({ sessionId, turn: { id, input, parts, status, warning, error }, onRetry }: TurnProps) {
+function TurnBody({ sessionId, turn, onRetry }: TurnProps) {
+  const { id, input, parts, status, warning, error } = turn;
   const isRunning = status === "running";
   const last = parts.at(-1);
   const showsProgress = last?.kind === "reasoning" || (last?.kind === "call" && !last.result);
   const answer = parts.flatMap((part) => (part.kind === "text" ? [part.text.trim()] : [])).join("\n\n");
   const isSilent = parts.every((part) => part.kind === "compacted");
-  const retry = onRetry && <SteadyButton onClick={() => onRetry(input || "Go on.")}>Retry</SteadyButton>;
+  const retry = onRetry && <SteadyButton onClick={() => onRetry(retryInput(turn))}>Retry</SteadyButton>;
   return (
     <article class="turn stack" data-status={status} aria-busy={isRunning}>
       {input && <Said text={input} />}

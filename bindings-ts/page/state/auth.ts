@@ -3,7 +3,7 @@ import type { Actor } from "../../src/client/index.ts";
 import { api, codeOf, describe, requests } from "./api.ts";
 import { online, visible } from "./environment.ts";
 import { go, NEW_CHAT } from "./route.ts";
-import { forgetTab } from "./storage.ts";
+import { forgetTab, recall, remember } from "./storage.ts";
 
 export type Auth =
   | { state: "checking" }
@@ -22,15 +22,16 @@ export function isHostAdmin(): boolean {
   return hasRole("plugins") || (hasRole("admin") && !hasTenant);
 }
 
-/** Whose data this document holds. Plugins hold some too, so only a reload clears it all. */
-let owner: string | undefined;
+/** Whose data this tab holds, drafts included. Plugins hold some too, so only a reload clears it all. */
+let owner = recall("sessionStorage", "owner");
 /** Sign-ins and checks take turns, so that an old answer cannot undo a newer one. */
 let queue = Promise.resolve();
 let isCheckDue = false;
 
 function admit(actor: Actor): void {
   const identity = JSON.stringify([actor.tenant, actor.id, actor.roles]);
-  owner ??= identity;
+  owner ||= identity;
+  remember("sessionStorage", "owner", owner);
   if (owner !== identity) startOver();
   else if (auth.value.state !== "signed-in") auth.value = { state: "signed-in", actor };
 }
