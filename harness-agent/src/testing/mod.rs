@@ -21,6 +21,8 @@
 mod agent;
 mod conformance;
 mod model;
+#[cfg(test)]
+mod simulation;
 
 pub use self::{
     agent::{TestAgent, TestAgentBuilder},

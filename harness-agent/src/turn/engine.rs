@@ -1,6 +1,10 @@
 //! What one host's turns share, and how they are accepted and cancelled.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use harness_core::{Actor, Context};
 use parking_lot::Mutex;
@@ -40,7 +44,7 @@ pub(crate) struct Engine {
     pub(super) callers: Mutex<HashMap<String, Span>>,
     pub(super) remit: Remit,
     pub(super) histories: Mutex<HistoryCache>,
-    pub(super) workers: Mutex<HashMap<SessionNo, Arc<Worker>>>,
+    pub(super) workers: Mutex<BTreeMap<SessionNo, Arc<Worker>>>,
     /// One permit for each worker.
     pub(super) capacity: Arc<Semaphore>,
     tokio: Handle,

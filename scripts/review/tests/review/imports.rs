@@ -16,7 +16,8 @@ type Uses = BTreeMap<String, BTreeSet<String>>;
 /// The code of a file or a folder, without comments and unit tests.
 fn code(path: &Path) -> String {
     if path.is_dir() {
-        let inside = children(path).filter(|child| !child.ends_with("conformance"));
+        let inside =
+            children(path).filter(|it| !it.ends_with("conformance") && !it.ends_with("simulation"));
         return inside.map(|child| code(&child)).collect();
     }
     let is_rust = path.extension().is_some_and(|extension| extension == "rs");
