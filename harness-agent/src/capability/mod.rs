@@ -13,6 +13,7 @@ mod handler;
 mod info;
 mod middleware;
 mod nested;
+mod pattern;
 mod pipeline;
 mod policy;
 mod preview;

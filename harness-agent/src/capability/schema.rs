@@ -1,7 +1,10 @@
+use std::mem::take;
+
 use jsonschema::Validator;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
+use super::pattern;
 use crate::record::SideEffect;
 
 /// A model that is told of a thousand faults fixes none of them.
@@ -13,8 +16,12 @@ pub(super) struct Schema(Validator);
 
 impl Schema {
     pub(super) fn compile(schema: &Value) -> Result<Self, String> {
-        // Said outright, since the application may switch on the features that fetch.
-        jsonschema::options().offline().build(schema).map(Self).map_err(|error| error.to_string())
+        let built = build(schema).or_else(|_| {
+            let mut respelled = schema.clone();
+            respell_patterns(&mut respelled);
+            build(&respelled)
+        });
+        built.map(Self)
     }
 
     /// A `{path, message}` for each fault. The messages leave out the values at fault.
@@ -24,6 +31,38 @@ impl Schema {
         }
         let faults = self.0.iter_errors(value).take(MAX_DETAILS);
         Err(faults.map(|fault| detail(fault.instance_path().as_str(), fault.masked())).collect())
+    }
+}
+
+fn build(schema: &Value) -> Result<Validator, String> {
+    // Said outright, since the application may switch on the features that fetch.
+    jsonschema::options().offline().build(schema).map_err(|error| error.to_string())
+}
+
+/// Changes only the patterns that the validator refuses.
+fn respell_patterns(schema: &mut Value) {
+    let respell = |text: String| match build(&json!({ "pattern": text })) {
+        Ok(_) => text,
+        Err(_) => pattern::respell(&text),
+    };
+    let keywords = match schema {
+        Value::Object(keywords) => keywords,
+        Value::Array(schemas) => return schemas.iter_mut().for_each(respell_patterns),
+        _ => return,
+    };
+    for (keyword, inner) in keywords {
+        match (keyword.as_str(), inner) {
+            ("pattern", Value::String(text)) => *text = respell(take(text)),
+            ("patternProperties", Value::Object(named)) => {
+                *named = take(named).into_iter().map(|(text, it)| (respell(text), it)).collect();
+                named.values_mut().for_each(respell_patterns);
+            }
+            ("properties" | "$defs" | "definitions" | "dependentSchemas", Value::Object(named)) => {
+                named.values_mut().for_each(respell_patterns);
+            }
+            ("const" | "enum" | "default" | "examples", _) => {}
+            (_, inner) => respell_patterns(inner),
+        }
     }
 }
 

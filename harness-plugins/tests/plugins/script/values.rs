@@ -49,3 +49,54 @@ async fn an_integer_that_would_be_rounded_is_refused() {
         assert_eq!(answer.ok(), is_exact.then_some(input));
     }
 }
+
+#[tokio::test]
+async fn a_pattern_in_a_schema_means_what_it_does_in_javascript() {
+    let patterns = [
+        r"^[\w-.]+$",
+        r"^[\w-\.]+@([\w-]+\.)+[\w-]{2,4}$",
+        r"^[.-\d]+$",
+        r"^[^\s-.]+$",
+        r"^(?!-)[\w-.]{1,3}$",
+        r"^{a}$",
+        r"^a{$",
+        r"^a{1,2}{$",
+        r"^[^]$",
+        r"^a[]?$",
+        r"^\e\_$",
+        r"^[\e\1]$",
+        r"^(a)[\d-x]\1$",
+        r"^\uD83D\uDE00$",
+        r"^[^\uD800-\uDFFF]+$",
+        r"^[\uD800-\uDBFF][\uDC00-\uDFFF]$",
+        r"^[\w-&&~~[]+$",
+    ];
+    let texts = [
+        "", "a", "a-b.c", "-", "-a", "a b", "1.2", "a@b.cd", "a@b", "{a}", "a{", "\n", "e_", "e",
+        "\u{1}", "a-a", "axa", "aba", "😀", "é", "&~[",
+    ];
+    let body = format!(
+        "{}.forEach((pattern, i) => tool(`t${{i}}`, () => 1, {{ inputSchema: {{ \
+         type: 'object', properties: {{ default: {{ pattern }} }}, \
+         patternProperties: {{ '^[\\\\w-.]!$': false }} }} }}))",
+        json!(patterns)
+    );
+    let scripts = Scripts::new(thread());
+    let host = scripts.put("a", "", &body).start().await;
+    assert_eq!(host.info("a").diagnostic, None);
+    let is_valid = async |id: &str, input| host.invoke(id, input).await.unwrap().code().is_none();
+    for (number, pattern) in patterns.into_iter().enumerate() {
+        for text in texts {
+            let code = format!("return new RegExp({}).test({})", json!(pattern), json!(text));
+            // JSON Schema counts a surrogate pair as one character.
+            let expected = host.run("a", &code).await == true || (pattern, text) == ("^[^]$", "😀");
+            let found = is_valid(&format!("a.t{number}"), json!({ "default": text })).await;
+            assert_eq!(found, expected, "{pattern} on {text:?}");
+        }
+    }
+    assert!(!is_valid("a.t0", json!({ "-!": 1 })).await);
+    let invalid = "tool('bad', () => 1, { inputSchema: { type: 'object', pattern: '[z-a]' } })";
+    scripts.put("a", "", invalid);
+    host.attempt("a", harness_plugins::Change::Update).await;
+    assert_has(&host.info("a").diagnostic.unwrap().message, "schema is not valid");
+}
