@@ -4,6 +4,7 @@ use std::{collections::HashMap, fmt, sync::Arc, time::Instant};
 
 use harness_core::{Actor, Context, Emit, PluginIdentity};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::{
     limits::Limits,
@@ -11,7 +12,7 @@ use crate::{
     mailbox::Mailbox,
     output::{Closed, ConnectionId, Output, RpcRecord},
     publication::{Asset, Publication},
-    readiness::Activation,
+    readiness::{Activation, Verdict},
 };
 
 /// After each call from a page, also one that was refused: the place to audit it.
@@ -41,6 +42,7 @@ pub(crate) struct Shared {
     pub(crate) ctx: Context,
     pub(crate) limits: Limits,
     pub(crate) state: Mutex<State>,
+    reports: watch::Sender<u64>,
 }
 
 pub(crate) struct State {
@@ -59,7 +61,8 @@ impl Bridge {
     pub fn with_limits(ctx: &Context, limits: Limits) -> Self {
         let state =
             State { machine: Machine::new(limits), mailboxes: HashMap::new(), is_closed: false };
-        Self(Arc::new(Shared { ctx: ctx.clone(), limits, state: Mutex::new(state) }))
+        let (state, reports) = (Mutex::new(state), watch::Sender::new(0));
+        Self(Arc::new(Shared { ctx: ctx.clone(), limits, state, reports }))
     }
 
     /// The limits that it was given.
@@ -85,6 +88,17 @@ impl Bridge {
     /// How a plugin is doing on the pages.
     pub fn activation(&self, plugin_id: &str) -> Activation {
         self.0.state.lock().machine.activation(plugin_id)
+    }
+
+    /// Whether this revision works on pages at all, by which a bad update can be undone.
+    pub fn verdict(&self, plugin: &PluginIdentity) -> Verdict {
+        self.0.state.lock().machine.verdict(plugin)
+    }
+
+    /// Completes once a [`verdict`](Self::verdict) may have changed since this was called.
+    pub fn next_report(&self) -> impl Future<Output = ()> + use<> {
+        let mut reports = self.0.reports.subscribe();
+        async move { reports.changed().await.unwrap_or_default() }
     }
 
     /// The file to serve at `/plugins/{id}/{revision}/{file}`. It never changes, so it may be cached
@@ -125,6 +139,8 @@ impl Bridge {
         let (mut state, now) = (self.0.state.lock(), now());
         let value = input(&mut state.machine, now);
         let mut rest = state.deliver(now, &self.0.limits);
+        let reports = state.machine.reports;
+        self.0.reports.send_if_modified(|seen| std::mem::replace(seen, reports) != reports);
         drop(state);
         rest.retain(|output| match output {
             Output::Ended(record) => {

@@ -70,6 +70,8 @@ pub(crate) enum PageFrame {
         state: PluginReport,
         #[serde(deserialize_with = "present")]
         error: Option<String>,
+        #[serde(default)]
+        download_failed: bool,
     },
     ReconcileComplete {
         operation_id: Name,

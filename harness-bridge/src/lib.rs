@@ -52,7 +52,7 @@ pub use limits::Limits;
 pub use output::{Audience, Closed, RpcRecord, Unsendable};
 pub use page::Page;
 pub use publication::{Asset, Publication, Quorum};
-pub use readiness::{Activation, ClientState, PageCounts, PageDiagnostic};
+pub use readiness::{Activation, ClientState, PageCounts, PageDiagnostic, Verdict};
 pub use rpc_error::{RpcCode, RpcError};
 
 /// The state machine, for its simulation. It is not part of the API, and may change in any release.

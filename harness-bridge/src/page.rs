@@ -37,6 +37,8 @@ pub(crate) struct Held {
     pub(crate) revision: Arc<str>,
     pub(crate) state: PluginReport,
     pub(crate) error: Option<String>,
+    /// The page ran its code, and that failed. A download that failed says nothing of the code.
+    pub(crate) is_broken: bool,
 }
 
 struct Wanted {
@@ -56,7 +58,12 @@ pub(crate) struct Plugins {
 
 impl Plugins {
     pub(crate) fn new(loaded: BTreeMap<Name, Name>) -> Self {
-        let active = |Name(revision)| Held { revision, state: PluginReport::Active, error: None };
+        let active = |Name(revision)| Held {
+            revision,
+            state: PluginReport::Active,
+            error: None,
+            is_broken: false,
+        };
         let held =
             loaded.into_iter().take(MAX_HELD).map(|(Name(id), revision)| (id, active(revision)));
         Self { held: held.collect(), ..Self::default() }
@@ -133,8 +140,12 @@ impl Plugins {
             let is_settled = |held: &Held| error.is_none() || held.state != PluginReport::Loading;
             if !self.held.get(id).is_some_and(is_settled) {
                 let error = Some(shorten(error.unwrap_or("the page did not report on it")));
-                let failed =
-                    Held { revision: Arc::clone(revision), state: PluginReport::Failed, error };
+                let failed = Held {
+                    revision: Arc::clone(revision),
+                    state: PluginReport::Failed,
+                    error,
+                    is_broken: false,
+                };
                 self.held.insert(Arc::clone(id), failed);
             }
         }

@@ -72,6 +72,20 @@ pub struct PageDiagnostic {
     pub error: Option<String>,
 }
 
+/// Whether one revision of a browser half works at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// No page has run its code, and none is about to.
+    Untried,
+    /// No page has run it yet, and some are loading it.
+    Pending,
+    /// A page runs it, or did.
+    Runs,
+    /// It has failed on every page that tried it. These are the words of one.
+    Fails(String),
+}
+
 /// With no pages.
 impl From<ClientState> for Activation {
     fn from(state: ClientState) -> Self {
@@ -111,4 +125,21 @@ pub(crate) fn judge<'a>(
         _ => ClientState::Failed,
     };
     Activation { state, quorum: Some(quorum), pages, diagnostics }
+}
+
+pub(crate) fn verdict<'a>(reports: impl Iterator<Item = Option<&'a Held>>) -> Verdict {
+    let (mut is_pending, mut fault) = (false, None);
+    for held in reports {
+        match held {
+            Some(Held { state: PluginReport::Active, .. }) => return Verdict::Runs,
+            Some(Held { is_broken: true, error, .. }) => fault = Some(error),
+            Some(Held { state: PluginReport::Failed | PluginReport::Waiting, .. }) => {}
+            _ => is_pending = true,
+        }
+    }
+    match fault {
+        _ if is_pending => Verdict::Pending,
+        Some(error) => Verdict::Fails(error.clone().unwrap_or_default()),
+        None => Verdict::Untried,
+    }
 }

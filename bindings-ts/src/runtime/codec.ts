@@ -47,11 +47,12 @@ const FROM_PAGE: Record<PageFrame["type"], (frame: Fields) => Shape> = {
     pageId: name,
     loaded: (map) => isObject(map) && Object.entries(map).flat().every(name),
   }),
-  "plugin-result": () => ({
+  "plugin-result": (frame) => ({
     operationId: name,
     ...identity,
     state: oneOf(PLUGIN_STATES),
     error: nullOr(text),
+    ...("downloadFailed" in frame && { downloadFailed: oneOf([true, false]) }),
   }),
   "reconcile-complete": (frame) => ({
     operationId: name,

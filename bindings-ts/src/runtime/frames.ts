@@ -50,6 +50,7 @@ export interface PluginResult extends Identity {
   operationId: string;
   state: PluginState;
   error: string | null;
+  downloadFailed?: boolean;
 }
 
 export interface ReconcileComplete {

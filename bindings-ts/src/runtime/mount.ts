@@ -21,8 +21,8 @@ export interface Environment {
   onError(error: unknown): void;
 }
 
-/** Gives the exports of a bundle. */
-export type Source = (signal: AbortSignal) => Promise<object>;
+/** Downloads a bundle. What it gives evaluates that, and gives its exports. */
+export type Source = (signal: AbortSignal) => Promise<() => Promise<object>>;
 
 const MAX_ERROR_LENGTH = 2000;
 
@@ -30,6 +30,8 @@ const MAX_ERROR_LENGTH = 2000;
 export class Mount {
   status: PluginStatus;
   readonly port: Port;
+  /** Until it is, a failure says nothing of the plugin's code. */
+  isDownloaded = false;
   /** Resolves once the load that is under way, if any, has ended in some way. */
   settled = Promise.resolve();
   readonly #environment: Environment;
@@ -52,7 +54,9 @@ export class Mount {
 
   load(source: Source): void {
     this.settled = this.#attempt(async (signal) => {
-      const exports = await unlessAborted(signal, source(signal));
+      const evaluate = await unlessAborted(signal, source(signal));
+      this.isDownloaded = true;
+      const exports = await unlessAborted(signal, evaluate());
       const plugin = await unlessAborted(signal, pluginOf(exports, this.port.api));
       // `plugin` returns a thenable stand-in, while Cordis's events name the fiber itself.
       const { fiber } = this.#environment.context.plugin(plugin).ctx;

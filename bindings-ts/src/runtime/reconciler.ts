@@ -122,6 +122,8 @@ export class Reconciler {
     if (operationId === undefined || status.state === told) return;
     if (told === "absent" && status.state === "unloading") return;
     this.#told.set(status.pluginId, status.state);
-    this.#environment.link.send({ type: "plugin-result", operationId, ...status });
+    const downloadFailed = status.state === "failed" && !this.#mounts.get(status.pluginId)?.isDownloaded;
+    const report = { ...status, ...(downloadFailed && { downloadFailed }) };
+    this.#environment.link.send({ type: "plugin-result", operationId, ...report });
   }
 }

@@ -165,7 +165,8 @@ export class Runtime {
     const { fetch = globalThis.fetch, importer = importBlob } = this.#options;
     return async (signal) => {
       const response = await fetch(new URL(bundleUrl, this.#base), { headers: signInHeaders(this.#base), signal });
-      return importer(await verified(response, bundleSha256));
+      const bundle = await verified(response, bundleSha256);
+      return () => importer(bundle);
     };
   }
 

@@ -49,7 +49,7 @@ export class TestPage {
     const mount = new Mount(this.#environment, IDENTITY, () => {});
     this.#loaded = { mount, watch };
     const createPlugin: CreatePlugin = (api) => pluginOf(exports, watch.watch(api));
-    mount.load(async () => ({ createPlugin }));
+    mount.load(async () => async () => ({ createPlugin }));
     await mount.settled;
 
     const { state, error } = mount.status;

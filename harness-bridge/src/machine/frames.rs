@@ -57,6 +57,7 @@ impl Machine {
         if let Some(connection) = self.connections.get_mut(&id) {
             (connection.page, connection.plugins) = (Some(page), Plugins::new(loaded));
         }
+        self.reports += 1;
         self.reconcile(now, id);
     }
 
@@ -65,7 +66,7 @@ impl Machine {
         let Some(connection) = self.connections.get(&id) else { return };
         for (plugin, publication) in &self.published {
             let report = connection.plugins.report_of(&publication.identity);
-            if let Some(Held { revision, state: PluginReport::Failed, error }) = report
+            if let Some(Held { revision, state: PluginReport::Failed, error, .. }) = report
                 && self.warned.insert(Arc::clone(plugin), Arc::clone(revision)).as_ref()
                     != Some(revision)
             {
@@ -98,10 +99,21 @@ impl Machine {
                 revision: Name(revision),
                 state,
                 error,
+                download_failed,
             } => {
+                let plugin = PluginIdentity::new(&*plugin_id, &*revision);
                 if let Some(number) = operation_number(id, &operation_id) {
-                    connection.plugins.report(number, plugin_id, Held { revision, state, error });
+                    let is_broken = state == PluginReport::Failed && !download_failed;
+                    let held = Held { revision: Arc::clone(&revision), state, error, is_broken };
+                    connection.plugins.report(number, plugin_id, held);
                 }
+                let report = connection.plugins.report_of(&plugin);
+                if report.is_some_and(|it| it.state == PluginReport::Active)
+                    && self.links(&self.connections[&id], &plugin)
+                {
+                    self.proven.insert(plugin.id().into(), revision);
+                }
+                self.reports += 1;
                 if state == PluginReport::Failed {
                     self.warn_of_failures(id);
                 }
@@ -112,6 +124,7 @@ impl Machine {
                     .is_some_and(|number| connection.plugins.complete(number, error.as_deref()))
                 {
                     connection.deadline = None;
+                    self.reports += 1;
                     self.warn_of_failures(id);
                     self.reconcile(now, id);
                 }

@@ -19,7 +19,7 @@ use crate::{
     output::{Closed, ConnectionId, Output},
     page::{Page, Plugins},
     publication::{Asset, Publication},
-    readiness::{self, Activation, ClientState},
+    readiness::{self, Activation, ClientState, Verdict},
     rpc_error::RpcCode,
 };
 
@@ -34,6 +34,10 @@ pub struct Machine {
     published: BTreeMap<Arc<str>, Publication>,
     /// By plugin, the last revision whose failure on a page was logged.
     warned: HashMap<Arc<str>, Arc<str>>,
+    /// By plugin, the last revision that a page has run.
+    proven: HashMap<Arc<str>, Arc<str>>,
+    /// Rises whenever a [`verdict`](Self::verdict) may have changed.
+    pub(crate) reports: u64,
     connections: BTreeMap<ConnectionId, Connection>,
     by_page: HashMap<Arc<str>, ConnectionId>,
     outputs: VecDeque<Output>,
@@ -55,8 +59,18 @@ struct Connection {
 impl Machine {
     /// With no pages, and nothing published.
     pub fn new(limits: Limits) -> Self {
-        let (published, warned, connections, by_page, outputs) = Default::default();
-        Self { limits, published, warned, connections, by_page, outputs, counter: 0 }
+        let (published, warned, proven, connections, by_page, outputs) = Default::default();
+        Self {
+            limits,
+            published,
+            warned,
+            proven,
+            reports: 0,
+            connections,
+            by_page,
+            outputs,
+            counter: 0,
+        }
     }
 
     /// The next thing to do.
@@ -94,6 +108,7 @@ impl Machine {
     /// Ends a connection, as when its page has left or has sent a binary frame.
     pub fn close(&mut self, now: Instant, id: ConnectionId, why: Closed) {
         let Some(connection) = self.connections.remove(&id) else { return };
+        self.reports += 1;
         connection.page.and_then(|page| self.by_page.remove(&page.id));
         let ended =
             connection.calls.into_values().map(|call| call.end(now, Some(RpcCode::Cancelled)));
@@ -110,6 +125,7 @@ impl Machine {
     /// Has every page unload a plugin.
     pub fn withdraw(&mut self, now: Instant, plugin_id: &str) {
         self.warned.remove(plugin_id);
+        self.proven.remove(plugin_id);
         if self.published.remove(plugin_id).is_some() {
             self.reconcile_all(now);
         }
@@ -133,6 +149,17 @@ impl Machine {
         readiness::judge(publication.quorum, reports)
     }
 
+    /// Whether this revision works on pages. One that is not published is untried.
+    pub fn verdict(&self, plugin: &PluginIdentity) -> Verdict {
+        if self.proven.get(plugin.id()).is_some_and(|it| **it == *plugin.revision()) {
+            return Verdict::Runs;
+        }
+        let Some(publication) = self.current(plugin) else { return Verdict::Untried };
+        let pages = self.connections.values().filter(|it| it.page.is_some());
+        let sent = pages.filter(|it| publication.is_for(&it.actor));
+        readiness::verdict(sent.map(|it| it.plugins.report_of(plugin)))
+    }
+
     /// The file at `/plugins/{id}/{revision}/{file}`, if that is current and is for this actor.
     pub fn asset(&self, actor: &Actor, plugin: &PluginIdentity, file: &str) -> Option<&Asset> {
         self.current(plugin).filter(|publication| publication.is_for(actor))?.asset(file)
@@ -149,6 +176,7 @@ impl Machine {
     }
 
     fn reconcile_all(&mut self, now: Instant) {
+        self.reports += 1;
         for id in Vec::from_iter(self.connections.keys().copied()) {
             self.reconcile(now, id);
         }
