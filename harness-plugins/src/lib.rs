@@ -15,6 +15,8 @@
 #[cfg(feature = "script")]
 mod access;
 mod backend;
+#[cfg(all(feature = "process", unix))]
+mod data_dir;
 mod diagnostic;
 mod instance;
 mod inventory;
@@ -26,6 +28,8 @@ mod permissions;
 mod revision;
 #[cfg(feature = "script")]
 mod sandbox;
+#[cfg(any(all(feature = "process", unix), feature = "script"))]
+mod secrets;
 mod settings;
 mod storage;
 #[cfg(all(any(feature = "process", feature = "script"), unix))]

@@ -10,6 +10,8 @@ use serde_json::{Map, Value};
 use crate::{diagnostic::Diagnostic, permissions::Permissions};
 
 pub(crate) const MANIFEST: &str = "plugin.toml";
+/// In a `command` or its `cwd`, this stands for the host's workspace.
+pub(crate) const WORKSPACE_FOLDER: &str = "${workspaceFolder}";
 /// The longest file that is compiled as a script.
 pub(crate) const MAX_SCRIPT_BYTES: usize = 2 << 20;
 
@@ -62,8 +64,8 @@ impl Manifest {
         if manifest.backend.is_none() && manifest.client.is_none() {
             return Err(invalid("a plugin needs a [backend], a [client] or both"));
         }
-        let is_command = matches!(manifest.backend, Some(Backend { code: Code::Command(_), .. }));
-        if !is_command && (manifest.tools.expose.is_some() || !manifest.tools.overrides.is_empty())
+        if manifest.command().is_none()
+            && (manifest.tools.expose.is_some() || !manifest.tools.overrides.is_empty())
         {
             return Err(invalid("[tools] `expose` and `override` are only for a `command`"));
         }
@@ -77,6 +79,13 @@ impl Manifest {
     pub(crate) fn script(&self) -> Option<&str> {
         match &self.backend.as_ref()?.code {
             Code::Script(InsidePath(path)) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn command(&self) -> Option<&CommandLine> {
+        match &self.backend.as_ref()?.code {
+            Code::Command(command) => Some(command),
             _ => None,
         }
     }
@@ -147,9 +156,15 @@ pub(crate) struct Backend {
 #[derive(Debug)]
 pub(crate) enum Code {
     Script(InsidePath),
-    /// The program, then its arguments.
-    Command(Vec<String>),
+    Command(CommandLine),
     Native(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CommandLine {
+    /// The program, then its arguments.
+    pub(crate) words: Vec<String>,
+    pub(crate) cwd: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -157,6 +172,7 @@ pub(crate) enum Code {
 struct BackendTable {
     script: Option<InsidePath>,
     command: Option<Vec<String>>,
+    cwd: Option<String>,
     native: Option<String>,
     #[serde(default)]
     files: Vec<Pattern>,
@@ -166,13 +182,16 @@ impl TryFrom<BackendTable> for Backend {
     type Error = &'static str;
 
     fn try_from(table: BackendTable) -> Result<Self, Self::Error> {
+        if table.cwd.is_some() && table.command.is_none() {
+            return Err("`cwd` is only for a `command`");
+        }
         let code = match (table.script, table.command, table.native) {
             (Some(path), None, None) if path.is_module() => Code::Script(path),
             (Some(_), None, None) => {
                 return Err("a `script` is an ES module, ending in .mjs or .js");
             }
             (None, Some(words), None) if words.is_empty() => return Err("`command` is empty"),
-            (None, Some(words), None) => Code::Command(words),
+            (None, Some(words), None) => Code::Command(CommandLine { words, cwd: table.cwd }),
             (None, None, Some(name)) => Code::Native(name),
             _ => return Err("[backend] needs exactly one of `script`, `command` and `native`"),
         };

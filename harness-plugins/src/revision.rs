@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     diagnostic::Diagnostic,
     key::PublicKey,
-    manifest::{Code, InsidePath, MANIFEST, MAX_SCRIPT_BYTES, Manifest, Need, Pattern},
+    manifest::{InsidePath, MANIFEST, MAX_SCRIPT_BYTES, Manifest, Need, Pattern, WORKSPACE_FOLDER},
 };
 
 const VERSION_TAG: &[u8] = b"harness-revision-1";
@@ -52,18 +52,43 @@ impl Revision {
             return Err(unreadable(bundle)(io::Error::other(hint)));
         }
         manifest.named_files().try_for_each(|path| reader.add(path).map(drop))?;
+        if let Some(command) = manifest.command() {
+            reader.add_words(&command.words)?;
+        }
         if let Some(backend) = &manifest.backend {
-            if let Code::Command(words) = &backend.code {
-                reader.add_words(words)?;
-            }
             backend.files.iter().try_for_each(|pattern| reader.add_matches(pattern))?;
         }
-        Self::checked(manifest, reader.files, None)
+        Self::checked(manifest, reader.files, None)?.without_bare_dot()
     }
 
     pub(crate) fn packaged(files: Files, signer: PublicKey) -> Result<Self, Diagnostic> {
         let manifest = Manifest::parse(files.get(MANIFEST).ok_or_else(|| missing(MANIFEST))?)?;
-        Self::checked(manifest, files, Some(signer))
+        Self::checked(manifest, files, Some(signer))?.without_bare_dot()
+    }
+
+    /// Whoever gives a server `.` means their own folder, which is not where it runs. This is asked
+    /// only of a new revision, so that a stored one still opens.
+    fn without_bare_dot(self) -> Result<Self, Diagnostic> {
+        let command = self.manifest.command().filter(|it| it.cwd.is_none());
+        let has_dot = command.is_some_and(|it| it.words.iter().any(|it| it == "." || it == "./"));
+        if !has_dot || self.has_own_files() {
+            return Ok(self);
+        }
+        let message = format!(
+            "`.` in `command` would be a folder in the host's state. For the workspace, write \
+             \"{WORKSPACE_FOLDER}\" in its place, or set `cwd = \"{WORKSPACE_FOLDER}\"`"
+        );
+        Err(Diagnostic::new("MANIFEST_INVALID", message).in_file(MANIFEST))
+    }
+
+    /// Whether this is one of its server's files, rather than the manifest or the browser half's.
+    pub(crate) fn is_own_file(&self, path: &str) -> bool {
+        let mut others = self.manifest.named_files().chain([MANIFEST]);
+        self.files.contains_key(path) && others.all(|other| other != path)
+    }
+
+    pub(crate) fn has_own_files(&self) -> bool {
+        self.files.keys().any(|path| self.is_own_file(path))
     }
 
     fn checked(
@@ -94,13 +119,17 @@ impl Revision {
     pub(crate) fn publication(&self) -> Option<Publication> {
         let Manifest { client, protocol, activation, .. } = &self.manifest;
         let (client, identity) = (client.as_ref()?, self.identity());
-        let publication = Publication::new(identity, self.files.get(&client.bundle.0)?);
+        let publication = Publication::new(identity, self.bundle()?);
         let schema = protocol.iter().filter_map(|protocol| self.files.get(&protocol.schema.0));
         let publication = client
             .roles
             .iter()
             .fold(schema.fold(publication, Publication::protocol), Publication::roles);
         Some(publication.required(activation.client == Need::Required))
+    }
+
+    pub(crate) fn bundle(&self) -> Option<&Vec<u8>> {
+        self.files.get(&self.manifest.client.as_ref()?.bundle.0)
     }
 
     pub(crate) fn identity(&self) -> PluginIdentity {

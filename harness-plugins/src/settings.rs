@@ -1,10 +1,17 @@
-use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use harness_bridge::{Limits, Publication, Quorum};
 use harness_core::BoxError;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+#[cfg(all(feature = "process", unix))]
+use crate::data_dir::DataDir;
 #[cfg(feature = "script")]
 use crate::{access::Workspace, sandbox::Sandbox};
 use crate::{
@@ -35,12 +42,17 @@ use crate::{
 #[must_use]
 pub struct Plugins {
     pub(crate) catalogs: Vec<PathBuf>,
+    /// Those of `catalogs` that hold for this host alone.
+    pub(crate) local_catalogs: Vec<PathBuf>,
+    pub(crate) stores_changes: bool,
     pub(crate) natives: HashMap<String, Native>,
     pub(crate) overrides: HashMap<String, Override>,
     pub(crate) watch: Option<(OnCreate, OnDelete)>,
     pub(crate) trusted_keys: Vec<PublicKey>,
     pub(crate) max_bytes: usize,
     pub(crate) bridge_limits: Limits,
+    #[cfg(all(feature = "process", unix))]
+    pub(crate) data_dir: Arc<DataDir>,
     #[cfg(feature = "script")]
     pub(crate) sandbox: Sandbox,
     #[cfg(feature = "script")]
@@ -58,12 +70,16 @@ impl Plugins {
     pub fn new() -> Self {
         Self {
             catalogs: Vec::new(),
+            local_catalogs: Vec::new(),
+            stores_changes: true,
             natives: HashMap::new(),
             overrides: HashMap::new(),
             watch: None,
             trusted_keys: Vec::new(),
             max_bytes: 32 << 20,
             bridge_limits: Limits::default(),
+            #[cfg(all(feature = "process", unix))]
+            data_dir: Arc::new(DataDir::temporary()),
             #[cfg(feature = "script")]
             sandbox: Sandbox::default(),
             #[cfg(feature = "script")]
@@ -75,6 +91,27 @@ impl Plugins {
     pub fn catalog(mut self, folder: impl Into<PathBuf>) -> Self {
         self.catalogs.push(folder.into());
         self
+    }
+
+    /// Adds a catalog for this host alone. Its plugins run here, in place of any with their ids
+    /// that were installed from elsewhere, and the store never hears of them.
+    pub fn local_catalog(mut self, folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        self.local_catalogs.push(folder.clone());
+        self.catalog(folder)
+    }
+
+    /// Whether changes to plugins are stored, as they are by default. Without that, the host still
+    /// follows the store, but what it takes from any catalog ends with it.
+    pub fn store_changes(self, stores_changes: bool) -> Self {
+        Self { stores_changes, ..self }
+    }
+
+    /// Where MCP servers run and keep what they write, in a folder for each plugin. Without it they
+    /// get a new temporary folder, which is kept unless it is empty.
+    #[cfg(all(feature = "process", unix))]
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Arc::new(DataDir::lasting(folder.into())), ..self }
     }
 
     /// Accepts [packages](crate::Manager::install_package) that this key has signed. One that is
@@ -122,9 +159,15 @@ impl Plugins {
     }
 
     /// Gives scripts files, as far as their permissions go. Without it they have none.
+    /// It is also the `${workspaceFolder}` of a `command`.
     #[cfg(feature = "script")]
     pub fn workspace(self, workspace: Workspace) -> Self {
         Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Whether the folder of a plugin is in a local catalog.
+    pub(crate) fn is_local(&self, root: &Path) -> bool {
+        self.local_catalogs.iter().any(|catalog| root.parent() == Some(catalog))
     }
 
     pub(crate) fn publication_of(&self, revision: &Revision) -> Option<Publication> {

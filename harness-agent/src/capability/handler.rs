@@ -60,6 +60,12 @@ impl Call {
         self.surface
     }
 
+    /// Whether a model reads the result, rather than a program: the call came from a turn or an
+    /// MCP client, and not from within another call.
+    pub fn is_for_model(&self) -> bool {
+        self.depth == 0 && matches!(self.surface, Surface::Agent | Surface::Mcp)
+    }
+
     /// The session in which it was made, if any.
     pub fn session_id(&self) -> Option<&str> {
         self.session_id.as_deref()

@@ -100,8 +100,8 @@ impl Loader {
             }
             #[cfg(all(feature = "process", unix))]
             Some(Code::Command(command)) => {
-                let command: Arc<[String]> = command.as_slice().into();
-                let loader = Self::of(move |plugin| process::load(plugin, Arc::clone(&command)));
+                let program = process::Program::new(command, settings);
+                let loader = Self::of(move |plugin| process::load(plugin, program.clone()));
                 Ok(Self { timeout: Some(process::START_TIMEOUT), ..loader })
             }
             #[cfg(not(all(feature = "process", unix)))]

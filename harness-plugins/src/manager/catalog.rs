@@ -110,39 +110,34 @@ impl Turn<'_> {
         for root in present {
             outcome = outcome.and(unless_beaten(self.take_in(root, on_create).await));
         }
-        for root in gone.into_iter().filter(|_| !self.only_seeds()) {
+        for root in gone.into_iter().filter(|root| !self.only_seeds(root)) {
             outcome = outcome.and(unless_beaten(self.let_go(root, on_delete).await));
         }
         outcome
     }
 
     async fn let_go(&self, root: &Path, on_delete: OnDelete) -> Result<(), Error> {
-        if let Some(id) = self.installed_from(root) {
-            let installed = self.slot(&id, |slot| slot.installed().cloned());
-            match on_delete {
-                OnDelete::Ignore => return Ok(()),
-                // A folder is often gone for a moment, as when it is deployed again.
-                _ if installed.is_some_and(|it| it.enabled && self.is_guarding(&it)) => {
-                    tracing::warn!(
-                        plugin = id,
-                        "its folder is gone, but it guards calls, so it runs on"
-                    );
-                    return Ok(());
-                }
-                OnDelete::Disable if self.manager.info(&id)?.desired_enabled => {
-                    self.change(&id, Change::Disable).await?
-                }
-                OnDelete::Uninstall => self.change(&id, Change::Uninstall).await?,
-                _ => return Ok(()),
-            };
-        }
-        // If the folder of an uninstalled plugin comes back, it is new, even with the same bytes.
-        let is_remembered =
-            |it: &Record| it.is_from(root) && it.installed.is_none() && !it.seen.is_empty();
-        if let Some(id) = self.find(is_remembered).filter(|_| on_delete != OnDelete::Ignore) {
-            let record =
-                Record { root: Some(root.to_owned()), seen: String::new(), installed: None };
-            self.commit(&id, record, IfBroken::Store).await?;
+        let Some(id) = self.installed_from(root) else { return Ok(()) };
+        let (_, installed) = self.current(&id).await?;
+        match on_delete {
+            OnDelete::Ignore => {}
+            // A folder is often gone for a moment, as when it is deployed again.
+            _ if installed.enabled && self.is_guarding(&installed) => {
+                tracing::warn!(
+                    plugin = id,
+                    "its folder is gone, but it guards calls, so it runs on"
+                );
+            }
+            OnDelete::Disable if installed.enabled => {
+                self.change(&id, Change::Disable).await?;
+            }
+            OnDelete::Disable => {}
+            OnDelete::Uninstall => {
+                // If the folder comes back, it is new, even with the same bytes.
+                let record =
+                    Record { root: Some(root.to_owned()), seen: String::new(), installed: None };
+                self.commit(&id, record, IfBroken::Store).await?;
+            }
         }
         Ok(())
     }
@@ -151,14 +146,22 @@ impl Turn<'_> {
         let installed = self.installed_from(root);
         let candidate = self.read(root).await;
         let is_stored = |it: &Revision| self.slot(it.manifest.id(), |slot| slot.version > 0);
-        if self.only_seeds() && (installed.is_some() || candidate.as_deref().is_ok_and(is_stored)) {
+        if self.only_seeds(root)
+            && (installed.is_some() || candidate.as_deref().is_ok_and(is_stored))
+        {
             return Ok(());
         }
         let taken = match (installed, candidate) {
+            (None, Ok(revision))
+                if on_create != OnCreate::Ignore && self.stands_in(root, &revision) =>
+            {
+                self.add(Some(root), revision, on_create == OnCreate::InstallEnabled).await
+            }
             (_, Ok(revision)) if self.has_seen(root, &revision) => {
-                // A broken edit has been undone.
-                if self.slot(revision.manifest.id(), |slot| slot.is_current()) {
-                    self.note(revision.manifest.id(), None);
+                // A broken edit has been undone, unless it is this one that failed on the pages.
+                let id = revision.manifest.id();
+                if self.slot(id, |slot| slot.is_current()) && !self.has_turned_down(id, &revision) {
+                    self.note(id, None);
                 }
                 return Ok(());
             }
@@ -193,6 +196,10 @@ impl Turn<'_> {
             // It may have been disabled, or be newer than this folder.
             return Err(diagnostic.into());
         }
+        if self.slot(&id, |slot| slot.record.as_ref().is_some_and(Record::was_uninstalled)) {
+            let message = format!("`{id}` was uninstalled; to run it again, install this folder");
+            return Err(Diagnostic::new("UNINSTALLED", message).into());
+        }
         let Ok(plugin) = self.manager.info(&id) else {
             return self.add(Some(root), revision, enabled).await;
         };
@@ -223,7 +230,7 @@ impl Turn<'_> {
         }
         self.manager.refused.lock().retain(|refused, _| Some(&**refused) != root);
         let (id, seen) = (current.manifest.id().to_owned(), current.id.clone());
-        let installed = Some(Installed { current, previous: None, enabled, has_guards: None });
+        let installed = Some(Installed::new(current, enabled));
         self.commit(
             &id,
             Record { root: root.map(Path::to_owned), seen, installed },
@@ -234,27 +241,32 @@ impl Turn<'_> {
 
     /// Hosts on several machines each have their own folders, and an old one that restarts must
     /// not take the others back to its own.
-    fn only_seeds(&self) -> bool {
-        internal::spans_machines(&self.manager.store)
+    fn only_seeds(&self, root: &Path) -> bool {
+        internal::spans_machines(&self.manager.store) && !self.manager.settings.is_local(root)
     }
 
     /// This host's folder for a plugin that another, with other catalogs, read from `root`.
     pub(super) fn counterpart(&self, root: PathBuf) -> PathBuf {
         let catalogs = &self.manager.settings.catalogs;
-        if !self.only_seeds() || catalogs.iter().any(|catalog| root.parent() == Some(catalog)) {
+        if !self.only_seeds(&root) || catalogs.iter().any(|catalog| root.parent() == Some(catalog))
+        {
             return root;
         }
         let mut own = catalogs.iter().filter_map(|catalog| Some(catalog.join(root.file_name()?)));
         own.find(|folder| has_manifest(folder)).unwrap_or(root)
     }
 
-    fn installed_from(&self, root: &Path) -> Option<String> {
-        self.find(|record| record.is_from(root) && record.installed.is_some())
+    /// Whether a folder of a local catalog takes the place of whatever else has its id.
+    fn stands_in(&self, root: &Path, revision: &Revision) -> bool {
+        let settings = &self.manager.settings;
+        let rival = self.manager.info(revision.manifest.id()).ok().and_then(|it| it.root);
+        settings.is_local(root) && !rival.is_some_and(|rival| settings.is_local(&rival))
     }
 
-    fn find(&self, is_sought: impl Fn(&Record) -> bool) -> Option<String> {
+    fn installed_from(&self, root: &Path) -> Option<String> {
+        let is_sought = |record: &Record| record.is_from(root) && record.installed.is_some();
         let slots = self.manager.slots.lock();
-        let found = slots.iter().find(|(_, slot)| slot.record.as_ref().is_some_and(&is_sought));
+        let found = slots.iter().find(|(_, slot)| slot.record.as_ref().is_some_and(is_sought));
         found.map(|(id, _)| id.clone())
     }
 

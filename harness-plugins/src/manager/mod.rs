@@ -9,6 +9,7 @@ mod mutate;
 mod packages;
 mod slot;
 mod state;
+mod trial;
 
 use std::{
     collections::BTreeMap,
@@ -142,7 +143,7 @@ impl Plugin for Plugins {
     async fn load(&self, ctx: Context) -> Result<(), BoxError> {
         let store = Arc::unwrap_or_clone(ctx.require(&STORE)?);
         let mut settings = self.clone();
-        for catalog in &mut settings.catalogs {
+        for catalog in settings.catalogs.iter_mut().chain(&mut settings.local_catalogs) {
             *catalog =
                 catalog.canonicalize().map_err(|error| catalog::unreadable(catalog, error))?;
         }
@@ -209,7 +210,7 @@ impl Manager {
                     manager.turn().await.follow_folders(folders).await;
                 }
             };
-            tokio::join!(folders, manager.follow_store(stored));
+            tokio::join!(folders, manager.follow_store(stored), manager.follow_pages());
         };
         self.0.ctx.spawn("follow", follow).map(drop).map_err(|_| Error::ShuttingDown)
     }
@@ -268,11 +269,12 @@ impl Manager {
     ) -> Result<Operation, Error> {
         let (manager, id) = (Arc::clone(&self.0), id.to_owned());
         self.detached(async move {
-            let stops = matches!(change, Change::Disable | Change::Uninstall);
             let turn = manager.turn().await;
-            let outcome = turn.change_as_expected(&id, change, &expected).await?;
-            if !stops {
-                return Ok(Operation::new(outcome, manager.info(&id).ok()));
+            let outcome = turn.change_as_expected(&id, change.clone(), &expected).await?;
+            match change {
+                Change::Update => return turn.await_pages(&id, outcome).await,
+                Change::Disable | Change::Uninstall => {}
+                _ => return Ok(Operation::new(outcome, manager.info(&id).ok())),
             }
             // Outside the queue, so that one plugin's slow calls hold up no other's changes.
             let stopping = turn.slot(&id, |slot| slot.stopping.clone());

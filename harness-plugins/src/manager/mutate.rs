@@ -22,9 +22,9 @@ pub enum Change {
     Disable,
     /// Reads its folder again, and replaces what runs with no gap.
     Update,
-    /// Returns to its previous revision, which must be this one.
+    /// Returns to the last revision that worked before this one, which must be the one named.
     Rollback(String),
-    /// Stops and forgets it. Its folder and its storage stay.
+    /// Stops it until it is installed again. Its folder and its storage stay.
     Uninstall,
 }
 
@@ -74,7 +74,7 @@ impl Turn<'_> {
     }
 
     pub(super) async fn change(&self, id: &str, change: Change) -> Result<Outcome, Error> {
-        let (mut record, mut installed) = self.current(id)?;
+        let (mut record, mut installed) = self.current(id).await?;
         let if_broken = match change {
             Change::Update => {
                 let packaged = "it came as a package, so install its new package to update it";
@@ -88,8 +88,12 @@ impl Turn<'_> {
                 IfBroken::Store
             }
             Change::Rollback(_) => {
-                if let Some(previous) = installed.previous.take() {
-                    installed.switch_to(previous);
+                installed.roll_back();
+                // Otherwise an edit from before the rollback would undo it at the next start.
+                if let Some(root) = &record.root
+                    && let Ok(folder) = self.read(root).await
+                {
+                    record.seen = folder.id.clone();
                 }
                 if let Err(diagnostic) = self.check_prefix(&installed.current) {
                     return Ok(self.turn_down(id, diagnostic));
@@ -119,13 +123,8 @@ impl Turn<'_> {
             Ok(candidate) => candidate,
             Err(diagnostic) => return Ok(self.turn_down(id, diagnostic)),
         };
-        let ((_, mut installed), seen) = (self.current(id)?, candidate.id.clone());
-        if candidate.id == installed.current.id {
-            // The same files, perhaps under another key.
-            installed.current = candidate;
-        } else {
-            installed.switch_to(candidate);
-        }
+        let ((_, mut installed), seen) = (self.current(id).await?, candidate.id.clone());
+        installed.update_to(candidate);
         let record = Record { root: root.map(Path::to_owned), seen, installed: Some(installed) };
         self.commit(id, record, IfBroken::Drop).await
     }
@@ -148,14 +147,24 @@ impl Turn<'_> {
         }
         if let Some(installed) = &mut record.installed {
             installed.has_guards = self.has_guards(id).or(installed.has_guards);
+            if is_wanted && ran.is_ok() && !installed.awaits_pages() {
+                installed.trial = None;
+            }
         }
-        match self.manager.inventory.put(id, version, &record).await {
+        let settings = &self.manager.settings;
+        let is_local = record.root.as_ref().is_some_and(|root| settings.is_local(root));
+        // A change that is not stored keeps the store's version, so the store's next one is seen.
+        let (stored, version) = match settings.stores_changes && !is_local {
+            true => (self.manager.inventory.put(id, version, &record).await, version + 1),
+            false => (Ok(true), version),
+        };
+        match stored {
             Ok(true) => {
                 if !is_wanted {
                     self.stop(id);
                 }
                 log(id, before.as_ref(), record.installed.as_ref());
-                self.slot(id, |slot| slot.stored(version + 1, Some(record)));
+                self.slot(id, |slot| slot.stored(version, Some(record)));
                 let outcome = if ran.is_ok() { Outcome::Succeeded } else { Outcome::Failed };
                 self.note(id, ran.err());
                 Ok(outcome)
@@ -196,10 +205,15 @@ impl Turn<'_> {
     }
 
     /// The record, with what is installed taken out of it.
-    fn current(&self, id: &str) -> Result<(Record, Installed), Error> {
+    pub(super) async fn current(&self, id: &str) -> Result<(Record, Installed), Error> {
         let mut record = self.slot(id, |slot| slot.record.clone());
         let installed = record.as_mut().and_then(|record| record.installed.take());
-        record.zip(installed).ok_or_else(|| Error::NotFound(id.to_owned()))
+        let (record, mut installed) =
+            record.zip(installed).ok_or_else(|| Error::NotFound(id.to_owned()))?;
+        if installed.awaits_pages() && self.has_run(&installed.current).await? {
+            installed.trial = None;
+        }
+        Ok((record, installed))
     }
 
     fn turn_down(&self, id: &str, diagnostic: Diagnostic) -> Outcome {

@@ -25,7 +25,7 @@ impl Inner {
         let turn = self.turn().await;
         turn.converge().await?;
         let old = turn.slot(&id, |slot| Some(Arc::clone(&slot.installed()?.current)));
-        let asked = asks_for(&revision.manifest, old.as_ref().map(|old| &old.manifest));
+        let asked = asks_for(&revision, old.as_deref());
         if consent == Consent::NothingMore && !asked.is_empty() {
             return Err(Error::NeedsConsent { plugin_id: id, asked });
         }
@@ -33,6 +33,6 @@ impl Inner {
             Some(_) => turn.update(&id, None, Ok(revision)).await?,
             None => turn.add(None, revision, true).await?,
         };
-        Ok(Operation::new(outcome, self.info(&id).ok()))
+        turn.await_pages(&id, outcome).await
     }
 }

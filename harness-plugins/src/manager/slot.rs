@@ -117,6 +117,13 @@ impl Turn<'_> {
     /// Brings one plugin to what the store has.
     pub(super) async fn restore(&self, id: &str) -> Result<(), StoreError> {
         let (version, record) = self.manager.inventory.get(id).await?.unzip();
+        let root = record.as_ref().and_then(|it| it.root.as_ref());
+        let own_root = self.slot(id, |slot| slot.record.as_ref()?.root.clone());
+        if own_root.is_some_and(|own| self.manager.settings.is_local(&own) && Some(&own) != root) {
+            // A plugin of a local catalog stands in for it here.
+            self.slot(id, |slot| slot.version = version.unwrap_or(0));
+            return Ok(());
+        }
         self.slot(id, |slot| slot.stored(version.unwrap_or(0), record.clone()));
         let outcome = self.run(id, record.as_ref().and_then(|it| it.installed.as_ref())).await;
         self.note(id, outcome.err());

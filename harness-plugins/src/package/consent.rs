@@ -1,10 +1,11 @@
-//! What a package asks for that the plugin did not have, as far as their manifests say.
+//! What a package asks for that the plugin did not have, as far as its manifest and its key say.
 
 use harness_agent::{SideEffect, Surface};
 
 use crate::{
-    manifest::{Code, Manifest, Tools},
+    manifest::{Code, CommandLine, Manifest, Tools},
     permissions::Permissions,
+    revision::Revision,
 };
 
 /// How far the operator's word goes when a package is installed.
@@ -18,19 +19,25 @@ pub enum Consent {
 }
 
 /// One phrase for each thing, for the operator.
-pub(crate) fn asks_for(new: &Manifest, old: Option<&Manifest>) -> Vec<String> {
-    let had = old.map(powers).unwrap_or_default();
-    let mut asked = powers(new);
+pub(crate) fn asks_for(new: &Revision, old: Option<&Revision>) -> Vec<String> {
+    let had = old.map(|old| powers(&old.manifest)).unwrap_or_default();
+    let mut asked = powers(&new.manifest);
     asked.retain(|power| !had.contains(power));
-    if matches!(code(new), Some(Code::Command(_))) {
+    if new.manifest.command().is_some() {
         let none = Tools::default();
-        asked.extend(loosened(&new.tools, old.map_or(&none, |old| &old.tools)));
+        asked.extend(loosened(&new.manifest.tools, old.map_or(&none, |old| &old.manifest.tools)));
+    }
+    let Some(old) = old else { return asked };
+    // An operator's policy may select its tools by their ids.
+    let [prefix, old_prefix] = [new, old].map(|it| it.manifest.prefix());
+    if prefix != old_prefix {
+        asked.push(format!("the prefix {prefix:?} in place of {old_prefix:?}"));
+    }
+    if let Some(author) = old.signer.filter(|_| new.signer != old.signer && new.id != old.id) {
+        let id = old.manifest.id();
+        asked.push(format!("the permissions and storage of `{id}`, which {author} signed"));
     }
     asked
-}
-
-fn code(manifest: &Manifest) -> Option<&Code> {
-    Some(&manifest.backend.as_ref()?.code)
 }
 
 /// The author's text is quoted, so that none can pose as part of the list.
@@ -49,8 +56,11 @@ fn powers(manifest: &Manifest) -> Vec<String> {
         lists.into_iter().flat_map(|(key, all)| all.iter().map(move |it| format!("{key} {it:?}")));
     let hooks =
         hooks.then(|| "hooks, with which it sees and changes every turn and call".to_owned());
-    let code = code(manifest).and_then(|code| match code {
-        Code::Command(words) => Some(format!("the command {words:?}, which runs with no sandbox")),
+    let code = manifest.backend.as_ref().and_then(|backend| match &backend.code {
+        Code::Command(CommandLine { words, cwd }) => {
+            let place = cwd.as_ref().map(|cwd| format!(" in {cwd:?}")).unwrap_or_default();
+            Some(format!("the command {words:?}{place}, which runs with no sandbox"))
+        }
         Code::Native(name) => Some(format!("the native backend {name:?}")),
         Code::Script(_) => None,
     });

@@ -19,8 +19,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{
     link::{Failure, Link},
     runtime::Death,
-    wire::{Budget, FromGuest, Level, Overrun, Refusal, ToGuest},
+    wire::{Budget, FromGuest, Level, Overrun, Refusal, Thrown, ToGuest},
 };
+use crate::secrets::Secrets;
 
 const MAX_REQUESTS: usize = 1024;
 /// Past its time slice by this much, a guest has ignored the interrupt.
@@ -34,6 +35,7 @@ type Performed = (u64, Result<Value, Refusal>);
 pub(super) struct Driver {
     link: Arc<Link>,
     name: String,
+    secrets: Secrets,
     budget: Budget,
     requests: FuturesUnordered<Abortable<BoxFuture<'static, Performed>>>,
     cancels: HashMap<u64, AbortHandle>,
@@ -41,9 +43,9 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(link: Arc<Link>, name: &str, budget: Budget) -> Self {
+    pub(super) fn new(link: Arc<Link>, name: &str, secrets: Secrets, budget: Budget) -> Self {
         let (requests, cancels) = Default::default();
-        Self { link, name: name.to_owned(), budget, requests, cancels, wake_at: None }
+        Self { link, name: name.to_owned(), secrets, budget, requests, cancels, wake_at: None }
     }
 
     pub(super) async fn run(mut self, lines: &mut BoxStream<'static, String>) -> Death {
@@ -76,7 +78,9 @@ impl Driver {
                 }
             }
             FromGuest::Return { id, value } => self.link.answer(id, Ok(value)),
-            FromGuest::Throw { id, error } => self.link.answer(id, Err(Failure::Threw(error))),
+            FromGuest::Throw { id, error } => {
+                self.link.answer(id, Err(Failure::Threw(self.mask(error))))
+            }
             FromGuest::Request { id, op, args } => {
                 if let Err(refusal) = self.begin(id, &op, &args) {
                     self.reply(id, Err(refusal));
@@ -86,13 +90,20 @@ impl Driver {
                 self.cancels.remove(&id).iter().for_each(AbortHandle::abort)
             }
             FromGuest::Wake { ms } => self.wake_in(ms),
-            FromGuest::Log { level, text } => log(&self.name, level, &text),
+            FromGuest::Log { level, text } => log(&self.name, level, &self.secrets.mask(&text)),
             FromGuest::Fatal { overrun: Some(overrun), error } => {
-                return Err(Death::overran(overrun, self.budget, error.stack));
+                return Err(Death::overran(overrun, self.budget, self.mask(error).stack));
             }
-            FromGuest::Fatal { overrun: None, error } => return Err(Death::crashed(error.message)),
+            FromGuest::Fatal { overrun: None, error } => {
+                return Err(Death::crashed(self.mask(error).message));
+            }
         }
         Ok(())
+    }
+
+    fn mask(&self, thrown: Thrown) -> Thrown {
+        let [message, stack] = [&thrown.message, &thrown.stack].map(|it| self.secrets.mask(it));
+        Thrown { message, stack, ..thrown }
     }
 
     fn begin(&mut self, id: u64, op: &str, args: &RawValue) -> Result<(), Refusal> {

@@ -12,6 +12,7 @@ use super::{
     transport::Transport,
     wire::{Boot, Budget, Overrun, Sources, Thrown, encode},
 };
+use crate::secrets::Secrets;
 
 /// Why a guest is no more.
 #[derive(Clone, Debug)]
@@ -73,14 +74,20 @@ impl Drop for Closing {
 }
 
 impl Runtime {
-    /// `name` is for the log.
-    pub(crate) fn start(sandbox: &Sandbox, name: &str, sources: &Sources) -> io::Result<Self> {
+    /// `name` is for the log. `secrets` are masked in what the guest logs or throws.
+    pub(crate) fn start(
+        sandbox: &Sandbox,
+        name: &str,
+        sources: &Sources,
+        secrets: Secrets,
+    ) -> io::Result<Self> {
         let ((outbox, inbox), budget) = (mpsc::unbounded_channel(), sandbox.budget);
         let mut transport = Transport::open(sandbox, inbox)?;
         let (link, stop) = (Arc::new(Link::new(outbox)), CancellationToken::new());
         link.send_line(encode(&Boot { budget, sources }));
 
-        let (driver, stopped) = (Driver::new(Arc::clone(&link), name, budget), stop.clone());
+        let (driver, stopped) =
+            (Driver::new(Arc::clone(&link), name, secrets, budget), stop.clone());
         let closing = Closing(Arc::clone(&link));
         let driver = tokio::spawn(async move {
             let death = stopped.run_until_cancelled(driver.run(&mut transport.lines)).await;

@@ -22,6 +22,7 @@ use crate::{
     permissions::Permissions,
     revision::Revision,
     sandbox::{Host, Performing, Refusal, Runtime, Sources, decode},
+    secrets::Secrets,
     settings::Plugins,
 };
 
@@ -117,7 +118,7 @@ impl Suite {
     }
 
     async fn open(&self, file: &str, sources: &Sources) -> Result<Runtime, BoxError> {
-        let runtime = Runtime::start(&self.settings.sandbox, file, sources)?;
+        let runtime = Runtime::start(&self.settings.sandbox, file, sources, Secrets::default())?;
         let entries = ["./test.js", file];
         let importing = runtime.link.call_alone::<()>("import", &entries);
         timeout(self.settings.sandbox.load_timeout, importing).await??;

@@ -51,15 +51,100 @@ async fn every_change_outlives_a_restart_even_with_the_folders_gone() {
 }
 
 #[tokio::test]
-async fn a_folder_that_changed_meanwhile_is_taken_in_and_a_disable_holds() {
+async fn a_folder_that_changed_meanwhile_is_taken_in_and_a_disable_or_an_uninstall_holds() {
     let site = Site::new();
     let host = changed(&site).await;
     for name in NAMES {
         site.put(name, 3, if name == "updated" { "load = 'fails'" } else { "" });
     }
     let host = site.restart(host).await;
-    assert_eq!(versions(&host).await, [Some(3), None, Some(2), Some(3), Some(3)]);
+    assert_eq!(versions(&host).await, [Some(3), None, Some(2), Some(3), None]);
     assert_eq!(host.fault("updated"), Some("LOAD_FAILED"));
+}
+
+#[tokio::test]
+async fn only_an_install_undoes_an_uninstall() {
+    for edit in ["", "load = 'fails'", "not toml"] {
+        let site = Site::new();
+        site.put("a", 1, "");
+        let host = site.start_durable().await;
+        site.put("a", 2, edit);
+        match edit {
+            "" => host.change("a", Change::Disable).await,
+            _ => assert_eq!(host.attempt("a", Change::Update).await, Outcome::Failed),
+        }
+        host.change("a", Change::Uninstall).await;
+        let host = site.restart(host).await;
+        assert_eq!(host.find("a"), None, "{edit}");
+
+        site.put("a", 3, "");
+        std::fs::rename(site.path("a"), site.path("moved")).unwrap();
+        let host = site.restart(host).await;
+        assert_eq!(host.manager.watcher().refused[&site.path("moved")].code, "UNINSTALLED");
+        host.manager.install(site.path("moved")).await.unwrap();
+        host.change("a", Change::Enable).await;
+        assert_eq!(host.version("a").await, Some(3));
+    }
+}
+
+#[tokio::test]
+async fn an_edit_from_before_a_rollback_does_not_undo_it() {
+    let site = Site::new();
+    let host = changed(&site).await;
+    site.put("updated", 3, "");
+    host.roll_back("updated").await;
+    assert_eq!(site.restart(host).await.version("updated").await, Some(1));
+}
+
+#[tokio::test]
+async fn a_rollback_skips_the_revisions_that_never_loaded() {
+    let site = Site::new();
+    let host = changed(&site).await;
+    for version in [2, 3] {
+        site.put("disabled", version, "load = 'fails'");
+        host.change("disabled", Change::Update).await;
+    }
+    assert_eq!(host.attempt("disabled", Change::Enable).await, Outcome::Failed);
+    host.roll_back("disabled").await;
+    assert_eq!(host.version("disabled").await, Some(1));
+}
+
+#[tokio::test]
+async fn a_local_catalog_holds_for_its_host_alone() {
+    let (site, local) = (Site::new(), Site::new());
+    let first = changed(&site).await;
+    for name in ["new", "enabled", "uninstalled"] {
+        local.put(name, 7, "");
+    }
+    let (before, plugins) = (first.manager.plugins(), site.plugins().local_catalog(local.path("")));
+    let second = Host::start(plugins, first.store.clone()).await;
+    assert_eq!(versions(&second).await, [Some(7), None, Some(2), Some(1), Some(7)]);
+    assert_eq!(second.version("new").await, Some(7));
+    assert_eq!(site.start_durable().await.manager.plugins(), before);
+
+    first.change("enabled", Change::Disable).await;
+    first.change("disabled", Change::Enable).await;
+    second.until_serving("disabled", 1).await;
+    assert_eq!(second.version("enabled").await, Some(7));
+}
+
+#[tokio::test]
+async fn a_host_that_stores_no_changes_still_follows_the_store() {
+    let site = Site::new();
+    let first = changed(&site).await;
+    for name in NAMES {
+        site.put(name, 3, "");
+    }
+    let before = first.manager.plugins();
+    let second = Host::start(site.plugins().store_changes(false), first.store.clone()).await;
+    assert_eq!(versions(&second).await, [Some(3), None, Some(3), Some(3), None]);
+    assert_eq!(
+        Host::start(Site::new().plugins(), first.store.clone()).await.manager.plugins(),
+        before
+    );
+
+    first.change("enabled", Change::Disable).await;
+    until(async || second.version("enabled").await.is_none()).await;
 }
 
 #[tokio::test]

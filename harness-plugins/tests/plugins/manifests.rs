@@ -39,6 +39,7 @@ async fn each_rule_is_enforced_at_its_line() {
         (native, "", 5, "exactly one"),
         (native, "native = 'a'\nscript = 'a.mjs'", 5, "exactly one"),
         (native, "command = []", 5, "empty"),
+        (native, "native = 'a'\ncwd = '/srv'", 5, "only for a `command`"),
         (native, "script = '../a.mjs'", 6, "inside"),
         (native, "script = '/a.mjs'", 6, "inside"),
         (native, "script = 'lib\\a.mjs'", 6, "inside"),

@@ -1,7 +1,7 @@
 use std::{fs, sync::atomic::Ordering};
 
 use harness_agent::Store;
-use harness_plugins::{OnCreate, OnDelete, PluginState};
+use harness_plugins::{Change, OnCreate, OnDelete, PluginState};
 
 use crate::support::{Host, Site, manifest, until};
 
@@ -93,6 +93,17 @@ async fn a_folder_that_comes_back_unchanged_is_installed_again() {
     until(async || host.find("a").is_none()).await;
     site.put("a", 1, "");
     host.until_serving("a", 1).await;
+}
+
+#[tokio::test]
+async fn deploying_a_folder_again_undoes_no_uninstall() {
+    let (site, host) = watching(OnCreate::default(), OnDelete::default()).await;
+    host.change("a", Change::Uninstall).await;
+    site.remove("a");
+    catch_up(&site, &host).await;
+    site.put("a", 1, "");
+    catch_up(&site, &host).await;
+    assert_eq!(host.find("a"), None);
 }
 
 #[tokio::test]

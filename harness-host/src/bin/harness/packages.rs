@@ -11,6 +11,7 @@ use harness_agent::internal::{http_client, root_cause};
 use harness_plugins::PrivateKey;
 use reqwest::{Method, Response, Url, header};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use tokio::time::timeout;
 
@@ -20,6 +21,7 @@ use crate::{
     client::{Client, Failure},
     commands::{items, text},
     config::WebUrl,
+    state::StateFolder,
     terminal::{note, print_line},
 };
 
@@ -67,7 +69,11 @@ fn starts_as(path: &Path, package: &[u8]) -> bool {
         && package.starts_with(&start)
 }
 
-pub(crate) async fn install(client: &Client, args: &InstallArgs) -> Result<Value> {
+pub(crate) async fn install(
+    client: &Client,
+    args: &InstallArgs,
+    state: Option<&Path>,
+) -> Result<Value> {
     let package = match args.source.to_str().map(WebUrl::parse) {
         Some(Ok(WebUrl(url))) => {
             download(url).await.map_err(|why| format!("cannot download the package: {why}"))?
@@ -77,19 +83,30 @@ pub(crate) async fn install(client: &Client, args: &InstallArgs) -> Result<Value
         }
         _ => read(&args.source, MAX_BYTES)?,
     };
+    // Consent is to the package whose demands were shown, and a URL may serve another by now.
+    let (state, digest) = (StateFolder::locate(state).ok(), hex::encode(Sha256::digest(&package)));
+    let shown = state.as_ref().and_then(|state| state.shown_package(&args.source));
+    let is_swapped = args.accept_permissions && shown.is_some_and(|shown| shown != digest);
     let request = (client.control(Method::POST, &["packages"]))
-        .query(&[("acceptPermissions", args.accept_permissions)])
+        .query(&[("acceptPermissions", args.accept_permissions && !is_swapped)])
         .header(header::CONTENT_TYPE, "application/octet-stream");
     match client.json(request.body(package)).await {
         Err(Failure::Refused { body, .. }) if body["asked"].is_array() => {
+            // With no state to write to, the next `--accept-permissions` is taken at its word.
+            state.and_then(|state| state.note_shown_package(&args.source, &digest).ok());
             let list: String =
                 items(&body["asked"]).map(|it| format!("\n  - {}", text(it))).collect();
-            Err(format!(
-                "the package asks for more:{list}\nTo give it that, add --accept-permissions."
-            )
-            .into())
+            let (lead, advice) = match is_swapped {
+                true => ("this is not the package that you were shown. It", "run this again"),
+                false => ("the package", "add --accept-permissions"),
+            };
+            Err(format!("{lead} asks for more:{list}\nTo give it that, {advice}.").into())
         }
-        answer => Ok(answer?),
+        answer => {
+            let answer = answer?;
+            state.inspect(|state| state.forget_shown_package(&args.source));
+            Ok(answer)
+        }
     }
 }
 

@@ -29,7 +29,9 @@ pub(crate) async fn plugin(args: PluginArgs) -> Result {
             let plugin = client.json(client.control(Method::GET, &["plugins", id])).await?;
             return Ok(if as_json { print_line(plugin) } else { show(&plugin) }?);
         }
-        PluginAction::Install(install) => packages::install(&connect()?, install).await?,
+        PluginAction::Install(install) => {
+            packages::install(&connect()?, install, args.client.state.as_deref()).await?
+        }
         PluginAction::Enable(which) => mutate(&connect()?, which, "enable").await?,
         PluginAction::Disable(which) => mutate(&connect()?, which, "disable").await?,
         PluginAction::Update(which) => mutate(&connect()?, which, "update").await?,

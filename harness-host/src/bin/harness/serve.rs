@@ -28,7 +28,7 @@ const FLUSH: Duration = Duration::from_secs(2);
 pub(crate) async fn serve(args: ServeArgs) -> Result {
     let signals = Signals::catch()?;
     let mut config = Config::load(args.host.config.as_deref())?;
-    let builder = actors::with_rights(setup::builder(&args.host, &mut config)?, &config);
+    let builder = actors::with_rights(setup::server(&args.host, &mut config)?, &config);
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
         format!("cannot listen on {}: {error}; choose another address with --listen", args.listen)
     })?;

@@ -20,21 +20,36 @@ use crate::{
     terminal, workspace,
 };
 
-/// Checks all that can be checked without touching the database.
+/// For `run`. It checks all that can be checked without touching the database.
 pub(crate) fn builder(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
-    let builder = workspace::equip(governed(args, config), args, config)?.plugin(retention(config));
-    let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
-    with_tools(routes.into_iter().fold(builder, HarnessBuilder::model), args, config)
+    with_tools(agent(args, config)?, args, config)
 }
 
-/// Adds the built-in capabilities and the catalogs' plugins.
+/// The same for `serve`, which installs the plugins of all its catalogs for good.
+pub(crate) fn server(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
+    let plugins = args.plugins.iter().fold(plugins(args, config)?, Plugins::catalog);
+    Ok(with_builtins(agent(args, config)?).plugin(plugins))
+}
+
+fn agent(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
+    let builder = workspace::equip(governed(args, config), args, config)?.plugin(retention(config));
+    let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
+    Ok(routes.into_iter().fold(builder, HarnessBuilder::model))
+}
+
+/// Adds the built-in capabilities and the plugins, for `run` and `mcp`. What their flags bring in
+/// holds for this process, or it would then run in every other repository too.
 pub(crate) fn with_tools(
     builder: HarnessBuilder,
     args: &HostArgs,
     config: &Config,
 ) -> Result<HarnessBuilder> {
-    let builder = builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin);
-    Ok(builder.plugin(plugins(args, config)?))
+    let plugins = args.plugins.iter().fold(plugins(args, config)?, Plugins::local_catalog);
+    Ok(with_builtins(builder).plugin(plugins.store_changes(args.config.is_none())))
+}
+
+fn with_builtins(builder: HarnessBuilder) -> HarnessBuilder {
+    builtin::capabilities().into_iter().fold(builder, HarnessBuilder::plugin)
 }
 
 /// The file's policies and settings, with no model and no capability.
@@ -78,8 +93,12 @@ fn retention(Config { retention: table, .. }: &Config) -> Retention {
 
 fn plugins(args: &HostArgs, config: &Config) -> Result<Plugins> {
     let Config { plugins: table, plugin: overrides, limits, .. } = config;
-    let mut plugins =
-        table.catalogs.iter().chain(&args.plugins).fold(Plugins::new(), Plugins::catalog);
+    let mut plugins = table.catalogs.iter().fold(Plugins::new(), Plugins::catalog);
+    // A host with a database elsewhere need not have a home folder.
+    #[cfg(unix)]
+    if let Ok(state) = StateFolder::locate(args.state.as_deref()) {
+        plugins = plugins.data_dir(state.plugin_data());
+    }
     plugins = table.trusted_keys.iter().copied().fold(plugins, Plugins::trust);
     for (id, with) in overrides {
         plugins = plugins.overriding(id, with.clone());

@@ -1,4 +1,4 @@
-//! The private folder that holds the default database and the operator's token.
+//! The private folder that holds the default database, the operator's token and plugins' data.
 
 use std::{
     fs::{self, DirBuilder, OpenOptions},
@@ -7,6 +7,7 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use crate::{Result, config::bearer_token};
@@ -30,6 +31,30 @@ impl StateFolder {
     pub(crate) fn database(&self) -> Result<PathBuf> {
         self.create()?;
         Ok(self.0.join("harness.db"))
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn plugin_data(&self) -> PathBuf {
+        self.0.join("plugin-data")
+    }
+
+    /// The digest of the package from `source` whose demands the operator has yet to accept.
+    pub(crate) fn shown_package(&self, source: &Path) -> Option<String> {
+        fs::read_to_string(self.shown_path(source)).ok()
+    }
+
+    pub(crate) fn note_shown_package(&self, source: &Path, digest: &str) -> Result {
+        self.create()?;
+        Ok(fs::write(self.shown_path(source), digest)?)
+    }
+
+    pub(crate) fn forget_shown_package(&self, source: &Path) {
+        fs::remove_file(self.shown_path(source)).ok();
+    }
+
+    fn shown_path(&self, source: &Path) -> PathBuf {
+        let name = hex::encode(Sha256::digest(source.as_os_str().as_encoded_bytes()));
+        self.0.join(format!("shown-{name}"))
     }
 
     pub(crate) fn token_path(&self) -> PathBuf {

@@ -248,3 +248,20 @@ async fn a_package_reaches_every_host_on_postgres_and_outlives_them_all() {
     fs::remove_dir_all(home.path("current/notes")).unwrap();
     assert_eq!(said(&home.serve(&flags).await).await, 2);
 }
+
+#[tokio::test]
+async fn consent_is_to_the_package_that_was_shown() {
+    let (home, _) = home("").await;
+    let host = home.serve(&[]).await;
+    let accept = async || host.client(&["plugin", "install", FILE, "--accept-permissions"]).await;
+    release(&home, "1", "[permissions]\nread = ['docs']").await;
+    assert_has(&install(&host, FILE).await.stderr, "read \"docs\"");
+
+    release(&home, "2", MORE).await;
+    let refused = accept().await;
+    assert_has(&refused.stderr, "not the package that you were shown");
+    assert_has(&refused.stderr, "env \"NOTES_TOKEN\"");
+    assert_eq!((refused.code, said(&host).await), (Some(1), Value::Null));
+    accept().await.ok();
+    assert_eq!(said(&host).await, 2);
+}

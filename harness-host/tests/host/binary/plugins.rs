@@ -28,8 +28,7 @@ fn home() -> Home {
     home.write("current/catalog/notes/plugin.toml", manifest);
     home.write("current/catalog/notes/server.py", include_str!("plugin_server.py"));
     save(&home, "one");
-    // A host that is killed cannot remove its copies of the plugin.
-    home.with("TMPDIR", home.path("").to_str().unwrap())
+    home
 }
 
 fn save(home: &Home, word: &str) {
@@ -279,4 +278,50 @@ async fn off_loopback_the_control_api_needs_remote_control() {
             assert_eq!(api.get(path).await.status, status, "{path} with `{toml}`");
         }
     }
+}
+
+/// Whether `harness run` has the tool `notes.say`.
+async fn runs_with_the_tool(home: &Home, flags: &[&str]) -> bool {
+    let args = [&["run", "--model", "offline", "/call notes.say {}"], flags].concat();
+    home.run(&args).await.ok().contains(r#""word":"one""#)
+}
+
+#[tokio::test]
+async fn run_and_mcp_install_nothing_from_their_flags() {
+    let home = home();
+    let manifest = fs::read_to_string(home.path("current/catalog/notes/plugin.toml")).unwrap();
+    home.write("current/catalog/notes/plugin.toml", manifest.replace("'direct'", "'agent'"));
+    home.write("current/own.toml", "plugins.catalogs = ['catalog']");
+    let host = home.serve(&[]).await;
+    for flags in [CATALOG, &["--config", "own.toml"]] {
+        assert!(runs_with_the_tool(&home, flags).await);
+        home.run(&[&["mcp"], flags].concat()).await.ok();
+        assert!(!runs_with_the_tool(&home, &[]).await);
+    }
+    assert_eq!(host.client(&["plugin", "list", "--json"]).await.json()["plugins"], json!([]));
+    host.stop().await;
+
+    let host = home.serve(CATALOG).await;
+    assert!(runs_with_the_tool(&home, &[]).await);
+    plugin(&host, "disable").await.ok();
+    assert!(!runs_with_the_tool(&home, CATALOG).await);
+}
+
+#[tokio::test]
+async fn a_server_runs_in_the_hosts_state_and_a_secret_that_it_echoes_is_masked() {
+    let (home, secret) = (home().with("SECRET", "sk-0123456789"), "sk-0123");
+    home.configure(&format!("plugin.'{ID}'.permissions.env = ['SECRET']"));
+    let script = r#"import os, sys
+secret = os.environ["SECRET"]
+print("x" * (8192 - 9) + secret, file=sys.stderr)
+sys.exit(f"bad key {secret} in {os.getcwd()}")"#;
+    home.write("current/catalog/notes/server.py", script);
+    let host = home.serve(CATALOG).await;
+    let shown = plugin(&host, "show").await;
+    assert_has(shown.ok(), "bad key [redacted SECRET] in ");
+    assert_has(shown.ok(), ".local/state/harness/plugin-data/test.notes/");
+    shown.assert_never_shows(secret);
+    let stopped = host.stop().await;
+    assert_has(&stopped.stderr, "bad key [redacted SECRET]");
+    stopped.assert_never_shows(secret);
 }

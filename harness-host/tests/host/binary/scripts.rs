@@ -208,3 +208,17 @@ async fn the_log_takes_200_lines_of_eight_kibibytes_between_two_waits() {
     let counts = ["<fits>", "<over>", "logs too much", "~^"].map(|part| log.matches(part).count());
     assert_eq!(counts, [200, 200, 1, 1]);
 }
+
+#[tokio::test]
+async fn a_secret_that_a_script_logs_or_throws_is_masked() {
+    let home = home().with("SECRET", "sk-0123456789");
+    home.configure("plugin.'test.it'.permissions.env = ['SECRET']");
+    let host = home.serve(CATALOG).await;
+    run(&host, "console.log({ key: ctx.env('SECRET') })").await;
+    home.write(BACKEND, "export default (ctx) => { throw new Error(`bad ${ctx.env('SECRET')}`) }");
+    let failed = host.client(&["plugin", "update", "test.it"]).await;
+    assert_has(&failed.stderr, "bad [redacted SECRET]");
+    let stopped = host.stop().await;
+    assert_has(&stopped.stderr, r#"{"key":"[redacted SECRET]"}"#);
+    stopped.assert_never_shows("sk-0123");
+}

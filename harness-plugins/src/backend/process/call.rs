@@ -5,17 +5,15 @@ use std::time::Duration;
 use harness_agent::{Call, HandlerError, SideEffect};
 use rmcp::{
     Peer, RoleClient, ServiceError,
-    model::{
-        CallToolRequest, CallToolRequestParams, CallToolResult, MetaObject, RequestMetaObject,
-        ServerResult,
-    },
+    model::{CallToolRequest, CallToolRequestParams, MetaObject, RequestMetaObject, ServerResult},
     service::{PeerRequestOptions, RequestHandle},
 };
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-const MAX_ERROR_BYTES: usize = 16 << 10;
+use super::result;
+use crate::secrets::Secrets;
 
 /// The server that is running now, if one is.
 pub(super) type Current = watch::Receiver<Option<Link>>;
@@ -26,11 +24,12 @@ pub(super) struct Link {
     pub(super) peer: Peer<RoleClient>,
     /// Set by the first call to fail, which knows sooner than the peer does.
     lost: CancellationToken,
+    secrets: Secrets,
 }
 
 impl Link {
-    pub(super) fn new(peer: Peer<RoleClient>) -> Self {
-        Self { peer, lost: CancellationToken::new() }
+    pub(super) fn new(peer: Peer<RoleClient>, secrets: Secrets) -> Self {
+        Self { peer, lost: CancellationToken::new(), secrets }
     }
 
     fn is_up(&self) -> bool {
@@ -71,14 +70,22 @@ pub(super) async fn forward(
         }
     };
     let failure = match answer {
-        Ok(ServerResult::CallToolResult(result)) => return output(result),
+        Ok(ServerResult::CallToolResult(result)) => {
+            return match result.is_error {
+                Some(true) => Err(result::tool_error(result, &link.secrets)),
+                _ if call.is_for_model() => Ok(result::for_model(result)),
+                _ => Ok(result::for_program(result)),
+            };
+        }
         Ok(_) => "the server did not answer with a tool's result".into(),
-        Err(ServiceError::McpError(refusal)) => return Err(refusal.into()),
+        Err(ServiceError::McpError(error)) => {
+            return Err(result::protocol_error(&error, &link.secrets));
+        }
         Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
             link.lost.cancel();
             HandlerError::transient("The plugin's server stopped.")
         }
-        Err(unreadable) => unreadable.into(),
+        Err(unreadable) => link.secrets.mask(&unreadable.to_string()).into(),
     };
     Err(if side_effect.is_read_only() { failure } else { HandlerError::outcome_unknown() })
 }
@@ -98,18 +105,4 @@ async fn send(
             sent => return Ok((link, sent?)),
         }
     }
-}
-
-fn output(result: CallToolResult) -> Result<Value, HandlerError> {
-    // MCP means a tool's error for the model to read.
-    if result.is_error == Some(true) {
-        let texts: Vec<&str> =
-            result.content.iter().filter_map(|it| Some(&*it.as_text()?.text)).collect();
-        let text = texts.join("\n");
-        return Err(HandlerError::public(match text.trim() {
-            "" => "The tool failed, and gave no reason.",
-            text => &text[..text.floor_char_boundary(MAX_ERROR_BYTES)],
-        }));
-    }
-    Ok(result.structured_content.unwrap_or_else(|| json!({ "content": result.content })))
 }

@@ -1,28 +1,34 @@
 //! The backend that runs any MCP stdio server, and keeps it running.
 
 mod call;
+mod folder;
+mod launch;
+mod result;
 mod server;
 mod stderr;
 mod tools;
 
-use std::{fs, io, os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use harness_core::{BoxError, Fiber};
 use rmcp::{Peer, RoleClient, model::Tool};
-use tempfile::TempDir;
 use tokio::{
-    process::Command,
     sync::{Notify, oneshot, watch},
+    task::spawn_blocking,
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use self::{
     call::Link,
+    folder::Folder,
     server::{ANSWER_TIMEOUT, Server},
 };
 use super::PluginContext;
-use crate::{diagnostic::Diagnostic, revision::Revision};
+use crate::{
+    data_dir::DataDir, diagnostic::Diagnostic, manifest::CommandLine, secrets::Secrets,
+    settings::Plugins,
+};
 
 /// Later than the server's own deadline, whose error gives the cause.
 pub(super) const START_TIMEOUT: Duration = ANSWER_TIMEOUT.saturating_add(Duration::from_secs(10));
@@ -30,12 +36,42 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// A server that has run this long has its backoff reset.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
-pub(super) async fn load(plugin: PluginContext, command: Arc<[String]>) -> Result<(), BoxError> {
-    let revision = Arc::clone(&plugin.instance.revision);
-    let folder = tokio::task::spawn_blocking(move || copy_out(&revision)).await??;
-    let launcher =
-        Launcher { plugin: plugin.clone(), command, folder, tools_changed: Arc::default() };
+/// A server's command, with the places that the host gives it.
+#[derive(Clone)]
+pub(super) struct Program {
+    command: CommandLine,
+    data_dir: Arc<DataDir>,
+    workspace: Option<PathBuf>,
+}
+
+impl Program {
+    pub(super) fn new(command: &CommandLine, settings: &Plugins) -> Self {
+        #[cfg(feature = "script")]
+        let workspace = settings.workspace.as_ref().map(|it| it.root().to_owned());
+        #[cfg(not(feature = "script"))]
+        let workspace = None;
+        Self { command: command.clone(), data_dir: Arc::clone(&settings.data_dir), workspace }
+    }
+}
+
+pub(super) async fn load(plugin: PluginContext, program: Program) -> Result<(), BoxError> {
+    let (data_dir, revision) =
+        (Arc::clone(&program.data_dir), Arc::clone(&plugin.instance.revision));
+    let unwritable = |error| {
+        format!("its folder cannot be set up in {}: {error}", program.data_dir.path().display())
+    };
+    let opened = spawn_blocking(move || Folder::open(data_dir, &revision)).await?;
+    let mut folder = opened.map_err(unwritable)?;
+    let launcher = Launcher {
+        plugin: plugin.clone(),
+        program: program.clone(),
+        folder: folder.path(),
+        secrets: Secrets::of_variables(&plugin.instance.permissions.env),
+        tools_changed: Arc::default(),
+    };
     let (server, listed) = launcher.start().await?;
+    let made = spawn_blocking(move || folder.make_current().map(|()| folder)).await?;
+    let folder = made.map_err(unwritable)?;
 
     let current = watch::Sender::new(Some(server.link()));
     let fiber = plugin.mount(tools::as_plugin(&plugin, listed.clone(), current.subscribe()))?;
@@ -45,6 +81,7 @@ pub(super) async fn load(plugin: PluginContext, command: Arc<[String]>) -> Resul
     let supervisor = Supervisor { launcher, current, fiber, stop: stop.clone() };
     plugin.spawn("supervisor", async move {
         supervisor.run(server, listed).await;
+        spawn_blocking(move || drop(folder)).await.ok();
         drop(running);
     })?;
     plugin.on_unload("server", || async move {
@@ -55,27 +92,11 @@ pub(super) async fn load(plugin: PluginContext, command: Arc<[String]>) -> Resul
     Ok(())
 }
 
-/// A private copy, so that what runs is the stored revision whatever its folder holds by now.
-fn copy_out(revision: &Revision) -> io::Result<TempDir> {
-    let private = fs::Permissions::from_mode(0o700);
-    let folder = tempfile::Builder::new()
-        .prefix("harness-plugin-")
-        .permissions(private.clone())
-        .tempdir()?;
-    for (path, bytes) in &revision.files {
-        let path = folder.path().join(path);
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(&path, bytes)?;
-        // A revision has no modes, so any of its files may be a program.
-        fs::set_permissions(path, private.clone())?;
-    }
-    Ok(folder)
-}
-
 struct Launcher {
     plugin: PluginContext,
-    command: Arc<[String]>,
-    folder: TempDir,
+    program: Program,
+    folder: PathBuf,
+    secrets: Secrets,
     tools_changed: Arc<Notify>,
 }
 
@@ -85,17 +106,9 @@ impl Launcher {
     }
 
     async fn start(&self) -> Result<(Server, Vec<Tool>), BoxError> {
-        let (program, arguments) = self.command.split_first().ok_or("`command` is empty")?;
-        let mut command = match program.contains('/') {
-            true => Command::new(self.folder.path().join(program)),
-            false => Command::new(program),
-        };
-        let granted = self.plugin.instance.permissions.env.iter().map(String::as_str);
-        let variables = ["PATH", "HOME"].into_iter().chain(granted);
-        command.args(arguments).current_dir(&self.folder).env_clear();
-        command.envs(variables.filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.env("HARNESS_PLUGIN_CONFIG", self.plugin.config().to_string());
-        Server::start(command, self.plugin_id(), &self.tools_changed).await
+        let (Program { command, workspace, .. }, instance) = (&self.program, &self.plugin.instance);
+        let command = launch::command(instance, command, &self.folder, workspace.as_deref())?;
+        Server::start(command, self.plugin_id(), &self.secrets, &self.tools_changed).await
     }
 }
 
@@ -174,6 +187,7 @@ impl Supervisor {
     }
 
     fn warn(&self, what: &str, cause: &BoxError) {
+        let cause = self.launcher.secrets.mask(&cause.to_string());
         tracing::warn!(target: harness_agent::CAUSES, plugin = self.launcher.plugin_id(), "{what}: {cause}");
     }
 }

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{call::Link, stderr::Stderr, tools};
-use crate::supervise::Group;
+use crate::{secrets::Secrets, supervise::Group};
 
 /// How long a server has to start and list its tools, or to list them again.
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,6 +57,7 @@ impl Server {
     pub(super) async fn start(
         mut command: Command,
         plugin_id: &str,
+        secrets: &Secrets,
         tools_changed: &Arc<Notify>,
     ) -> Result<(Self, Vec<Tool>), BoxError> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -67,11 +68,12 @@ impl Server {
         };
         let listener = || Listener { tools_changed: Arc::clone(tools_changed) };
         let mut started =
-            Self::attempt(&mut command, plugin_id, listener(), newest, deadline).await;
+            Self::attempt(&mut command, plugin_id, secrets, listener(), newest, deadline).await;
         // Some older servers exit if the first request is anything but `initialize`.
         if matches!(started, Err(Failure::Handshake(_))) && Instant::now() < deadline {
             let older = ClientLifecycleMode::Initialize;
-            started = Self::attempt(&mut command, plugin_id, listener(), older, deadline).await;
+            started =
+                Self::attempt(&mut command, plugin_id, secrets, listener(), older, deadline).await;
         }
         started.map_err(|(Failure::Handshake(why) | Failure::Final(why))| {
             format!("`{}` {why}", command.as_std().get_program().display()).into()
@@ -81,6 +83,7 @@ impl Server {
     async fn attempt(
         command: &mut Command,
         plugin_id: &str,
+        secrets: &Secrets,
         listener: Listener,
         lifecycle: ClientLifecycleMode,
         deadline: Instant,
@@ -91,7 +94,7 @@ impl Server {
         let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
         let ((output, input), stderr) =
             pipes.ok_or_else(|| Failure::Final("has no pipes".to_owned()))?;
-        let stderr = Stderr::follow(stderr, plugin_id.to_owned());
+        let stderr = Stderr::follow(stderr, plugin_id.to_owned(), secrets.clone());
         let transport =
             AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
 
@@ -114,13 +117,13 @@ impl Server {
         };
         match connected {
             Ok((client, listed)) => {
-                let link = Link::new(client.peer().clone());
+                let link = Link::new(client.peer().clone(), secrets.clone());
                 Ok((Self { client, link, group, stderr }, listed))
             }
             Err(cause) => {
                 let status = group.end().await.map(|status| format!(" ({status})"));
                 let (status, words) = (status.unwrap_or_default(), stderr.last_words().await);
-                let why = format!("{cause}{status}. {words}");
+                let why = format!("{}{status}. {words}", secrets.mask(&cause.to_string()));
                 Err(match has_shaken_hands {
                     true => Failure::Final(format!("did not list its tools: {why}")),
                     false => Failure::Handshake(format!("did not start as an MCP server: {why}")),

@@ -10,7 +10,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-const MAX_LINE_BYTES: u64 = 2048;
+use crate::secrets::Secrets;
+
+/// The rest of a longer line is dropped, since it could start with the second half of a secret.
+const MAX_LINE_BYTES: u64 = 8 << 10;
 /// Python ends with the cause, but Node puts a whole stack trace after it.
 const KEPT_LINES: usize = 20;
 
@@ -20,16 +23,19 @@ pub(super) struct Stderr {
 }
 
 impl Stderr {
-    pub(super) fn follow(stderr: ChildStderr, plugin_id: String) -> Self {
+    pub(super) fn follow(stderr: ChildStderr, plugin_id: String, secrets: Secrets) -> Self {
         let tail = Arc::<Mutex<VecDeque<String>>>::default();
         let kept = Arc::clone(&tail);
         let copying = tokio::spawn(async move {
-            let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+            let (mut stderr, mut line, mut is_rest) = (BufReader::new(stderr), Vec::new(), false);
             while let Ok(1..) =
                 (&mut stderr).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await
             {
-                let text = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
-                if !text.is_empty() {
+                if !is_rest && !line.trim_ascii_end().is_empty() {
+                    let mut text = secrets.mask(&String::from_utf8_lossy(line.trim_ascii_end()));
+                    if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+                        text.push('…');
+                    }
                     tracing::info!(target: harness_agent::CAUSES, plugin = plugin_id, "{text}");
                     let mut kept = kept.lock();
                     if kept.len() == KEPT_LINES {
@@ -37,6 +43,7 @@ impl Stderr {
                     }
                     kept.push_back(text);
                 }
+                is_rest = !line.ends_with(b"\n");
                 line.clear();
             }
         });

@@ -13,6 +13,7 @@ use crate::{
     access::Need,
     diagnostic::Diagnostic,
     sandbox::{Death, Failure, Link, Runtime, Thrown},
+    secrets::Secrets,
 };
 
 /// A runtime in which the script's modules have run, and its `apply` has not.
@@ -30,7 +31,8 @@ pub(super) struct About {
 
 impl Evaluated {
     pub(super) async fn new(script: &Script) -> Result<Self, Diagnostic> {
-        let started = Runtime::start(&script.sandbox, &script.name, &script.sources);
+        let secrets = Secrets::of_variables(&script.access.grants.permissions.env);
+        let started = Runtime::start(&script.sandbox, &script.name, &script.sources, secrets);
         let runtime = started.map_err(|error| {
             Diagnostic::new("BACKEND_UNAVAILABLE", format!("the sandbox cannot start: {error}"))
         })?;

@@ -36,7 +36,7 @@ async fn check(old: &str, new: &str, parts: &[&str]) {
         assert_eq!(host.info("a"), before);
         install(&host, package(&author, new)).await;
     }
-    assert_eq!(host.info("a").previous_revision, Some(before.revision));
+    assert_ne!(host.info("a").revision, before.revision);
     assert_eq!(asked(&host, package(&author, &format!("{new}\n# Later."))).await, [""; 0]);
 }
 
@@ -55,6 +55,7 @@ async fn each_new_permission_is_asked_for_and_one_that_goes_is_not() {
 async fn code_that_runs_outside_the_sandbox_is_asked_for() {
     check(SCRIPT, SERVER, &["the command [\"server\"]"]).await;
     check(SERVER, "command = ['server', '--all']", &["--all"]).await;
+    check(SERVER, &format!("{SERVER}cwd = '/srv'"), &["in \"/srv\""]).await;
     check(SCRIPT, "native = 'probe'", &["native backend \"probe\""]).await;
     check("native = 'probe'", "native = 'other'", &["native backend \"other\""]).await;
     check(SERVER, SCRIPT, &[]).await;
@@ -105,4 +106,20 @@ async fn consent_to_an_update_that_failed_is_not_kept() {
     let broken = author.release(2, &format!("load = 'fails'\n{more}"));
     assert_eq!(offer(&host, broken, Consent::Everything).await.unwrap(), Outcome::Failed);
     assert_eq!(asked(&host, author.release(3, more)).await, ["read \".\""]);
+}
+
+#[tokio::test]
+async fn another_prefix_is_asked_for_since_policies_go_by_it() {
+    check(SCRIPT, &format!("{SCRIPT}[tools]\nprefix = 'b'"), &["the prefix \"b\""]).await;
+}
+
+#[tokio::test]
+async fn another_authors_code_does_not_inherit_a_plugin_unasked() {
+    let ((site, first, host), second) = (start().await, Author::new());
+    install(&host, first.release(1, "")).await;
+    let host = restart(&site, &[&first, &second], host).await;
+    let expected =
+        format!("the permissions and storage of `test.a`, which {} signed", first.0.public());
+    assert_eq!(asked(&host, second.release(2, "")).await, [expected]);
+    assert_eq!(asked(&host, second.release(1, "")).await, [""; 0], "only the key has changed");
 }

@@ -51,7 +51,7 @@ async fn a_package_takes_over_from_a_folder_which_then_updates_nothing() {
     assert_eq!((host.info("a").root, host.info("a").signer), (None, None));
     assert_eq!(host.version("a").await, Some(1));
     host.change("a", Change::Uninstall).await;
-    assert_eq!(restart(&site, &[&author], host).await.version("a").await, Some(3));
+    assert_eq!(restart(&site, &[&author], host).await.version("a").await, None);
 }
 
 #[tokio::test]

@@ -5,3 +5,4 @@ mod publication;
 mod readiness;
 mod script;
 mod support;
+mod trials;

@@ -16,7 +16,7 @@ fn assert_current(host: &Host) -> String {
 }
 
 #[tokio::test]
-async fn pages_are_offered_the_revision_that_serves_and_no_change_waits_for_them() {
+async fn pages_are_offered_the_revision_that_serves_and_a_silent_one_stops_no_change() {
     let site = Site::new();
     put(&site, 1, "", "client = 'required'");
     let host = site.start_durable().await;

@@ -47,13 +47,25 @@ impl Tab {
         tab
     }
 
-    /// Returns once the host has heard it.
+    /// Answers the open reconcile, and returns once it has been sent the next.
+    pub(super) async fn follow(&mut self) {
+        let operation = &self.reconcile["operationId"];
+        self.send(json!({
+            "type": "reconcile-complete", "operationId": operation, "success": true, "error": null,
+        }));
+        self.reconcile = self.next().await;
+    }
+
+    /// Returns once the host has heard it. `unreachable` is a download that has failed.
     pub(super) async fn report(&mut self, state: &str) {
+        let download_failed = state == "unreachable";
+        let state = if download_failed { "failed" } else { state };
         let plugin = &self.reconcile["desired"][0];
         let (id, revision) = (&plugin["pluginId"], &plugin["revision"]);
         self.send(json!({
             "type": "plugin-result", "operationId": self.reconcile["operationId"], "pluginId": id,
             "revision": revision, "state": state, "error": (state == "failed").then_some("no canvas"),
+            "downloadFailed": download_failed,
         }));
         self.send(json!({
             "type": "rpc-call", "pageId": self.id, "callId": "1", "pluginId": id,

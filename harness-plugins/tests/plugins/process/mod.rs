@@ -2,8 +2,10 @@
 #![cfg(all(feature = "process", unix))]
 
 mod calls;
+mod folders;
 mod lifetime;
 mod official;
+mod results;
 mod start;
 mod support;
 mod tools;

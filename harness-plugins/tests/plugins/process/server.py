@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 CONFIG = json.loads(os.environ["HARNESS_PLUGIN_CONFIG"])
 MODE = CONFIG.get("mode")
@@ -31,8 +32,7 @@ def describe(name):
 
 
 def answer(request, **data):
-    with open("version.txt") as version:
-        data["version"] = version.read()
+    data["version"] = Path(__file__).with_name("version.txt").read_text()
     send(id=request, result={"content": [], "structuredContent": data})
 
 
@@ -45,6 +45,8 @@ def call(request, params):
         os._exit(1)
     elif name == "hang_up":
         os.close(1)
+    elif name == "inspect" and "code" in arguments:
+        answer(request, value=eval(arguments["code"]))
     elif name == "reply":
         send(id=request, **arguments)
     else:

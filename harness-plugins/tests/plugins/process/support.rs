@@ -87,12 +87,17 @@ pub(super) const DIRECT: &str = "[tools]\nexpose = ['direct']\n";
 
 pub(super) struct Host {
     agent: TestAgent,
-    manager: Manager,
+    pub(super) manager: Manager,
 }
 
 impl Host {
     pub(super) async fn start(catalog: &Path, policy: Option<Policy>) -> Self {
-        let builder = TestAgent::builder().plugin(Plugins::new().catalog(catalog));
+        let plugins = Plugins::new().catalog(catalog).data_dir(catalog.with_file_name("data"));
+        Self::with(plugins, policy).await
+    }
+
+    pub(super) async fn with(plugins: Plugins, policy: Option<Policy>) -> Self {
+        let builder = TestAgent::builder().plugin(plugins);
         let agent =
             policy.into_iter().fold(builder, |it, one| it.plugin(one)).start().await.unwrap();
         let manager = Manager::clone(&agent.kernel().lookup(&MANAGER).unwrap().unwrap());
@@ -120,6 +125,11 @@ impl Host {
 
     pub(super) async fn inspect(&self) -> Value {
         self.run("probe.inspect", json!({})).await.unwrap()
+    }
+
+    /// The value of a Python expression in the server.
+    pub(super) async fn eval(&self, code: &str) -> Value {
+        self.run("probe.inspect", json!({ "code": code })).await.unwrap()["value"].take()
     }
 
     pub(super) fn ids(&self) -> Vec<String> {

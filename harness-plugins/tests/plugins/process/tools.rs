@@ -64,7 +64,8 @@ async fn a_tool_that_cannot_be_offered_costs_no_other() {
 
     assert_eq!(host.run("probe.a_b", json!({})).await.unwrap()["name"], "a_b");
     assert_eq!(host.run("probe.c_d", json!({})).await.unwrap()["name"], "c/d");
-    assert_eq!(host.ids().len(), 7 + 2);
+    assert_eq!(host.run("probe.a_b_2e7336dc", json!({})).await.unwrap()["name"], "a.b");
+    assert_eq!(host.ids().len(), 7 + 3);
     host.stop().await;
 }
 
@@ -82,4 +83,32 @@ async fn a_server_may_list_1024_tools() {
         );
         host.stop().await;
     }
+}
+
+#[tokio::test]
+async fn any_name_gives_a_tool_whose_id_does_not_depend_on_the_order() {
+    let long = |length: usize, end: &str| "n".repeat(length - 1) + end;
+    let mut names =
+        [long(60, "a"), long(60, "b"), long(128, "a"), long(128, "b"), "读".into(), "写".into()];
+    let mut lists = Vec::new();
+    for _ in 0..2 {
+        let class = format!("[tools.override.{}]\nrisk = 'low'", long(128, "b"));
+        let site = Site::probe(&format!("tools = {}\n{DIRECT}{class}", json!(names)));
+        let (host, mut list) = (site.host().await, Vec::new());
+        for tool in host
+            .catalog()
+            .iter()
+            .filter(|it| it.id.starts_with("probe.n") || it.id.starts_with("probe._"))
+        {
+            let name = host.run(&tool.id, json!({})).await.unwrap()["name"].take();
+            assert_eq!(tool.risk == Risk::Low, name == long(128, "b"));
+            list.push((name, tool.id.clone(), tool.tool_name.clone()));
+        }
+        assert_eq!(list.len(), names.len());
+        assert!(host.ids().contains(&format!("probe.{}", long(60, "a"))), "an id that fits stays");
+        lists.push(list);
+        names.reverse();
+        host.stop().await;
+    }
+    assert_eq!(lists[0], lists[1]);
 }
