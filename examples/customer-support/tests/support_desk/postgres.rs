@@ -39,7 +39,7 @@ fn the_demonstration_refunds_once() {
     let binary = env!("CARGO_BIN_EXE_customer-support");
     let story = run(Command::new("./demo").env("CUSTOMER_SUPPORT", binary));
     for line in [
-        "The application's migrations: tables, demo data",
+        "The application's migrations: tables, demo data, sign-ins",
         "Harness's, beside them: applied",
         "The two answers: ok APPROVAL_CONSUMED",
         "Assistant: I have refunded $750.00 on order 1002.",
