@@ -24,6 +24,8 @@ pub(super) enum Request {
 /// A definite answer: what was given, or the code of a refusal that a repeat would get too.
 pub(super) type Told = Result<Value, &'static str>;
 
+type Attempt = JoinHandle<Result<Value, Error>>;
+
 impl Request {
     async fn send(self, agent: Agent) -> Result<Value, Error> {
         let (user, approver): (Actor, _) = (TestAgent::actor(), TestAgent::approver());
@@ -52,7 +54,7 @@ pub(super) struct Clients {
     /// Every request that was sent, since one that got no answer may have had its effect too.
     pub(super) sent: Vec<Request>,
     pub(super) told: Vec<(Request, Told)>,
-    pub(super) open: Vec<(Request, Option<JoinHandle<Result<Value, Error>>>)>,
+    pub(super) open: Vec<(Request, Option<Attempt>)>,
     is_closing: bool,
 }
 
