@@ -57,7 +57,7 @@ impl Access {
     }
 }
 
-fn denied(message: impl ToString) -> Refusal {
+pub(crate) fn denied(message: impl ToString) -> Refusal {
     Refusal::new("PERMISSION_DENIED", message)
 }
 

@@ -12,6 +12,7 @@ mod tool;
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use harness_bridge::Bridge;
 use harness_core::{BoxError, Context, Plugin, ServiceName};
 use parking_lot::Mutex;
@@ -26,10 +27,13 @@ use super::Instance;
 use crate::{
     access::{Access, Grants, Workspace},
     diagnostic::Diagnostic,
-    sandbox::{Sandbox, Sources},
+    sandbox::{Refusal, Sandbox, Sources},
     settings::Plugins,
     storage::Storage,
 };
+
+pub(crate) type StorageGuard =
+    Box<dyn Fn() -> BoxFuture<'static, Result<(), Refusal>> + Send + Sync>;
 
 /// A script with all that the host gives it.
 pub(crate) struct Script {
@@ -45,6 +49,8 @@ pub(crate) struct Script {
     pub(crate) realm: String,
     pub(crate) access: Arc<Access>,
     pub(crate) storage: Storage,
+    /// Asked before each use of `storage`.
+    pub(crate) storage_guard: Option<StorageGuard>,
     /// Absent where a script can have no browser half.
     pub(crate) bridge: Option<Bridge>,
     pub(crate) sandbox: Sandbox,
@@ -76,6 +82,7 @@ impl Script {
             class: None,
             access: Arc::new(Access::new(grants, workspace)),
             storage: instance.storage.clone(),
+            storage_guard: None,
             bridge: Some(instance.bridge.clone()),
             sandbox: settings.sandbox.clone(),
             audience: if instance.is_on_trial { Audience::Author } else { Audience::Operator },

@@ -86,7 +86,16 @@ impl Host for Ops {
                 script.access.grants.check(Need::Services, &call.name)?;
                 Ok(Box::pin(async move { call.send(&self.running).await }))
             }
-            "storage" => Ok(Box::pin(store(script.storage.clone(), decode(args)?))),
+            "storage" => {
+                let op = decode(args)?;
+                Ok(Box::pin(async move {
+                    let script = &self.running.script;
+                    if let Some(guard) = &script.storage_guard {
+                        guard().await?;
+                    }
+                    store(&script.storage, op).await
+                }))
+            }
             _ => Arc::clone(&script.access).perform(op, args),
         }
     }
@@ -103,7 +112,7 @@ impl Host for Ops {
     }
 }
 
-async fn store(storage: Storage, op: StorageOp) -> Result<Value, Refusal> {
+async fn store(storage: &Storage, op: StorageOp) -> Result<Value, Refusal> {
     let (StorageOp::Get(key)
     | StorageOp::Set { key, .. }
     | StorageOp::Delete(key)

@@ -104,13 +104,7 @@ impl Allowed {
         };
         let (id, withheld) = (id.clone(), self.withheld(id, granted));
         Grants::new(permissions, move |need, value| match need {
-            _ if withheld.iter().any(|it| it.need == need) => {
-                let flags = String::from_iter(withheld.iter().map(|grant| format!(" {grant}")));
-                format!(
-                    "the user has not accepted this code, and can do so by reading it and running \
-                     `harness workspace trust {id}{flags}` in the workspace"
-                )
-            }
+            _ if withheld.iter().any(|it| it.need == need) => how_to_accept(&id, &withheld),
             Need::Write | Need::Run | Need::Net | Need::Env => {
                 let flag = format!("--allow-{}", need.key());
                 format!(
@@ -121,6 +115,14 @@ impl Allowed {
             _ => "nothing grants that to a workspace's module".to_owned(),
         })
     }
+}
+
+pub(super) fn how_to_accept(id: &Id, grants: &GrantSet) -> String {
+    let flags = String::from_iter(grants.iter().map(|grant| format!(" {grant}")));
+    format!(
+        "the user has not accepted this code, and can do so by reading it and running \
+         `harness workspace trust {id}{flags}` in the workspace"
+    )
 }
 
 /// Completes "it may", for an approver.

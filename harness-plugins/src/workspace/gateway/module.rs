@@ -9,15 +9,16 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{
-    allowed::GrantSet,
+    allowed::{GrantSet, how_to_accept},
     entries::Settings,
     fault::{ACTIVATION_FAILED, BAD_SOURCE, Fault, recode},
     package::Id,
     packages::Packages,
 };
 use crate::{
-    access::Access,
-    backend::script::{Audience, Class, Script, ScriptPlugin},
+    access::{Access, denied},
+    backend::script::{Audience, Class, Script, ScriptPlugin, StorageGuard},
+    sandbox::Refusal,
     storage::Storage,
     workspace::for_role,
 };
@@ -76,6 +77,7 @@ impl Candidate {
                 Some(settings.workspace.clone()),
             )),
             storage: Storage::new(packages.store.clone(), &namespace),
+            storage_guard: version.granted.is_empty().then(|| storage_guard(packages, id, &sha256)),
             bridge: None,
             sandbox: settings.sandbox.clone(),
             audience: Audience::Author,
@@ -98,6 +100,25 @@ impl Candidate {
             .identity(identity)
             .load_timeout(timeout)
     }
+}
+
+/// Code with grants may store what it got through them, and acts on what it finds there. So its
+/// storage is closed to other code that takes its name.
+fn storage_guard(packages: &Packages, id: &Id, sha256: &str) -> StorageGuard {
+    let (trust, id, sha256) = (packages.trust.clone(), id.clone(), sha256.to_owned());
+    Box::new(move || {
+        let (trust, id, sha256) = (trust.clone(), id.clone(), sha256.clone());
+        Box::pin(async move {
+            let record =
+                trust.read().await.map_err(|it| Refusal::new("STORE_UNAVAILABLE", it.message))?;
+            record.accepted_instead(&id, &sha256).map_or(Ok(()), |grants| {
+                Err(denied(format!(
+                    "this storage belongs to code with grants; {}",
+                    how_to_accept(&id, grants)
+                )))
+            })
+        })
+    })
 }
 
 /// A tool's class follows from its module's grants, and not from its author's word.

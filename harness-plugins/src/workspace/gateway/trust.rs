@@ -21,6 +21,7 @@ use crate::{access::Workspace, diagnostic::Diagnostic};
 const VERSIONS_KEPT: usize = 16;
 
 /// One workspace's [`Record`] in the store.
+#[derive(Clone)]
 pub(super) struct Trust {
     values: Values,
     key: String,
@@ -49,6 +50,13 @@ impl Record {
         let (sha256, versions) = (sha256(source), self.accepted.get(&id.to_string()));
         let accepted = versions.into_iter().flatten().find(|it| it.sha256 == sha256);
         accepted.map(|it| &it.grants & &offered).unwrap_or_default()
+    }
+
+    /// The grants of the latest source that was accepted under this name, unless this one was too.
+    pub(super) fn accepted_instead(&self, id: &Id, sha256: &str) -> Option<&GrantSet> {
+        let versions = self.accepted.get(&id.to_string())?;
+        let is_accepted = versions.iter().any(|it| it.sha256 == sha256);
+        versions.last().filter(|_| !is_accepted).map(|it| &it.grants)
     }
 
     fn accept(&mut self, id: &Id, sha256: String, grants: &GrantSet) {

@@ -136,3 +136,23 @@ async fn trust_takes_only_the_packages_that_are_named_and_says_what_it_lacks() {
     assert_eq!(writing(&repo).trust(&store, &[]).await.unwrap().len(), 2);
     host.run("a", WRITE).await.unwrap();
 }
+
+#[tokio::test]
+async fn the_storage_of_accepted_code_is_closed_to_other_code_of_its_name() {
+    let (repo, store) = (Repo::new(), Store::memory());
+    let hosts = [start(writing(&repo), &store).await, start(repo.gateway(), &store).await];
+    let (get, set) = ("return ctx.storage.get('key')", "await ctx.storage.set('key', 'secret')");
+    hosts[0].define("a", &version(1)).await.unwrap();
+    hosts[0].run("a", set).await.unwrap();
+    assert_eq!(hosts[1].run("a", get).await.unwrap(), "secret");
+
+    repo.put("a", &version(2));
+    for host in &hosts {
+        assert_fails(host.run("a", get).await, FAILED, UNTRUSTED);
+        assert_fails(host.run("a", set).await, FAILED, UNTRUSTED);
+    }
+    repo.gateway().trust(&store, &["a"]).await.unwrap();
+    for host in &hosts {
+        assert_eq!(host.run("a", get).await.unwrap(), "secret");
+    }
+}
