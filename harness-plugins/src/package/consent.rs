@@ -33,9 +33,12 @@ pub(crate) fn asks_for(new: &Revision, old: Option<&Revision>) -> Vec<String> {
     if prefix != old_prefix {
         asked.push(format!("the prefix {prefix:?} in place of {old_prefix:?}"));
     }
-    if let Some(author) = old.signer.filter(|_| new.signer != old.signer && new.id != old.id) {
+    // Also for the same files, since the key's next package would be asked nothing.
+    if new.signer != old.signer {
         let id = old.manifest.id();
-        asked.push(format!("the permissions and storage of `{id}`, which {author} signed"));
+        let origin =
+            old.signer.map_or("came from a folder".to_owned(), |key| format!("{key} signed"));
+        asked.push(format!("the permissions and storage of `{id}`, which {origin}"));
     }
     asked
 }

@@ -120,6 +120,7 @@ async fn another_authors_code_does_not_inherit_a_plugin_unasked() {
     let host = restart(&site, &[&first, &second], host).await;
     let expected =
         format!("the permissions and storage of `test.a`, which {} signed", first.0.public());
-    assert_eq!(asked(&host, second.release(2, "")).await, [expected]);
-    assert_eq!(asked(&host, second.release(1, "")).await, [""; 0], "only the key has changed");
+    for version in [1, 2] {
+        assert_eq!(asked(&host, second.release(version, "")).await, [expected.as_str()]);
+    }
 }

@@ -33,12 +33,13 @@ async fn a_broken_update_leaves_the_old_package_serving() {
 }
 
 #[tokio::test]
-async fn a_package_takes_over_from_a_folder_which_then_updates_nothing() {
+async fn a_package_takes_over_from_a_folder_with_consent_which_then_updates_nothing() {
     let (site, author, host) = start().await;
     site.put("a", 1, "");
     let host = restart(&site, &[&author], host).await;
-    let outcome = offer(&host, author.release(2, ""), Consent::NothingMore).await;
-    assert_eq!(outcome.unwrap(), Outcome::Succeeded);
+    let unasked = offer(&host, author.release(2, ""), Consent::NothingMore).await.unwrap_err();
+    assert_eq!((unasked.code(), host.version("a").await), ("PERMISSIONS_NOT_ACCEPTED", Some(1)));
+    install(&host, author.release(2, "")).await;
 
     site.put("a", 3, "");
     let refusal = host.try_change(&host.info("a"), Change::Update).await.unwrap_err();
