@@ -13,7 +13,7 @@ function demo(version: string) {
   const backend = `export default (ctx) => {
     ${toolOf("version", `() => "tool ${version}"`)}
     ctx.channel.rpc("greet", ({ name }, page) => \`backend ${version} greets \${name} of \${page.actor.id}\`);
-    ctx.channel.on("ping", (payload) => ctx.channel.emit("pong", \`backend ${version} heard \${payload}\`));
+    ctx.channel.on("ping", (payload, { id }) => ctx.channel.emit("pong", \`backend ${version} heard \${payload}\`, { pageId: id }));
   };`;
   const client = clientOf(`
     const live = (globalThis.live ??= new Set());

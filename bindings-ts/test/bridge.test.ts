@@ -28,8 +28,8 @@ const backend = (version: number) => `export default (ctx) => {
   ctx.channel.rpc("version", () => ${version});
   ctx.channel.rpc("refuse", () => { throw ctx.error("No."); });
   ctx.channel.rpc("hang", (_, page) => new Promise(() => {
-    page.signal.onabort = () => ctx.channel.emit("aborted");
-    ctx.channel.emit("hanging");
+    page.signal.onabort = () => ctx.channel.emit("aborted", null, { everyone: true });
+    ctx.channel.emit("hanging", null, { everyone: true });
   }));
   ctx.channel.on("ping", (payload, page) => ctx.channel.emit("pong", payload, { pageId: page.id }));
 };`;

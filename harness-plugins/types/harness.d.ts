@@ -55,11 +55,11 @@ declare namespace Harness {
     /** Answers a method. `args` is an object that nothing has checked; the result is JSON. */
     rpc<Args = any>(name: string, handler: (args: Args, page: Page) => unknown): Dispose;
     on<Payload = any>(name: string, listener: (payload: Payload, page: Page) => unknown): Dispose;
-    /** Sends to one page, to one actor's pages, or to all. It is not kept for those that come later. */
+    /** Sends to one page, to one actor's pages, or to those of all actors and tenants. A later page misses it. */
     emit(
       name: string,
-      payload?: unknown,
-      to?: { pageId: string } | { actor: Pick<Actor, "id" | "tenant"> },
+      payload: unknown,
+      to: { pageId: string } | { actor: Pick<Actor, "id" | "tenant"> } | { everyone: true },
     ): void;
   }
 

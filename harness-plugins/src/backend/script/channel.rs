@@ -16,17 +16,14 @@ pub(super) struct Outgoing {
     name: String,
     #[serde(default)]
     payload: Value,
-    #[serde(default)]
     to: To,
 }
 
-/// Strict, since a recipient that is misspelled or `null` must not come to mean everyone.
-#[derive(Default, Deserialize)]
+/// Strict, since a recipient that is missing, misspelled or `null` must not come to mean everyone.
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum To {
-    #[default]
-    #[serde(skip)]
-    All,
+    Everyone(bool),
     PageId(String),
     Actor(Actor),
 }
@@ -72,7 +69,8 @@ pub(super) fn emit(
     Outgoing { name, payload, to }: Outgoing,
 ) -> Result<(), Refusal> {
     let pages = match &to {
-        To::All => Pages::All,
+        To::Everyone(true) => Pages::All,
+        To::Everyone(false) => return Err(Refusal::invalid("`everyone` can only be true")),
         To::PageId(id) => Pages::Page(id),
         To::Actor(actor) => Pages::Actor(actor),
     };

@@ -211,7 +211,10 @@ function createContext(scope, io) {
       },
 
       /** @type {(name: string, payload?: unknown, to?: object) => void} */
-      emit: (name, payload, to) => void request("channel.emit", { name, payload, to }),
+      emit(name, payload, to) {
+        if (to === undefined) throw new TypeError("emit needs an audience: {pageId}, {actor} or {everyone: true}");
+        request("channel.emit", { name, payload, to });
+      },
     },
 
     /** @param {string} name */

@@ -20,7 +20,8 @@ const BACKEND: &str = r#"export function apply(ctx) {
     ctx.channel.emit("pong", [payload, page.actor.id], { pageId: page.id });
   });
   const meta = { description: "A test.", inputSchema: { type: "object" }, sideEffect: "read", risk: "low" };
-  ctx.tool({ ...meta, name: "tell", expose: ["direct"] }, () => (ctx.channel.emit("told"), state));
+  const tell = () => (ctx.channel.emit("told", null, { everyone: true }), state);
+  ctx.tool({ ...meta, name: "tell", expose: ["direct"] }, tell);
 }"#;
 
 fn site() -> Site {
@@ -115,30 +116,33 @@ async fn events_pass_both_ways_in_order() {
     }
 
     // More than a script may have requests under way.
-    run(&page, "for (let n = 0; n < 2000; n++) ctx.channel.emit('tick', n)").await.unwrap();
-    run(&page, "ctx.channel.emit('tick', 2000)").await.unwrap();
+    let ticks = "for (let n = 0; n < 2000; n++) ctx.channel.emit('tick', n, { pageId: page.id })";
+    run(&page, ticks).await.unwrap();
+    run(&page, "ctx.channel.emit('tick', 2000, { pageId: page.id })").await.unwrap();
     for number in 0..=2000 {
         assert_eq!(page.next_event().await.unwrap().1, number);
     }
 }
 
 #[tokio::test]
-async fn an_event_reaches_its_audience_and_nobody_if_that_is_misspelled() {
+async fn an_event_reaches_its_audience_and_nobody_if_that_is_missing_or_misspelled() {
     let (host, first) = start(&site(), patient()).await;
     let second = open(&host, "second", viewer("ada")).await;
     let namesake = open(&host, "third", viewer("ada").with_tenant("acme")).await;
     let code = "const { emit } = ctx.channel;
-        emit('all');
+        emit('all', null, { everyone: true });
         emit('page', null, { pageId: 'second' });
         emit('own', null, { actor: page.actor });
         emit('acme', null, { actor: { id: 'ada', tenant: 'acme' } });
         for (const to of [
             null, {}, [], page, 'all', 'first', { page: 'first' }, { pageId: undefined },
             { pageId: 'nobody' }, { actor: 'ada' }, { actor: { id: 'ada', tennant: 'acme' } },
-            { pageId: 'first', actor: page.actor }, { all: null },
+            { pageId: 'first', actor: page.actor }, { all: null }, { everyone: false }, 'everyone',
         ]) emit(`stray ${JSON.stringify(to)}`, null, to);
-        emit('end')";
-    run(&first, code).await.unwrap();
+        try { emit('unaddressed') } catch (error) { state.refusal = error.message }
+        emit('end', null, { everyone: true });
+        return state.refusal";
+    assert!(run(&first, code).await.unwrap().as_str().unwrap().contains("needs an audience"));
     for (page, names) in [(first, "all own"), (second, "all page own"), (namesake, "all acme")] {
         assert_eq!(heard(&page).await, names);
     }
