@@ -91,8 +91,11 @@ impl Bridge {
     }
 
     /// Whether this revision works on pages at all, by which a bad update can be undone.
-    pub fn verdict(&self, plugin: &PluginIdentity) -> Verdict {
-        self.0.state.lock().machine.verdict(plugin)
+    ///
+    /// A page can claim any failure, so only that of an actor who `may_reject` it counts. That
+    /// function must not call the bridge.
+    pub fn verdict(&self, plugin: &PluginIdentity, may_reject: fn(&Actor) -> bool) -> Verdict {
+        self.0.state.lock().machine.verdict(plugin, may_reject)
     }
 
     /// Completes once a [`verdict`](Self::verdict) may have changed since this was called.

@@ -82,7 +82,7 @@ pub enum Verdict {
     Pending,
     /// A page runs it, or did.
     Runs,
-    /// It has failed on every page that tried it. These are the words of one.
+    /// It has failed on every page that tried it. These are the words of one that may reject it.
     Fails(String),
 }
 
@@ -127,12 +127,13 @@ pub(crate) fn judge<'a>(
     Activation { state, quorum: Some(quorum), pages, diagnostics }
 }
 
-pub(crate) fn verdict<'a>(reports: impl Iterator<Item = Option<&'a Held>>) -> Verdict {
+/// Each report comes with whether its page may reject the revision.
+pub(crate) fn verdict<'a>(reports: impl Iterator<Item = (Option<&'a Held>, bool)>) -> Verdict {
     let (mut is_pending, mut fault) = (false, None);
-    for held in reports {
+    for (held, may_reject) in reports {
         match held {
             Some(Held { state: PluginReport::Active, .. }) => return Verdict::Runs,
-            Some(Held { is_broken: true, error, .. }) => fault = Some(error),
+            Some(Held { is_broken: true, error, .. }) if may_reject => fault = Some(error),
             Some(Held { state: PluginReport::Failed | PluginReport::Waiting, .. }) => {}
             _ => is_pending = true,
         }

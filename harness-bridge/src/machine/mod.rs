@@ -150,14 +150,14 @@ impl Machine {
     }
 
     /// Whether this revision works on pages. One that is not published is untried.
-    pub fn verdict(&self, plugin: &PluginIdentity) -> Verdict {
+    pub fn verdict(&self, plugin: &PluginIdentity, may_reject: fn(&Actor) -> bool) -> Verdict {
         if self.proven.get(plugin.id()).is_some_and(|it| **it == *plugin.revision()) {
             return Verdict::Runs;
         }
         let Some(publication) = self.current(plugin) else { return Verdict::Untried };
         let pages = self.connections.values().filter(|it| it.page.is_some());
         let sent = pages.filter(|it| publication.is_for(&it.actor));
-        readiness::verdict(sent.map(|it| it.plugins.report_of(plugin)))
+        readiness::verdict(sent.map(|it| (it.plugins.report_of(plugin), may_reject(&it.actor))))
     }
 
     /// The file at `/plugins/{id}/{revision}/{file}`, if that is current and is for this actor.

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use harness_agent::StoreError;
 use harness_bridge::Verdict;
+use harness_core::Actor;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -18,6 +19,12 @@ use crate::{diagnostic::Diagnostic, revision::Revision};
 /// How long an update waits for the open pages. A later verdict still counts.
 const PATIENCE: Duration = Duration::from_secs(3);
 const RETRY_DELAY: Duration = Duration::from_secs(2);
+
+/// Plugins serve all tenants, so one tenant cannot take an update from the others, unless it is
+/// allowed to change plugins anyway.
+fn may_reject(viewer: &Actor) -> bool {
+    viewer.tenant().is_none() || viewer.has_role("plugins")
+}
 
 impl Slot {
     fn on_trial(&self) -> Option<Arc<Revision>> {
@@ -46,7 +53,7 @@ impl Inner {
     }
 
     async fn heed_pages(&self, revision: &Revision) -> Result<(), Error> {
-        match self.bridge.verdict(&revision.identity()) {
+        match self.bridge.verdict(&revision.identity(), may_reject) {
             verdict @ (Verdict::Runs | Verdict::Fails(_)) => {
                 self.turn().await.end_trial(revision, verdict).await
             }
@@ -69,7 +76,7 @@ impl Turn<'_> {
             let tried = async {
                 loop {
                     let reported = manager.bridge.next_report();
-                    match manager.bridge.verdict(&revision.identity()) {
+                    match manager.bridge.verdict(&revision.identity(), may_reject) {
                         Verdict::Pending => reported.await,
                         _ => return,
                     }
@@ -90,7 +97,7 @@ impl Turn<'_> {
     /// Whether a page of any host has run `revision`.
     pub(super) async fn has_run(&self, revision: &Revision) -> Result<bool, StoreError> {
         let Inner { bridge, inventory, .. } = self.manager;
-        Ok(bridge.verdict(&revision.identity()) == Verdict::Runs
+        Ok(bridge.verdict(&revision.identity(), may_reject) == Verdict::Runs
             || inventory.is_proven(revision).await?)
     }
 

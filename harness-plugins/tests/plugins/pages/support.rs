@@ -36,10 +36,14 @@ pub(super) struct Tab {
 impl Tab {
     /// Returns once it has been asked to load the plugin.
     pub(super) async fn open(host: &Host, id: impl ToString) -> Self {
+        Self::open_as(host, id, viewer("ada")).await
+    }
+
+    pub(super) async fn open_as(host: &Host, id: impl ToString, actor: Actor) -> Self {
         let ((to_host, incoming), (outgoing, from_host)) = (mpsc::unbounded(), mpsc::unbounded());
         let bridge = host.manager.bridge().clone();
         let serving =
-            tokio::spawn(async move { bridge.serve(viewer("ada"), "", incoming, outgoing).await });
+            tokio::spawn(async move { bridge.serve(actor, "", incoming, outgoing).await });
         let mut tab =
             Self { to_host, from_host, serving, id: id.to_string(), reconcile: json!({}) };
         tab.send(json!({ "type": "hello", "pageId": tab.id, "loaded": {} }));

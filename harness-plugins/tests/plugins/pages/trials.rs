@@ -2,7 +2,7 @@
 
 use harness_plugins::{Change, Outcome};
 
-use super::support::{Tab, put};
+use super::support::{Tab, put, viewer};
 use crate::support::{Host, Site, until};
 
 fn save(site: &Site, version: u64) {
@@ -98,5 +98,23 @@ async fn a_revision_that_has_run_is_not_undone_after_a_restart() {
     let mut tab = Tab::open(&host, "unfit").await;
     tab.report("failed").await;
     host.change("it", Change::Update).await;
+    assert_eq!(host.version("it").await, Some(2));
+}
+
+#[tokio::test]
+async fn a_tenants_page_undoes_an_update_only_if_its_actor_may_change_plugins() {
+    let site = Site::new();
+    let host = proven(&site).await;
+    save(&site, 3);
+    host.change("it", Change::Update).await;
+    let actor = |role| viewer("eve").with_tenant("acme").with_roles(["chat", role]);
+    let mut admin = Tab::open_as(&host, "admin", actor("admin")).await;
+    admin.report("failed").await;
+    host.change("it", Change::Update).await;
+    assert_eq!(host.version("it").await, Some(3));
+
+    let mut operator = Tab::open_as(&host, "operator", actor("plugins")).await;
+    operator.report("failed").await;
+    until(async || host.fault("it") == Some("CLIENT_FAILED")).await;
     assert_eq!(host.version("it").await, Some(2));
 }
