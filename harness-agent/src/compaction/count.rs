@@ -36,6 +36,7 @@ impl Count<'_> {
         let may_not_fit = window.is_some_and(|it| request_bytes(self.request) as u64 / 3 > it);
         let by_bytes = |text: &str| (text.len() as f64 / MOST_BYTES_PER_TOKEN) as u64;
         let is_low = match self.is_round() {
+            _ if may_not_fit && window.is_some_and(|it| self.fills(it)) => true,
             true => self.is_below(by_bytes) || self.is_below(least_tokens),
             false => self.is_below(least_tokens) && (may_not_fit || self.is_below(by_bytes)),
         };
@@ -59,6 +60,20 @@ impl Count<'_> {
             && self.tokens.saturating_add(4).ilog2() > (self.tokens - 5).ilog2()
     }
 
+    /// A request that fits leaves room for an answer, so one that fills the window was cut to it.
+    fn fills(&self, window: u64) -> bool {
+        (window.saturating_sub(4)..=window).contains(&self.tokens)
+    }
+
+    /// Whether the new messages should have taken the count past a usual window, and it stays below.
+    fn stops_short(&self) -> bool {
+        let Some(earlier) = self.earlier else { return false };
+        let new = self.request.messages.iter().skip(earlier.messages);
+        let added = new.map(|it| lasting(it).len() as u64).sum::<u64>() / 3;
+        let window = self.highest().max(LEAST_WINDOW).checked_next_power_of_two();
+        window.is_some_and(|window| earlier.tokens.saturating_add(added) > window)
+    }
+
     fn highest(&self) -> u64 {
         self.tokens.max(self.earlier.map_or(0, |earlier| earlier.tokens))
     }
@@ -78,7 +93,7 @@ impl Count<'_> {
         let (counted, added): (u64, u64) =
             known.unwrap_or_else(|| (0, least(prompt) + sum(messages)));
         // A gateway may send the next request to a server with another template.
-        let slack = if self.is_round() { 16 } else { (counted / 10).max(64) };
+        let slack = if self.is_round() || self.stops_short() { 16 } else { (counted / 10).max(64) };
         self.tokens.saturating_add(slack) < counted.saturating_add(added)
     }
 }
@@ -149,6 +164,29 @@ mod tests {
         assert!(after_reading(&"x".repeat(24_000), 4095));
         assert!(after_reading(&"包裹已于周一离开仓库".repeat(800), 3000));
         assert!(!after_reading(&file, 1300 + 24_000 * 10 / 64));
+    }
+
+    fn count(texts: &[&str], earlier: Option<u64>, tokens: u64, window: Option<u64>) -> bool {
+        let messages = texts.iter().map(|text| Arc::new(Message::user(*text))).collect();
+        let request = ModelRequest { messages, ..Default::default() };
+        let earlier = earlier.map(|tokens| Gauge { messages: 1, tokens });
+        let count = Count { request: &request, tokens, earlier };
+        count.is_suspect() && count.check(window).is_err()
+    }
+
+    #[test]
+    fn a_count_that_fills_the_known_window_is_an_overflow() {
+        let input = PROSE.repeat(20_000 / PROSE.len());
+        assert!(count(&[&input], None, 4096, Some(4096)));
+        assert!(!count(&[&input], None, 4096, Some(8192)));
+    }
+
+    #[test]
+    fn a_small_shortfall_counts_only_where_a_window_usually_ends() {
+        let turns = ["First.", &PROSE.repeat(20)];
+        assert!(count(&turns, Some(4000), 4010, None));
+        assert!(!count(&turns, Some(3000), 3010, None));
+        assert!(!count(&turns, Some(3750), 4050, None));
     }
 
     #[test]
