@@ -1,4 +1,4 @@
-//! Getting audit records to their sinks, without holding up the calls that they describe.
+//! Getting audit records to their sinks, with a call's own commits or in the background.
 
 use std::{
     fmt,
@@ -13,17 +13,17 @@ use futures::future::{BoxFuture, join_all};
 use harness_core::{BoxError, Cause, Context, Emit, Plugin, Registry};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use crate::{
     guards::{Guards, lease_all},
     json,
-    record::AuditRecord,
-    store::{AuditRow, Owner, Store},
+    record::{AuditKind, AuditRecord},
+    store::{AuditRow, Owner, Store, StoreError},
 };
 
-/// With each audit record, before any sink has it. It is for counting; a sink is for keeping.
+/// With each audit record. It is for counting; a sink is for keeping.
 pub const AUDITED: Emit<AuditRecord> = Emit::new("audit/recorded");
 
 /// With the number of records that a sink has just failed to take.
@@ -34,7 +34,8 @@ const STORE_SINK: &str = "store";
 const QUEUE_LENGTH: usize = 16_384;
 const BATCH_LENGTH: usize = 256;
 /// For one batch, and for a caller that waits until its record is stored.
-pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 type Batch = Vec<Arc<AuditRecord>>;
 type Write = Arc<dyn Fn(Batch) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
@@ -59,6 +60,7 @@ type Write = Arc<dyn Fn(Batch) -> BoxFuture<'static, Result<(), BoxError>> + Sen
 pub struct AuditSink {
     name: String,
     write: Write,
+    store: Option<Store>,
 }
 
 impl AuditSink {
@@ -68,15 +70,22 @@ impl AuditSink {
         F: Fn(Vec<Arc<AuditRecord>>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        Self { name: name.into(), write: Arc::new(move |batch| Box::pin(write(batch))) }
+        Self {
+            name: name.into(),
+            write: Arc::new(move |batch| Box::pin(write(batch))),
+            store: None,
+        }
     }
 
-    /// The sink that [`Agent::audit`](crate::Agent::audit) reads.
+    /// The sink that [`Agent::audit`](crate::Agent::audit) reads. In the agent's own store, a call's
+    /// records are committed with its start and its result. The others wait out an outage.
     pub fn store(store: Store) -> Self {
-        Self::new(STORE_SINK, move |batch| {
-            let (store, rows) = (store.clone(), batch.iter().map(|record| row(record)).collect());
-            async move { Ok(store.backend.append_audit(rows).await?) }
-        })
+        let backend = Arc::clone(&store.backend);
+        let sink = Self::new(STORE_SINK, move |batch| {
+            let (backend, rows) = (Arc::clone(&backend), batch.iter().map(|it| row(it)).collect());
+            async move { Ok(backend.append_audit(rows).await?) }
+        });
+        Self { store: Some(store), ..sink }
     }
 }
 
@@ -95,9 +104,9 @@ impl Plugin for AuditSink {
         let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
         let losses =
             Arc::new(Losses { ctx: ctx.clone(), sink: self.name.clone(), total: 0.into() });
-        ctx.spawn("writer", write_batches(receiver, Arc::clone(&self.write), Arc::clone(&losses)))?;
+        ctx.spawn("writer", write_batches(receiver, self.clone(), Arc::clone(&losses)))?;
 
-        let queue = Queue { sender, losses };
+        let queue = Queue { sender, losses, store: self.store.clone() };
         let last = queue.clone();
         ctx.on_unload("flush", || async move {
             last.confirm(None).await.then_some(()).ok_or("audit records were lost".into())
@@ -124,9 +133,14 @@ type Item = (Option<Arc<AuditRecord>>, Option<oneshot::Sender<()>>);
 struct Queue {
     sender: mpsc::Sender<Item>,
     losses: Arc<Losses>,
+    store: Option<Store>,
 }
 
 impl Queue {
+    fn writes_to(&self, store: &Store) -> bool {
+        self.store.as_ref().is_some_and(|own| Arc::ptr_eq(&own.backend, &store.backend))
+    }
+
     fn push(&self, record: &Arc<AuditRecord>) {
         if self.sender.try_send((Some(Arc::clone(record)), None)).is_err() {
             self.losses.add(1, "its queue is full");
@@ -163,14 +177,15 @@ impl Losses {
     }
 }
 
-async fn write_batches(mut queue: mpsc::Receiver<Item>, write: Write, losses: Arc<Losses>) {
+async fn write_batches(mut queue: mpsc::Receiver<Item>, sink: AuditSink, losses: Arc<Losses>) {
     let mut items = Vec::new();
     while queue.recv_many(&mut items, BATCH_LENGTH).await > 0 {
         let batch: Batch = items.iter_mut().filter_map(|(record, _)| record.take()).collect();
         let count = batch.len() as u64;
-        let written = match count {
-            0 => Ok(()),
-            _ => Cause::catch_within(WRITE_TIMEOUT, async { write(batch).await }).await,
+        let written = match sink.store {
+            _ if count == 0 => Ok(()),
+            Some(_) => Cause::catch(write_patiently(&sink.write, batch)).await,
+            None => Cause::catch_within(WRITE_TIMEOUT, async { (sink.write)(batch).await }).await,
         };
         let waiting = items.drain(..).filter_map(|(_, stored)| stored);
         match written {
@@ -183,29 +198,114 @@ async fn write_batches(mut queue: mpsc::Receiver<Item>, write: Write, losses: Ar
     }
 }
 
-/// Queues a record for every sink.
-pub(crate) fn record(ctx: &Context, record: AuditRecord) {
-    ctx.emit(&AUDITED, &record);
-    let (record, sinks) = (Arc::new(record), lease_all(ctx, &SINKS));
-    sinks.present.iter().for_each(|sink| sink.push(&record));
-    note_absence(ctx, &sinks);
-}
-
-fn note_absence(ctx: &Context, sinks: &Guards<Queue>) {
-    if let Some(sink) = &sinks.vacant {
-        tracing::warn!(sink, "an audit record is lost: the sink is not running");
-        ctx.emit(&AUDIT_LOST, &1);
+/// The queue bounds what waits meanwhile.
+async fn write_patiently(write: &Write, batch: Batch) -> Result<(), BoxError> {
+    loop {
+        match write(batch.clone()).await {
+            Err(error) if matches!(error.downcast_ref(), Some(StoreError::Unavailable(_))) => {
+                sleep(RETRY_INTERVAL).await;
+            }
+            written => return written,
+        }
     }
 }
 
-/// Like [`record`], and waits. False unless there are sinks and every one has stored it.
-pub(crate) async fn record_durably(ctx: &Context, record: AuditRecord) -> bool {
-    ctx.emit(&AUDITED, &record);
-    let (record, sinks) = (Arc::new(record), lease_all(ctx, &SINKS));
-    note_absence(ctx, &sinks);
-    let stored =
-        join_all(sinks.present.iter().map(|sink| sink.confirm(Some(Arc::clone(&record))))).await;
-    sinks.vacant.is_none() && !stored.is_empty() && stored.into_iter().all(|stored| stored)
+/// Queues a record for every sink.
+pub(crate) fn record(ctx: &Context, record: AuditRecord) {
+    Records::new(ctx).push(record);
+}
+
+/// Records that wait for the commit which they tell of, so that the store gets both or neither.
+/// They reach every sink that does not have them yet when this is dropped.
+pub(crate) struct Records {
+    ctx: Context,
+    records: Vec<AuditRecord>,
+    /// The store that has committed them.
+    stored_in: Option<Store>,
+}
+
+impl Records {
+    pub(crate) fn new(ctx: &Context) -> Self {
+        Self { ctx: ctx.clone(), records: Vec::new(), stored_in: None }
+    }
+
+    pub(crate) fn push(&mut self, record: AuditRecord) {
+        self.records.push(record);
+    }
+
+    pub(crate) fn append(&mut self, other: &mut Self) {
+        self.records.append(&mut other.records);
+    }
+
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            records: std::mem::take(&mut self.records),
+            ctx: self.ctx.clone(),
+            stored_in: self.stored_in.take(),
+        }
+    }
+
+    /// Takes back what turned out not to have happened.
+    pub(crate) fn retract(&mut self, is_false: impl Fn(AuditKind) -> bool) {
+        self.records.retain(|record| !is_false(record.kind));
+    }
+
+    /// What to commit to `store`, which is nothing unless that is a sink.
+    pub(crate) fn rows(&self, store: &Store) -> Vec<AuditRow> {
+        let is_sink = || self.ctx.lease(&SINKS, STORE_SINK).is_some_and(|it| it.writes_to(store));
+        if self.records.is_empty() || !is_sink() {
+            Vec::new()
+        } else {
+            self.records.iter().map(row).collect()
+        }
+    }
+
+    /// Notes that the [`rows`](Self::rows) have been committed.
+    pub(crate) fn committed_to(&mut self, store: &Store) {
+        self.stored_in = Some(store.clone());
+    }
+
+    /// Hands them on, and waits. False unless there are sinks and each has stored every start.
+    pub(crate) async fn confirm_starts(mut self) -> bool {
+        let (sinks, mut is_stored) = (lease_all(&self.ctx, &SINKS), true);
+        for record in std::mem::take(&mut self.records) {
+            let record = self.announce(record, &sinks);
+            if record.kind == AuditKind::Started {
+                let confirms = self.lacking(&sinks).map(|it| it.confirm(Some(Arc::clone(&record))));
+                is_stored &= join_all(confirms).await.into_iter().all(|stored| stored);
+            } else {
+                self.lacking(&sinks).for_each(|sink| sink.push(&record));
+            }
+        }
+        is_stored && sinks.vacant.is_none() && !sinks.present.is_empty()
+    }
+
+    fn announce(&self, record: AuditRecord, sinks: &Guards<Queue>) -> Arc<AuditRecord> {
+        self.ctx.emit(&AUDITED, &record);
+        if let Some(sink) = &sinks.vacant {
+            tracing::warn!(sink, "an audit record is lost: the sink is not running");
+            self.ctx.emit(&AUDIT_LOST, &1);
+        }
+        Arc::new(record)
+    }
+
+    fn lacking<'s>(&'s self, sinks: &'s Guards<Queue>) -> impl Iterator<Item = &'s Queue> {
+        let has_them = |sink: &Queue| self.stored_in.as_ref().is_some_and(|it| sink.writes_to(it));
+        sinks.present.iter().map(|sink| &**sink).filter(move |sink| !has_them(sink))
+    }
+}
+
+impl Drop for Records {
+    fn drop(&mut self) {
+        if self.records.is_empty() {
+            return;
+        }
+        let sinks = lease_all(&self.ctx, &SINKS);
+        for record in std::mem::take(&mut self.records) {
+            let record = self.announce(record, &sinks);
+            self.lacking(&sinks).for_each(|sink| sink.push(&record));
+        }
+    }
 }
 
 /// Waits until the store has what this host has recorded so far, or has failed to take it.

@@ -11,7 +11,7 @@ pub enum Error {
     /// An argument breaks a rule, which the message states.
     #[error("{0}")]
     Invalid(String),
-    /// This actor has no such session, invocation or turn.
+    /// This actor has no such session, invocation, execution or turn.
     #[error("there is no {what} `{id}`")]
     NotFound { what: &'static str, id: String },
     /// The session was deleted while it was in use.
@@ -23,6 +23,9 @@ pub enum Error {
     /// An invocation id or idempotency key was used before, for something else.
     #[error("`{id}` was used before with another input; use a new id for a new request")]
     Conflict { id: String },
+    /// A result was given to a call that has another already, or has not been deferred.
+    #[error("the execution `{id}` is not waiting for a result")]
+    NotWaiting { id: String },
     /// Too many turns wait in this session.
     #[error("the session has {limit} turns waiting (`queued_turns`); wait for one to finish")]
     QueueFull { limit: usize },
@@ -50,7 +53,7 @@ impl Error {
             Self::Invalid(_) => "INVALID_REQUEST",
             Self::NotFound { .. } | Self::Deleted => "NOT_FOUND",
             Self::NoRoute { .. } => "NO_ROUTE",
-            Self::Conflict { .. } => "CONFLICT",
+            Self::Conflict { .. } | Self::NotWaiting { .. } => "CONFLICT",
             Self::QueueFull { .. } => "QUEUE_FULL",
             Self::Busy { .. } => "BUSY",
             Self::ShuttingDown => "SHUTTING_DOWN",

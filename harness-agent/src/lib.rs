@@ -29,11 +29,12 @@
 //! | `testing` | the test kit |
 
 mod agent;
-mod approval;
+mod ask_user;
 mod audit;
 mod capability;
 mod compaction;
 mod error;
+mod execution;
 mod guards;
 #[doc(hidden)]
 pub mod internal;
@@ -60,18 +61,21 @@ pub use agent::{
     AGENT, Agent, AgentPlugin, ApprovalQuery, AuditQuery, Paged, Paging, Session, SessionInfo,
     ToolSet,
 };
+pub use ask_user::AskUser;
 pub use audit::AuditSink;
 pub use capability::{
-    ApprovalDecision, ApprovalType, Attempt, Call, CallContext, CallRequest, Capability,
-    CapabilityInfo, ContextHook, Decision, Demand, Filter, HandlerError, Listing, Middleware,
-    NextHandler, NoInput, Policy, Preview, RegisterError,
+    ApprovalDecision, ApprovalType, Attempt, Call, CallContext, Capability, CapabilityInfo,
+    ContextHook, Decision, Demand, Filter, HandlerError, Later, Listing, Middleware, NextHandler,
+    NoInput, Policy, Preview, RegisterError, ResultFrom,
 };
 pub use compaction::Compaction;
 pub use error::Error;
+pub use execution::CallRequest;
 pub use offline::Offline;
 pub use record::{
-    ActorRef, Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode,
-    Phase, PolicyRecord, Resolution, Risk, SideEffect, Surface, TurnError, TurnStatus,
+    ActorRef, Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, DeferredResult,
+    Envelope, ErrorCode, Phase, PolicyRecord, Resolution, Review, Risk, SideEffect, Surface,
+    TurnError, TurnStatus, Wait, WaitKind,
 };
 pub use retention::Retention;
 pub use retry::Retry;

@@ -3,10 +3,7 @@ use std::{sync::Arc, time::Duration};
 use harness_core::{BoxError, Context, Plugin, ServiceName};
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    capability::CLAIMS,
-    store::{Prunable, STORE, Store, Stored},
-};
+use crate::store::{Prunable, STORE, Store, Stored};
 
 /// How many rows one transaction deletes. A session goes in a transaction of its own.
 const BATCH: usize = 256;
@@ -60,9 +57,9 @@ impl Retention {
 
     async fn pass(&self, store: &Store) -> Stored<()> {
         let sessions = delete_sessions(store, self.sessions).await?;
-        let approvals = prune(store, Prunable::SettledApprovals, self.approvals).await?;
+        let approvals = prune(store, Prunable::Approvals, self.approvals).await?;
         let audit = prune(store, Prunable::Audit, self.audit).await?;
-        let keys = prune(store, Prunable::Values(CLAIMS), self.idempotency_keys).await?;
+        let keys = prune(store, Prunable::Keys, self.idempotency_keys).await?;
         if sessions + approvals + audit + keys > 0 {
             store.backend.scrub().await;
             tracing::info!(sessions, approvals, audit, keys, "deleted what had grown old");

@@ -9,10 +9,10 @@ use tracing::Instrument;
 use super::Agent;
 use crate::{
     capability::{
-        self, Call, CallRequest, Capability, CapabilityInfo, Filter, HandlerError, Listing,
-        Request, Target,
+        self, Call, Capability, CapabilityInfo, Filter, HandlerError, Listing, Request, Target,
     },
     error::Error,
+    execution::CallRequest,
     record::{CallError, Envelope, Risk, Surface},
 };
 
@@ -35,7 +35,7 @@ impl Agent {
         engine.check_open()?;
         let mut call = Box::pin(async move {
             let _running = running;
-            engine.pipeline.call(request, cancel).await
+            engine.call(request, cancel).await
         });
         // A task would cost more than all the rest of a call that never has to wait.
         match futures::poll!(&mut call) {
@@ -50,15 +50,56 @@ impl Agent {
     /// same actor, on the same surface, and at most 8 deep. It is cancelled with `outer`, or when
     /// this future is dropped.
     ///
-    /// It is refused if it needs approval, if it has side effects and the outer capability claims
+    /// It is refused if it needs approval or may be deferred, if it has side effects and the outer capability claims
     /// none, or if only the outer one is idempotent, since a repeat of that would repeat this.
     pub async fn call_within(&self, outer: &Call, id: &str, input: Value) -> Envelope {
         let (engine, cancel) = (Arc::clone(&self.engine), outer.cancel.child_token());
         let _cancel_on_drop = cancel.clone().drop_guard();
         let (outer, id) = (outer.clone(), id.to_owned());
-        let call = async move { engine.pipeline.call_within(&outer, id, input, cancel).await };
+        let call = async move { engine.call_within(&outer, id, input, cancel).await };
         let ended = self.engine.spawn(call.in_current_span()).await;
         ended.unwrap_or_else(|_| CallError::outcome_unknown().into())
+    }
+
+    /// Gives a [deferred](Capability::deferred) call its result: an output, which is validated like
+    /// any other, or the message of a failure. It works on any host, and from the call's start on.
+    ///
+    /// The same result again succeeds. Another one, or one that comes after the call has ended, is
+    /// [`Error::NotWaiting`].
+    pub async fn complete(
+        &self,
+        execution_id: &str,
+        result: Result<Value, String>,
+    ) -> Result<(), Error> {
+        self.complete_by(None, execution_id, result).await
+    }
+
+    /// [`complete`](Self::complete) by the actor who made the call, if its capability
+    /// [allows that](crate::ResultFrom::Caller). To anyone else the execution does not exist.
+    pub async fn complete_as(
+        &self,
+        actor: &Actor,
+        execution_id: &str,
+        result: Result<Value, String>,
+    ) -> Result<(), Error> {
+        self.complete_by(Some(actor.clone()), execution_id, result).await
+    }
+
+    async fn complete_by(
+        &self,
+        actor: Option<Actor>,
+        id: &str,
+        result: Result<Value, String>,
+    ) -> Result<(), Error> {
+        self.engine.check_open()?;
+        let (executor, id) = (Arc::clone(&self.engine.executor), id.to_owned());
+        let completing = async move { executor.complete(actor.as_ref(), &id, result).await };
+        self.engine.spawn(completing.in_current_span()).await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// The result of a deferred call that `actor` made, or [`Envelope::Deferred`] until it has one.
+    pub async fn result(&self, actor: &Actor, execution_id: &str) -> Result<Envelope, Error> {
+        Ok(self.engine.execution(Some(actor), execution_id).await?.result())
     }
 
     /// What `actor` may call on `surface`, in order of tool name: the capabilities that are

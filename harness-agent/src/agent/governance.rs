@@ -8,9 +8,10 @@ use super::{
     paging::{Paged, Paging},
 };
 use crate::{
-    approval, audit,
+    audit,
     capability::{ApprovalDecision, Rights},
     error::Error,
+    execution::check_decision,
     json,
     record::{Approval, ApprovalStatus, AuditRecord},
     store::{AuditFilter, StoreError},
@@ -73,14 +74,14 @@ impl Agent {
         paging: Paging,
     ) -> Result<Paged<Approval>, Error> {
         let read = |before: Option<i64>, limit| {
-            approval::list(&self.engine, actor, query.status, before.unwrap_or(i64::MAX), limit)
+            self.engine.approvals(actor, query.status, before.unwrap_or(i64::MAX), limit)
         };
         paging.read(read).await
     }
 
     /// One approval that `actor` asked for or may decide.
     pub async fn approval(&self, actor: &Actor, id: &str) -> Result<Approval, Error> {
-        approval::get(&self.engine, actor, id).await
+        self.engine.approval(actor, id).await
     }
 
     /// Whether `approval` was pending when it was read, and `actor` has the right to decide it.
@@ -92,15 +93,21 @@ impl Agent {
         *status == ApprovalStatus::Pending && rights.check_by_id(types, requester, actor).is_ok()
     }
 
+    /// Whether a decision on `approval`, as it was read from this agent, may
+    /// [correct its input](ApprovalDecision::input).
+    pub fn may_edit(&self, approval: &Approval) -> bool {
+        Rights::current(&self.engine.pipeline.ctx).allow_edits(approval)
+    }
+
     /// Decides a pending approval. If that grants it, the call is checked again and run as its
     /// requester, and this returns with its outcome. It goes on even if this future is dropped.
     ///
-    /// It fails with [`Error::Refused`] if the decider lacks the right, or the approval has been
-    /// decided or has expired.
+    /// It fails with [`Error::Refused`] if the decider lacks the right, if the approval has been
+    /// decided or has expired, or if a corrected input is refused, which leaves it pending.
     pub async fn decide(&self, id: &str, decision: ApprovalDecision) -> Result<Approval, Error> {
-        approval::check_decision(&decision)?;
+        check_decision(&decision)?;
         self.engine.check_open()?;
-        let deciding = approval::decide(Arc::clone(&self.engine), id.to_owned(), decision);
+        let deciding = Arc::clone(&self.engine.executor).decide(id.to_owned(), decision);
         self.engine.spawn(deciding.in_current_span()).await.unwrap_or(Err(Error::ShuttingDown))
     }
 

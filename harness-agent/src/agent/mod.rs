@@ -1,6 +1,7 @@
 //! The handle that applications use, and the plugin that provides it.
 
 mod calls;
+mod fork;
 mod governance;
 mod paging;
 mod sessions;
@@ -18,11 +19,10 @@ pub use self::{
     sessions::{Session, SessionInfo},
 };
 use crate::{
-    approval,
     error::Error,
     model::{ROUTES, RouteId},
     settings::Settings,
-    store::STORE,
+    store::{Owner, STORE},
     turn::{Engine, Reply, Turn, TurnRequest},
 };
 
@@ -69,10 +69,16 @@ impl Agent {
         self.start(request).await?.finish().await
     }
 
-    /// Removes a queued turn, or stops a running one on whichever host it runs. It does nothing
-    /// to a turn that has ended.
+    /// The turn of an invocation that any host has accepted, for one that was not started here.
+    /// [`Turn::finish_job`] then waits for the end of its job.
+    pub async fn turn(&self, actor: &Actor, invocation_id: &str) -> Result<Turn, Error> {
+        Turn::find(Arc::clone(&self.engine), Owner::of(actor), invocation_id).await
+    }
+
+    /// Stops the invocation's job wherever it stands: it removes a queued turn, stops a running one
+    /// on whichever host it runs, and withdraws what it waits for. It does nothing to one that is over.
     pub async fn cancel(&self, actor: &Actor, invocation_id: &str) -> Result<(), Error> {
-        self.engine.cancel(actor, invocation_id).await
+        self.engine.cancel(&Owner::of(actor), invocation_id).await
     }
 
     /// The registered model routes, the default first.
@@ -83,21 +89,14 @@ impl Agent {
         routes
     }
 
-    /// From now on, also continues the turns and approvals of hosts that have died, and settles
-    /// approvals that expire. Call it once start-up has settled, so that they find their tools.
+    /// From now on, also continues the turns and executions of hosts that have died, and ends
+    /// waits that expire. Call it once start-up has settled, so that they find their tools.
     pub fn take_over_work(&self) {
         if let Some(ctx) = self.takeover.lock().take() {
             self.engine.accept_others_turns();
             let engine = Arc::clone(&self.engine);
-            let sweeps = async move {
-                let (period, sweep) = (engine.sweep_period(), || approval::sweep(&engine));
-                tokio::join!(
-                    engine.take_over(),
-                    engine.every(period, "looking for due approvals", sweep)
-                );
-            };
             // This fails only if the agent has unloaded, and then there is nothing to do.
-            ctx.spawn("takeover", sweeps).ok();
+            ctx.spawn("takeover", async move { engine.take_over().await }).ok();
         }
     }
 
@@ -133,7 +132,7 @@ impl Plugin for AgentPlugin {
     async fn load(&self, ctx: Context) -> Result<(), BoxError> {
         self.settings.check()?;
         let store = Arc::unwrap_or_clone(ctx.require(&STORE)?);
-        let engine = Arc::new(Engine::new(ctx.clone(), store, self.settings.clone()));
+        let engine = Engine::new(ctx.clone(), store, self.settings.clone());
         ctx.spawn("upkeep", Arc::clone(&engine).keep_up())?;
 
         let stopping = Arc::clone(&engine);

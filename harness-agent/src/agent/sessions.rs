@@ -5,16 +5,15 @@ use harness_core::Actor;
 use serde::Serialize;
 
 use super::{
-    Agent,
+    Agent, fork,
     paging::{Paged, Paging},
 };
 use crate::{
-    approval,
     error::{Error, check_id, new_id},
     model::ModelRequest,
-    record::{LogEvent, system_time},
+    record::system_time,
     session::{Event, EventId, Log, Reader, Replay, TranscriptItem},
-    store::{Owner, Prefix, SessionNo, SessionRow},
+    store::{Owner, SessionNo, SessionRow},
     turn::Engine,
 };
 
@@ -81,7 +80,7 @@ impl Agent {
         check_id("a session id", id)?;
         let row = self.engine.store.backend.session(&Owner::of(actor), id).await?;
         let row = row.ok_or_else(|| Error::not_found("session", id))?;
-        Ok(Session { engine: Arc::clone(&self.engine), owner: Owner::of(actor), row })
+        Ok(Session { engine: Arc::clone(&self.engine), row })
     }
 }
 
@@ -106,7 +105,6 @@ impl Agent {
 #[derive(Clone)]
 pub struct Session {
     engine: Arc<Engine>,
-    owner: Owner,
     pub(crate) row: SessionRow,
 }
 
@@ -156,30 +154,18 @@ impl Session {
     }
 
     /// Copies the session up to the end of a turn, by default the last that has ended, and gives
-    /// the copy's id.
+    /// the copy's id. The copy shows how each approval or deferred call stands now, and one that
+    /// still waits stays the original's.
     pub async fn fork(&self, turn_id: Option<&str>) -> Result<String, Error> {
-        let mut summary_seq = 0;
-        let last_end = self.log().entries(0).try_fold(None, |found, entry| {
-            if matches!(entry.event, LogEvent::Summary(_)) {
-                summary_seq = entry.seq;
-            }
-            let is_end = matches!(entry.event, LogEvent::TurnEnded { .. });
-            let is_wanted = turn_id.is_none_or(|id| *id == *entry.turn_id);
-            let prefix = Prefix { last_seq: entry.seq, summary_seq };
-            ready(Ok(if is_end && is_wanted { Some(prefix) } else { found }))
-        });
-        let prefix = match (last_end.await?, turn_id) {
-            (None, Some(turn_id)) => return Err(Error::not_found("finished turn", turn_id)),
-            (end, _) => end.unwrap_or_default(),
-        };
+        let prefix = fork::prefix(&self.engine, self.log(), turn_id).await?;
         let id = new_id();
         let forked = self.engine.store.backend.fork(self.row.no, prefix, id.clone()).await?;
         forked.then_some(id).ok_or(Error::Deleted)
     }
 
-    /// Cancels its turns, expires its approvals, and removes its log and its invocations.
+    /// Cancels its turns, ends what it waits for, and removes its log and its invocations.
     pub async fn delete(self) -> Result<(), Error> {
-        approval::delete_session(&self.engine, self.owner, &self.row).await
+        self.engine.delete(self.row.no).await
     }
 
     fn log(&self) -> Log {

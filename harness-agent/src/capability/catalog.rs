@@ -65,7 +65,8 @@ pub(crate) struct Registered {
     pub(super) redact_output: Option<Redactor>,
     pub(super) preview: Option<Previewer>,
     pub(super) forward: Option<Forwarder>,
-    pub(super) is_behind: bool,
+    /// The capability through which alone it is reached, if there is one.
+    pub(super) front: Option<String>,
     pub(super) handler: Handler,
 }
 
@@ -143,6 +144,7 @@ impl Capability {
             timeout: self.timeout,
             idempotent: self.idempotent,
             approval: self.approval,
+            deferred: self.deferred,
         };
         Ok(Registered {
             id: info.id.as_str().into(),
@@ -157,7 +159,7 @@ impl Capability {
             redact_output: self.redact_output,
             preview: self.preview,
             forward: self.forward,
-            is_behind: self.is_behind,
+            front: self.front,
             handler: self.handler,
         })
     }
@@ -182,7 +184,7 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let (Self::Id(name) | Self::ToolName(name)) = self;
         name
     }

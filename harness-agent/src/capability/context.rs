@@ -104,7 +104,7 @@ pub(super) async fn build(
     let CallContext { value, actor } = match built.await.map_err(failed)? {
         Ok(context) => context,
         Err(HandlerError(Failure::Public(error))) => return Err(error),
-        Err(HandlerError(Failure::Private(cause))) => return Err(failed(cause)),
+        Err(other) => return Err(failed(other.into_cause())),
     };
     if let Some(actor) = actor {
         if Owner::of(&actor) != Owner::of(&call.actor) {

@@ -10,9 +10,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    forward::Forwarder,
+    forward::{Forward, Forwarder},
     handler::{self, Call, Handler, HandlerError},
     info::Demand,
+    later::ResultFrom,
     policy::Policy,
     preview::{Preview, Previewer},
     schema,
@@ -71,7 +72,8 @@ pub struct Capability {
     pub(super) redact_output: Option<Redactor>,
     pub(super) preview: Option<Previewer>,
     pub(super) forward: Option<Forwarder>,
-    pub(super) is_behind: bool,
+    pub(super) front: Option<String>,
+    pub(super) deferred: Option<ResultFrom>,
     pub(super) handler: Handler,
 }
 
@@ -140,7 +142,8 @@ impl Capability {
             redact_output: None,
             preview: None,
             forward: None,
-            is_behind: false,
+            front: None,
+            deferred: None,
             handler: handler::erase(handler),
         }
     }
@@ -199,6 +202,12 @@ impl Capability {
         Self { idempotent: true, ..self }
     }
 
+    /// Lets its handler leave the result for [later](crate::Later). Each call is then stored before
+    /// it starts, so the result may come at any time after that, also before the handler returns.
+    pub fn deferred(self, from: ResultFrom) -> Self {
+        Self { deferred: Some(from), ..self }
+    }
+
     /// Runs the handler up to `retries` more times after a private or
     /// [transient](HandlerError::transient) failure, doubling the delay each time. A capability
     /// that has side effects must be [`idempotent`](Self::idempotent) for this.
@@ -253,6 +262,22 @@ impl Capability {
     pub fn scope(self, scope: impl Into<Scope>) -> Self {
         Self { scope: scope.into(), ..self }
     }
+}
+
+/// Makes `capability` a front, whose own handler is never run.
+pub fn front<F, Fut>(mut capability: Capability, forward: F) -> Capability
+where
+    F: Fn(&Value) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<Forward, HandlerError>> + Send + 'static,
+{
+    capability.forward = Some(Arc::new(move |input| Box::pin(forward(input))));
+    capability
+}
+
+/// Leaves `capability` out of listings, and out of reach except through the [`front`] with this id.
+pub fn behind(mut capability: Capability, front: &str) -> Capability {
+    capability.front = Some(front.to_owned());
+    capability
 }
 
 impl fmt::Debug for Capability {

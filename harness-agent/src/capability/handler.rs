@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::info::CapabilityInfo;
+use super::{info::CapabilityInfo, later::Later};
 use crate::{
     error::new_id,
     record::{CallError, ErrorCode, Surface},
@@ -30,6 +30,18 @@ pub struct Call {
     pub(crate) running: Option<Arc<CapabilityInfo>>,
     /// How many calls it is made within.
     pub(crate) depth: u8,
+    pub(crate) is_attended: bool,
+    pub(crate) progress: Option<Progress>,
+}
+
+/// Takes a handler's reports to its session's followers.
+#[derive(Clone)]
+pub(crate) struct Progress(pub(crate) Arc<dyn Fn(String) + Send + Sync>);
+
+impl fmt::Debug for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Progress")
+    }
 }
 
 impl Call {
@@ -47,6 +59,8 @@ impl Call {
             scope: Scope::default(),
             running: None,
             depth: 0,
+            is_attended: false,
+            progress: None,
         }
     }
 
@@ -69,6 +83,19 @@ impl Call {
     /// The session in which it was made, if any.
     pub fn session_id(&self) -> Option<&str> {
         self.session_id.as_deref()
+    }
+
+    /// Whether it was made in a conversation that a person can go on with, and so answer in.
+    pub fn is_attended(&self) -> bool {
+        self.is_attended
+    }
+
+    /// Tells whoever follows the session how the call is getting on, as the event `call.progress`.
+    /// It is not stored, and a follower that falls behind misses some.
+    pub fn progress(&self, message: impl Into<String>) {
+        if let Some(Progress(report)) = &self.progress {
+            report(message.into());
+        }
     }
 
     /// Names this execution. It stays the same across retries, an approval and a crash.
@@ -122,6 +149,7 @@ pub struct HandlerError(pub(super) Failure);
 pub(super) enum Failure {
     Public(CallError),
     Private(BoxError),
+    Later(Box<Later>),
 }
 
 impl HandlerError {
@@ -152,6 +180,12 @@ impl HandlerError {
         Self(Failure::Public(CallError::new(ErrorCode::ExecutionFailed, message).in_doubt()))
     }
 
+    /// No failure, but the handler's word that the result will be given later. The capability must
+    /// be [`deferred`](crate::Capability::deferred).
+    pub fn later(later: Later) -> Self {
+        Self(Failure::Later(Box::new(later)))
+    }
+
     /// Adds to the `details` of a public failure, for callers that are programs.
     #[must_use]
     pub fn with_detail(mut self, detail: Value) -> Self {
@@ -168,6 +202,17 @@ impl HandlerError {
             CallError::new(ErrorCode::ExecutionFailed, message).with_retryable(true),
         ))
     }
+
+    /// For the log, where it is not a public failure.
+    pub(super) fn into_cause(self) -> BoxError {
+        match self.0 {
+            Failure::Public(error) => error.into(),
+            Failure::Private(cause) => cause,
+            Failure::Later(_) => {
+                "only the handler of a `deferred` capability can answer later".into()
+            }
+        }
+    }
 }
 
 impl<E: Into<BoxError>> From<E> for HandlerError {
@@ -181,6 +226,7 @@ impl fmt::Debug for HandlerError {
         match &self.0 {
             Failure::Public(error) => write!(f, "{error}"),
             Failure::Private(error) => error.fmt(f),
+            Failure::Later(later) => later.fmt(f),
         }
     }
 }

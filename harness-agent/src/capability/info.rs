@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 use serde_json::Value;
 
+use super::later::{LONGEST_WAIT, ResultFrom};
 use crate::record::{Risk, SideEffect, Surface};
 
 /// What a caller may know of a capability. It serialises as the HTTP API lists it.
@@ -26,6 +27,8 @@ pub struct CapabilityInfo {
     pub idempotent: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Demand>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deferred: Option<ResultFrom>,
 }
 
 fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -52,11 +55,11 @@ pub struct Demand {
 impl Demand {
     /// The type of a demand that names none.
     pub const DEFAULT_TYPE: &str = "default";
-    const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
     /// The requester, its model and the approver all read `reason`.
     pub fn new(reason: impl Into<String>) -> Self {
-        let (approval_type, expires_in) = (Self::DEFAULT_TYPE.to_owned(), Duration::from_secs(900));
+        let (approval_type, expires_in) =
+            (Self::DEFAULT_TYPE.to_owned(), Duration::from_secs(24 * 60 * 60));
         Self { reason: reason.into(), approval_type, expires_in }
     }
 
@@ -65,9 +68,9 @@ impl Demand {
         Self { approval_type: approval_type.into(), ..self }
     }
 
-    /// How long there is to decide. 15 minutes by default, and at most a year.
+    /// How long there is to decide. 24 hours by default, and at most a year.
     pub fn expires_in(self, time: Duration) -> Self {
-        Self { expires_in: time.min(Self::LONGEST), ..self }
+        Self { expires_in: time.min(LONGEST_WAIT), ..self }
     }
 }
 

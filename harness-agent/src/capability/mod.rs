@@ -1,55 +1,47 @@
 //! Tools with their governance metadata, and the one pipeline through which they are called.
+//!
+//! The modules here define things, and know nothing of [`pipeline`], which uses them all.
 
 mod catalog;
 mod context;
 mod decision;
 mod definition;
-mod describe;
-mod direct;
 mod flatten;
 mod forward;
-mod gate;
 mod handler;
 mod info;
+mod later;
 mod middleware;
-mod nested;
 mod pattern;
 mod pipeline;
 mod policy;
 mod preview;
-mod request;
-mod resolve;
 mod rights;
-mod rules;
-mod run;
 mod schema;
 mod suppliers;
-mod trail;
 
 pub use self::{
     catalog::RegisterError,
     context::{CallContext, ContextHook},
     decision::Decision,
-    definition::Capability,
-    describe::{Filter, Listing},
-    direct::CallRequest,
-    forward::{Forward, behind, front},
-    gate::APPROVAL_REQUESTED,
+    definition::{Capability, behind, front},
+    forward::Forward,
     handler::{Call, HandlerError, NoInput},
     info::{CapabilityInfo, Demand},
+    later::{Later, ResultFrom},
     middleware::{Middleware, NextHandler},
+    pipeline::{Filter, Listing},
     policy::{Attempt, Policy},
     preview::Preview,
     rights::{ApprovalDecision, ApprovalType},
 };
 pub(crate) use self::{
     catalog::{Target, all},
-    direct::CLAIMS,
-    gate::{Held, Origin},
-    pipeline::{Admitted, Checked, Pipeline},
-    request::{Grant, Request},
+    handler::Progress,
+    pipeline::{
+        Authorized, Denied, Ended, Pipeline, Request, Unapproved, Verdict, audit_record,
+        is_inside_handler,
+    },
     rights::Rights,
-    run::is_inside_handler,
     suppliers::{compiled_in, guard_suppliers},
-    trail::audit_record,
 };

@@ -173,16 +173,6 @@ impl Policy {
         Self { timeout, ..self }
     }
 
-    pub(super) fn longest(&self) -> Duration {
-        match &self.rule {
-            Rule::Immediate(_) => Duration::ZERO,
-            Rule::Awaited(_) => self.timeout,
-            Rule::All(members) | Rule::Any(members) => {
-                members.iter().map(Self::longest).fold(Duration::ZERO, Duration::saturating_add)
-            }
-        }
-    }
-
     /// Adds the policy until the context's plugin is disposed.
     pub fn register(self, ctx: &Context) -> Result<Effect, harness_core::Error> {
         ctx.register(&POLICIES, self.name.to_string(), self)

@@ -4,10 +4,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::BoxFuture;
 use harness_core::{Actor, BoxError, Context, Effect, Lease, Registry};
+use serde_json::Value;
 
 use crate::{
     guards::{Guards, lease_all, registers_as_plugin},
-    record::{Approval, CallError, ErrorCode},
+    json,
+    record::{Approval, CallError, Correction, ErrorCode},
 };
 
 const TYPES: Registry<String, ApprovalType> = Registry::new("approval type").tracking_vacancies();
@@ -35,6 +37,7 @@ pub struct ApprovalType {
     name: String,
     roles: Vec<String>,
     allow_requester: bool,
+    allow_edits: bool,
     inline: Option<Inline>,
 }
 
@@ -42,7 +45,7 @@ impl ApprovalType {
     /// Describes the type that [`Demand::of_type`](crate::Demand::of_type) names.
     pub fn new(name: impl Into<String>) -> Self {
         let roles = vec![DEFAULT_ROLE.to_owned()];
-        Self { name: name.into(), roles, allow_requester: false, inline: None }
+        Self { name: name.into(), roles, allow_requester: false, allow_edits: false, inline: None }
     }
 
     /// Describes every type that has no description of its own.
@@ -58,6 +61,11 @@ impl ApprovalType {
     /// Whether the requester may decide, whatever its roles.
     pub fn allow_requester(self, allow_requester: bool) -> Self {
         Self { allow_requester, ..self }
+    }
+
+    /// Whether an approver may [correct the input](ApprovalDecision::input). Off by default.
+    pub fn allow_edits(self, allow_edits: bool) -> Self {
+        Self { allow_edits, ..self }
     }
 
     /// The requester confirms its own calls, and nobody else may.
@@ -94,12 +102,13 @@ pub struct ApprovalDecision {
     pub(crate) approves: bool,
     pub(crate) by: Arc<Actor>,
     pub(crate) comment: Option<String>,
+    pub(crate) input: Option<Arc<Value>>,
 }
 
 impl ApprovalDecision {
     /// `by` lets the call run.
     pub fn approve(by: Actor) -> Self {
-        Self { approves: true, by: Arc::new(by), comment: None }
+        Self { approves: true, by: Arc::new(by), comment: None, input: None }
     }
 
     /// `by` refuses the call.
@@ -110,6 +119,30 @@ impl ApprovalDecision {
     /// Adds words that the requester and its model will read.
     pub fn comment(self, comment: impl Into<String>) -> Self {
         Self { comment: Some(comment.into()), ..self }
+    }
+
+    /// Approves this input in place of the requester's, where the approval's types
+    /// [allow that](ApprovalType::allow_edits). It is validated, and every policy is asked again.
+    pub fn input(self, input: Value) -> Self {
+        Self { input: Some(Arc::new(input)), ..self }
+    }
+
+    /// The input to run, if that is not the one in `approval`.
+    pub(crate) fn correction(
+        &self,
+        approval: &Approval,
+        rights: &Rights,
+    ) -> Result<Option<Correction>, CallError> {
+        match self.input.clone().filter(|input| self.approves && **input != approval.input) {
+            None => Ok(None),
+            Some(input) if rights.allow_edits(approval) => {
+                Ok(Some(Correction { input_hash: json::digest(&input).into(), input }))
+            }
+            Some(_) => {
+                let message = "This approval allows no edits. Approve it as it is, or reject it.";
+                Err(CallError::new(ErrorCode::Forbidden, message))
+            }
+        }
     }
 }
 
@@ -173,6 +206,11 @@ impl Rights {
             return Err(CallError::new(code, message));
         }
         Ok(())
+    }
+
+    pub(crate) fn allow_edits(&self, approval: &Approval) -> bool {
+        let allows = |name: &String| self.of(name).is_some_and(|it| it.allow_edits);
+        approval.is_editable && approval.types.iter().all(allows)
     }
 
     /// Whether `actor` could decide anyone else's approval at all.

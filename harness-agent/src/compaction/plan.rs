@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::Message,
-    record::{SummaryCause, Waiting},
+    record::{PendingApproval, SummaryCause},
     session::Gauge,
 };
 
@@ -120,9 +120,9 @@ fn cut(messages: &[Arc<Message>], input: &Range<usize>, kept: usize, newest: usi
 
 /// The newest come first, and those beyond `room` are only counted. A list of any length would
 /// fill the context for as long as they wait.
-fn list_pending(summary: &mut String, waiting: &[Waiting], room: usize) {
+fn list_pending(summary: &mut String, waiting: &[PendingApproval], room: usize) {
     let end = summary.len() + room;
-    for (older, Waiting { approval_id, capability_id, input, .. }) in
+    for (older, PendingApproval { approval_id, capability_id, input, .. }) in
         waiting.iter().enumerate().rev()
     {
         write!(summary, "\n[Approval {approval_id} is pending: {capability_id} {input}]").ok();
@@ -150,7 +150,7 @@ impl Plan {
     pub(crate) fn assemble(
         &self,
         mut summary: String,
-        waiting: &[Waiting],
+        waiting: &[PendingApproval],
     ) -> (Vec<Arc<Message>>, Range<usize>) {
         list_pending(&mut summary, waiting, summary_bytes(self.window_bytes));
         let (repeated, input_start) = match self.input.start.checked_sub(self.cut) {

@@ -180,6 +180,10 @@ pub enum FinishReason {
     /// The provider gave no reason, or one that is not known to be good. The text may be cut,
     /// and the turn drops the calls.
     Unknown,
+    /// Its turn was cancelled or failed while the text was arriving. No model gives this.
+    Stopped,
+    /// The turn has ended with a call open, and its job goes on in another. No model gives this.
+    Waiting,
 }
 
 impl FinishReason {
@@ -191,7 +195,8 @@ impl FinishReason {
     /// What to tell the reader of an answer that [is cut](Self::is_cut).
     pub fn warning(self) -> Option<&'static str> {
         match self {
-            Self::Stop | Self::ToolCalls => None,
+            Self::Stop | Self::ToolCalls | Self::Waiting => None,
+            Self::Stopped => Some("The answer was stopped before its end."),
             Self::Length => Some("The answer was cut off at the model's output limit."),
             Self::ContentFilter => Some("The answer was cut off by the provider's filter."),
             Self::Unknown => Some("The answer may be cut: the provider did not say it was whole."),

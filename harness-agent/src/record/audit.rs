@@ -114,6 +114,9 @@ pub enum AuditKind {
     /// Its handler failed, and is run again.
     #[serde(rename = "capability.retried")]
     Retried,
+    /// The handler has left its result to be given later.
+    #[serde(rename = "capability.deferred")]
+    Deferred,
     /// It gave an output.
     #[serde(rename = "capability.completed")]
     Completed,

@@ -96,6 +96,14 @@ pub enum Envelope {
         /// Why it is needed, in words for a model.
         message: String,
     },
+    /// The handler has set its work going, and the result is [given later](crate::Agent::complete).
+    #[non_exhaustive]
+    Deferred {
+        /// The execution, which will hold the result.
+        execution_id: String,
+        /// What it waits for, in words for a person or a model.
+        message: String,
+    },
     /// The call was refused, or failed.
     Error {
         /// Why.
@@ -105,7 +113,7 @@ pub enum Envelope {
 
 impl Envelope {
     /// The output, or why there is none. A required approval becomes `APPROVAL_PENDING`, with its
-    /// `approvalId` in the details.
+    /// `approvalId` in the details, and a deferred result `RESULT_PENDING`, with its `executionId`.
     pub fn into_result(self) -> Result<Value, CallError> {
         match self {
             Self::Ok { data } => Ok(data),
@@ -113,7 +121,31 @@ impl Envelope {
                 details: vec![json!({ "approvalId": approval_id })],
                 ..CallError::new(ErrorCode::ApprovalPending, message)
             }),
+            Self::Deferred { execution_id, message } => Err(CallError {
+                details: vec![json!({ "executionId": execution_id })],
+                ..CallError::new(ErrorCode::ResultPending, message)
+            }),
             Self::Error { error } => Err(error),
+        }
+    }
+
+    /// The execution whose result is to come later, if the call was deferred.
+    pub fn execution_id(&self) -> Option<&str> {
+        match self {
+            Self::Deferred { execution_id, .. } => Some(execution_id),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Error { error } if error.in_doubt)
+    }
+
+    /// Format 1 told of a doubt only by an error's code or its last sentence.
+    pub(crate) fn upgrade(&mut self) {
+        if let Self::Error { error } = self {
+            error.in_doubt = error.message.ends_with(IN_DOUBT)
+                || matches!(error.code, ErrorCode::OutcomeUnknown | ErrorCode::OutputInvalid);
         }
     }
 
@@ -146,8 +178,7 @@ impl From<Result<Value, CallError>> for Envelope {
     }
 }
 
-/// Ends the message of a write that may have happened. Logs are searched for it, so it is part of
-/// the stored format.
+/// What a model, which reads messages, is told of a write that may have happened.
 const IN_DOUBT: &str = " It had started, so it may still have taken effect.";
 
 /// Why a call gave no output, in words that are safe to show a model.
@@ -163,12 +194,21 @@ pub struct CallError {
     pub retryable: bool,
     /// For invalid input, a `{path, message}` for each fault.
     pub details: Vec<Value>,
+    /// Whether the call had started, and may have had its side effects all the same.
+    #[serde(rename = "inDoubt", default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_doubt: bool,
 }
 
 impl CallError {
     /// An error that is not retryable and has no details.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), retryable: false, details: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            retryable: false,
+            details: Vec::new(),
+            in_doubt: false,
+        }
     }
 
     pub(crate) fn with_retryable(self, retryable: bool) -> Self {
@@ -176,18 +216,17 @@ impl CallError {
     }
 
     pub(crate) fn in_doubt(self) -> Self {
-        Self { message: self.message + IN_DOUBT, retryable: false, ..self }
-    }
-
-    /// Whether a write that ended like this may have happened.
-    pub(crate) fn leaves_doubt(&self) -> bool {
-        matches!(self.code, ErrorCode::OutcomeUnknown | ErrorCode::OutputInvalid)
-            || self.message.ends_with(IN_DOUBT)
+        Self { message: self.message + IN_DOUBT, retryable: false, in_doubt: true, ..self }
     }
 
     pub(crate) fn not_started() -> Self {
         Self::new(ErrorCode::Cancelled, "The call was cancelled before it started.")
             .with_retryable(true)
+    }
+
+    /// The same for every cause, and without the name, so that it tells nothing of what exists.
+    pub(crate) fn not_found() -> Self {
+        Self::new(ErrorCode::CapabilityNotFound, "There is no such capability.")
     }
 
     pub(crate) fn cancelled() -> Self {
@@ -215,7 +254,7 @@ impl CallError {
     pub(crate) fn outcome_unknown() -> Self {
         let message = "The call started and was interrupted, so it may or may not have taken \
             effect. Do not repeat it: check first, or ask the user.";
-        Self::new(ErrorCode::OutcomeUnknown, message)
+        Self { in_doubt: true, ..Self::new(ErrorCode::OutcomeUnknown, message) }
     }
 }
 
@@ -260,6 +299,10 @@ pub enum ErrorCode {
     Timeout,
     /// The call was cancelled.
     Cancelled,
+    /// The call did not start, because of an earlier call in its answer or a new message.
+    NotStarted,
+    /// The call was deferred, and its result is yet to be given.
+    ResultPending,
     /// Audit is strict, and the call's start could not be stored.
     AuditUnavailable,
     /// The runtime failed.
@@ -288,6 +331,8 @@ impl ErrorCode {
             Self::OutcomeUnknown => "OUTCOME_UNKNOWN",
             Self::Timeout => "TIMEOUT",
             Self::Cancelled => "CANCELLED",
+            Self::NotStarted => "NOT_STARTED",
+            Self::ResultPending => "RESULT_PENDING",
             Self::AuditUnavailable => "AUDIT_UNAVAILABLE",
             Self::InternalError => "INTERNAL_ERROR",
         }

@@ -2,19 +2,18 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, Execution};
+use super::{Envelope, Start};
 
 /// The writes of a session that may or may not have happened, by capability and input hash.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Doubts(Arc<BTreeSet<(String, String)>>);
 
 impl Doubts {
-    pub(crate) fn note(&mut self, execution: Option<&Execution>, result: &Envelope) {
-        if let (Some(execution), Envelope::Error { error }) = (execution, result)
-            && !execution.side_effect.is_read_only()
-            && error.leaves_doubt()
+    pub(crate) fn note(&mut self, start: Option<&Start>, result: &Envelope) {
+        if let Some(start) =
+            start.filter(|it| !it.side_effect.is_read_only() && result.is_in_doubt())
         {
-            let call = (execution.capability_id.clone(), execution.input_hash.clone());
+            let call = (start.capability_id.clone(), start.input_hash.clone());
             Arc::make_mut(&mut self.0).insert(call);
         }
     }

@@ -6,13 +6,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Approval, Envelope, Resolution, SideEffect, Summary, TurnError};
+use super::{
+    Approval, Envelope, Halt, Resolution, Review, Settlement, Start, Summary, TurnError, Wait,
+};
 use crate::{
     json,
-    model::{Answer, Chunk, FinishReason, Message, ModelError, RouteId, ToolCall, ToolDefinition},
+    model::{
+        Answer, Chunk, FinishReason, Message, ModelError, RouteId, ToolCall, ToolDefinition, Usage,
+    },
 };
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// One line of a session's log.
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,7 +37,15 @@ pub(crate) enum LogEvent {
     TurnStarted { invocation_id: String },
     /// It has the id again, so that the public `turn.started` follows from this entry alone.
     #[serde(rename = "input")]
-    Input { invocation_id: String, messages: Vec<Arc<Message>> },
+    Input {
+        invocation_id: String,
+        messages: Vec<Arc<Message>>,
+        /// The message answers an open call, and the model sees it only as that call's result.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_answer: bool,
+    },
+    #[serde(rename = "turn.steered")]
+    TurnSteered { invocation_id: String, messages: Vec<Arc<Message>> },
     /// Its host shut down cleanly, so resuming it is no sign of a turn that kills its hosts.
     #[serde(rename = "turn.suspended")]
     TurnSuspended,
@@ -49,33 +61,60 @@ pub(crate) enum LogEvent {
     Chunks { chunks: Vec<Chunk> },
     #[serde(rename = "model.answer")]
     Answer(Answer),
+    /// The text that had been streamed when the turn ended.
+    #[serde(rename = "model.stopped")]
+    AnswerStopped { content: String },
     /// With no error, the attempt was interrupted by its host going away.
     #[serde(rename = "step.failed")]
     StepFailed {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<ModelError>,
         retrying: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wait_ms: Option<u64>,
     },
-    /// With no execution, the call was refused and its result follows at once.
+    /// With no start, no handler runs for it now: it is refused, or must wait for approval.
     #[serde(rename = "call.started")]
     CallStarted {
         call_id: String,
         name: String,
         arguments: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        execution: Option<Execution>,
+        #[serde(rename = "execution", default, skip_serializing_if = "Option::is_none")]
+        start: Option<Start>,
     },
     #[serde(rename = "call.result")]
-    CallResult { call_id: String, result: Envelope },
+    CallResult {
+        call_id: String,
+        result: Envelope,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        halt: Option<Halt>,
+        /// What an inline approver had run in place of the model's input.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        corrected_input: Option<Value>,
+    },
     #[serde(rename = "approval.requested")]
     ApprovalRequested { call_id: String, approval: Box<Approval> },
-    /// The model sees it as a call of `approval_result` with this id, and that call's result.
+    /// The call stays open. `meanwhile` is what it reads as for anyone who cannot wait.
+    #[serde(rename = "call.waiting")]
+    CallWaiting { wait: Wait, meanwhile: Envelope },
+    /// The conversation goes on without the open call, which from now on reads as its `meanwhile`.
+    #[serde(rename = "call.detached")]
+    CallDetached { call_id: String },
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided { review: Box<Review> },
+    /// It is the result of the call that waits for it. If none does, the model gets it as a quote.
+    #[serde(rename = "call.resolved")]
+    CallResolved { settlement: Box<Settlement>, steps: u32, quote_bytes: usize },
+    /// This session is a copy, and only its original will hear how the wait ends.
+    #[serde(rename = "wait.forked")]
+    WaitForked { id: String },
+    /// Only format 1 has it. The model saw it as a call of `approval_result`, and its result.
     #[serde(rename = "approval.resolved")]
     ApprovalResolved {
         call_id: String,
-        resolution: Resolution,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        execution: Option<Execution>,
+        resolution: Box<Resolution>,
+        #[serde(rename = "execution", default, skip_serializing_if = "Option::is_none")]
+        start: Option<Start>,
     },
     /// It changes nothing, so neither does a summary that its host does not live to finish.
     #[serde(rename = "summary.request")]
@@ -84,13 +123,19 @@ pub(crate) enum LogEvent {
     SummaryFailed { error: ModelError },
     #[serde(rename = "summary")]
     Summary(Box<Summary>),
+    /// It has all that the public `turn.finished` has, so that this follows from it alone.
     #[serde(rename = "turn.ended")]
     TurnEnded {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<TurnError>,
-        /// That of its answer, so that the public `turn.finished` follows from this entry alone.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         finish_reason: Option<FinishReason>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        waiting_for: Vec<Wait>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        route: Option<RouteId>,
     },
     /// From a later version, and marked as safe to pass over.
     #[serde(other, skip_serializing)]
@@ -98,9 +143,13 @@ pub(crate) enum LogEvent {
 }
 
 impl LogEvent {
-    pub(crate) fn call_started(call: &ToolCall, execution: Option<Execution>) -> Self {
+    pub(crate) fn call_started(call: &ToolCall, start: Option<Start>) -> Self {
         let ToolCall { id: call_id, name, arguments, .. } = call.clone();
-        Self::CallStarted { call_id, name, arguments, execution }
+        Self::CallStarted { call_id, name, arguments, start }
+    }
+
+    pub(crate) fn call_result(call: &ToolCall, result: Envelope, halt: Option<Halt>) -> Self {
+        Self::CallResult { call_id: call.id.clone(), result, halt, corrected_input: None }
     }
 }
 
@@ -160,17 +209,6 @@ pub(crate) enum Span {
     Insert(Arc<Message>),
 }
 
-/// A handler's start, as recovery needs to know it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Execution {
-    pub(crate) id: String,
-    pub(crate) capability_id: String,
-    pub(crate) side_effect: SideEffect,
-    pub(crate) repeatable: bool,
-    pub(crate) input_hash: String,
-}
-
 impl Entry {
     pub(crate) fn new(seq: u64, turn_id: Arc<str>, event: LogEvent) -> Self {
         Self { v: VERSION, seq, at: Timestamp::now(), turn_id, event }
@@ -187,22 +225,32 @@ impl Entry {
             ignorable: bool,
         }
 
-        let entry = json::decode::<Self>(text);
-        if let Ok(Self { v: VERSION, event, .. }) = &entry
-            && !matches!(event, LogEvent::Ignorable)
-        {
-            return entry.map_err(|error| error.to_string());
-        }
+        let fault = match json::decode::<Self>(text) {
+            Ok(Self { event: LogEvent::Ignorable, .. }) => None,
+            Ok(entry @ Self { v: VERSION, .. }) => return Ok(entry),
+            Ok(entry @ Self { v: 1, .. }) => return Ok(entry.upgrade()),
+            unread => unread.err(),
+        };
         let damaged = |error| format!("the session's log has a damaged event: {error}");
         let Head { v, seq, r#type, ignorable } = json::decode(text).map_err(damaged)?;
-        match entry {
+        match fault {
             _ if ignorable => Ok(Self::new(seq, Arc::default(), LogEvent::Ignorable)),
-            Err(error) if v == VERSION => Err(damaged(error)),
+            Some(error) if (1..=VERSION).contains(&v) => Err(damaged(error)),
             _ => Err(format!(
                 "event {seq} of the session's log is `{type}` in format {v}, which this version \
                  of Harness does not know; upgrade it"
             )),
         }
+    }
+
+    /// A log is never rewritten, so an entry of format 1 is brought up to date as it is read.
+    fn upgrade(mut self) -> Self {
+        match &mut self.event {
+            LogEvent::CallResult { result, .. } => result.upgrade(),
+            LogEvent::ApprovalResolved { resolution, .. } => resolution.outcome.upgrade(),
+            _ => {}
+        }
+        self
     }
 }
 
@@ -225,7 +273,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_and_a_damaged_event_are_told_apart() {
-        assert!(decode(r#""v":2,"type":"turn.resumed""#).unwrap_err().contains("format 2"));
+        assert!(decode(r#""v":3,"type":"turn.resumed""#).unwrap_err().contains("format 3"));
         assert!(decode(r#""v":1,"type":"input""#).unwrap_err().contains("damaged"));
     }
 }

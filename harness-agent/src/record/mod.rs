@@ -5,21 +5,27 @@ mod audit;
 mod call;
 mod doubts;
 mod entry;
+mod execution;
+mod inbox;
 mod outcome;
 mod summary;
+mod wait;
 
 pub use self::{
-    approval::{Approval, ApprovalStatus, Resolution},
+    approval::{Approval, ApprovalStatus, Resolution, Review},
     audit::{ActorRef, AuditKind, AuditRecord, Phase, PolicyRecord},
     call::{CallError, Envelope, ErrorCode, Risk, SideEffect, Surface},
     outcome::{TurnError, TurnStatus},
+    wait::{DeferredResult, Wait, WaitKind},
 };
 pub(crate) use self::{
-    approval::{Notice, Payload, Terms},
     doubts::Doubts,
-    entry::{Entry, Execution, LogEvent, RequestRecord, ResultLimit, Span},
+    entry::{Entry, LogEvent, RequestRecord, ResultLimit, Span},
+    execution::{Correction, Deferral, Forwarding, Hop, Payload, Start, State, Terms},
+    inbox::{Input, Item, Job, Options, Queued},
     outcome::Outcome,
-    summary::{SeenWindow, Summary, SummaryCause, TurnSoFar, Waiting},
+    summary::{PendingApproval, SeenWindow, Summary, SummaryCause, TurnSoFar},
+    wait::{Halt, Settlement, Shown},
 };
 
 /// Keeps `jiff` out of the public API.

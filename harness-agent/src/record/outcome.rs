@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 
+use super::Wait;
 use crate::model::{Answer, FinishReason, ModelError, ModelErrorKind, RouteId};
 
 /// How a turn ended, as its invocation keeps it.
@@ -10,6 +11,12 @@ pub(crate) enum Outcome {
     Completed {
         steps: u32,
         answer: Answer,
+        #[serde(rename = "waitingFor", default, skip_serializing_if = "Vec::is_empty")]
+        waiting_for: Vec<Wait>,
+    },
+    /// It steered the turn of this other invocation, whose outcome is its own.
+    Joined {
+        invocation: String,
     },
     Unanswered {
         error: TurnError,
@@ -20,14 +27,21 @@ impl Outcome {
     pub(crate) fn finish_reason(&self) -> Option<FinishReason> {
         match self {
             Self::Completed { answer, .. } => Some(answer.finish_reason),
-            Self::Unanswered { .. } => None,
+            _ => None,
         }
     }
 
     pub(crate) fn error(&self) -> Option<&TurnError> {
         match self {
-            Self::Completed { .. } => None,
             Self::Unanswered { error } => Some(error),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn waiting_for(&self) -> &[Wait] {
+        match self {
+            Self::Completed { waiting_for, .. } => waiting_for,
+            _ => &[],
         }
     }
 }
@@ -70,6 +84,9 @@ pub enum TurnError {
     /// Someone cancelled it, or its caller went away.
     #[error("the turn was cancelled")]
     Cancelled,
+    /// The job waited for an approval or a result, and none came in time.
+    #[error("what the job was waiting for did not come in time")]
+    Expired,
     /// The last attempt at a model request failed.
     #[error(transparent)]
     Model(ModelError),
@@ -95,6 +112,7 @@ impl TurnError {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Cancelled => "CANCELLED",
+            Self::Expired => "WAIT_EXPIRED",
             Self::Model(error) if error.kind() == ModelErrorKind::Timeout => "PROVIDER_TIMEOUT",
             Self::Model(_) => "PROVIDER_ERROR",
             Self::StepLimit { .. } => "STEP_LIMIT",

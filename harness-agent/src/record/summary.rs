@@ -15,7 +15,7 @@ pub(crate) struct Summary {
     /// The model's history from here on: the summary, and what is kept word for word.
     pub(crate) messages: Vec<Arc<Message>>,
     pub(crate) doubts: Doubts,
-    pub(crate) waiting: Vec<Waiting>,
+    pub(crate) waiting: Vec<PendingApproval>,
     pub(crate) turn: TurnSoFar,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) seen_window: Option<SeenWindow>,
@@ -44,7 +44,7 @@ pub(crate) enum SummaryCause {
 /// An approval that has been asked for, and not yet resolved.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Waiting {
+pub(crate) struct PendingApproval {
     pub(crate) approval_id: String,
     pub(crate) capability_id: String,
     /// The start of the input, as JSON text.

@@ -45,7 +45,7 @@ impl HistoryCache {
 }
 
 fn weight(history: &History) -> usize {
-    size_of::<History>() + history.bytes
+    size_of::<History>() + history.bytes()
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
     error::Error,
-    model::{Chunk, FinishReason, Message},
+    model::{Chunk, FinishReason, Message, RouteId, Usage},
     record::{
-        Approval, Entry, Envelope, LogEvent, Resolution, SideEffect, SummaryCause, TurnError,
-        TurnStatus,
+        Approval, DeferredResult, Entry, Envelope, LogEvent, Resolution, Review, Shown, SideEffect,
+        SummaryCause, TurnError, TurnStatus, Wait,
     },
 };
 
@@ -41,7 +41,16 @@ pub enum EventKind {
     TurnStarted {
         /// By which it can be cancelled.
         invocation_id: String,
-        /// The user's message. It is empty in the turn that follows an approval.
+        /// The user's message. It is empty in a turn that goes on after a wait.
+        input: String,
+    },
+    /// A message has [joined](crate::TurnRequest::steer) the turn.
+    #[serde(rename = "turn.steered")]
+    #[non_exhaustive]
+    TurnSteered {
+        /// The message's own invocation.
+        invocation_id: String,
+        /// The user's message.
         input: String,
     },
     /// More of the answer.
@@ -61,7 +70,14 @@ pub enum EventKind {
     /// Drop the text and reasoning of this step: it is being tried again.
     #[serde(rename = "discard")]
     #[non_exhaustive]
-    Discard {},
+    Discard {
+        /// Why the attempt failed, unless its host stopped.
+        #[serde(skip_serializing_if = "Option::is_none", serialize_with = "code_and_message")]
+        error: Option<TurnError>,
+        /// How long it will be until the next one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        wait_ms: Option<u64>,
+    },
     /// A call is being dealt with. Exactly one [`CallFinished`](Self::CallFinished) follows.
     #[serde(rename = "call.started")]
     #[non_exhaustive]
@@ -76,7 +92,17 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         side_effect: Option<SideEffect>,
     },
-    /// A call has its result.
+    /// A handler has [said how it is getting on](crate::Call::progress). This is not stored, so it
+    /// has the id of the event before it, and only followers on the handler's host get it.
+    #[serde(rename = "call.progress")]
+    #[non_exhaustive]
+    CallProgress {
+        /// The call, in the turn that made it.
+        call_id: String,
+        /// What the handler said.
+        message: String,
+    },
+    /// A call has its result, or has begun to wait, which its result then says.
     #[serde(rename = "call.finished")]
     #[non_exhaustive]
     CallFinished {
@@ -96,9 +122,22 @@ pub enum EventKind {
         /// The approval as it was then.
         approval: Box<Approval>,
     },
-    /// An approval has ended. Unless it expired undecided, this opens a turn that tells the model.
+    /// Someone has approved or rejected a call. If it is approved, it runs now.
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided(Review),
+    /// An approval has ended. If someone decided it, this opens a turn that tells the model.
     #[serde(rename = "approval.resolved")]
     ApprovalResolved(Resolution),
+    /// A deferred call has ended. If it was given a result, this opens a turn that tells the model.
+    #[serde(rename = "call.resolved")]
+    CallResolved(DeferredResult),
+    /// This session is a fork, and a wait that it copied is still its original's to end.
+    #[serde(rename = "wait.forked")]
+    #[non_exhaustive]
+    WaitForked {
+        /// That of the approval, or of the deferred execution.
+        id: String,
+    },
     /// From now on the model sees a summary in place of the oldest messages. The log keeps them.
     #[serde(rename = "compacted")]
     #[non_exhaustive]
@@ -112,6 +151,15 @@ pub enum EventKind {
         /// Why its answer ended, which tells whether that [is cut](FinishReason::is_cut).
         #[serde(skip_serializing_if = "Option::is_none")]
         finish_reason: Option<FinishReason>,
+        /// What its open calls wait for.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        waiting_for: Vec<Wait>,
+        /// The tokens of all its steps.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+        /// The model that it used.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        route: Option<RouteId>,
         /// Why it has no answer.
         #[serde(skip_serializing_if = "Option::is_none", serialize_with = "code_and_message")]
         error: Option<TurnError>,
@@ -177,20 +225,28 @@ impl EventId {
 }
 
 fn public(event: &LogEvent) -> Option<EventKind> {
+    let said = |messages: &[Arc<Message>]| {
+        let said = messages.iter().rfind(|message| matches!(***message, Message::User { .. }));
+        said.map_or("", |message| message.content()).to_owned()
+    };
     Some(match event {
-        LogEvent::Input { invocation_id, messages } => {
-            let said = messages.iter().rfind(|message| matches!(***message, Message::User { .. }));
-            let input = said.map_or("", |m| m.content()).to_owned();
-            EventKind::TurnStarted { invocation_id: invocation_id.clone(), input }
+        LogEvent::Input { invocation_id, messages, .. } => {
+            EventKind::TurnStarted { invocation_id: invocation_id.clone(), input: said(messages) }
         }
-        LogEvent::StepFailed { retrying: true, .. } => EventKind::Discard {},
-        LogEvent::CallStarted { call_id, name, arguments, execution } => EventKind::CallStarted {
+        LogEvent::TurnSteered { invocation_id, messages } => {
+            EventKind::TurnSteered { invocation_id: invocation_id.clone(), input: said(messages) }
+        }
+        LogEvent::StepFailed { retrying: true, error, wait_ms } => {
+            EventKind::Discard { error: error.clone().map(TurnError::Model), wait_ms: *wait_ms }
+        }
+        LogEvent::CallStarted { call_id, name, arguments, start } => EventKind::CallStarted {
             call_id: call_id.clone(),
             name: name.clone(),
             arguments: arguments.clone(),
-            side_effect: execution.as_ref().map(|execution| execution.side_effect),
+            side_effect: start.as_ref().map(|start| start.side_effect),
         },
-        LogEvent::CallResult { call_id, result } => {
+        LogEvent::CallResult { call_id, result, .. }
+        | LogEvent::CallWaiting { wait: Wait { call_id, .. }, meanwhile: result } => {
             EventKind::CallFinished { call_id: call_id.clone(), result: result.clone() }
         }
         LogEvent::ApprovalRequested { call_id, approval } => EventKind::ApprovalRequested {
@@ -199,14 +255,25 @@ fn public(event: &LogEvent) -> Option<EventKind> {
             approval: approval.clone(),
         },
         LogEvent::ApprovalResolved { resolution, .. } => {
-            EventKind::ApprovalResolved(resolution.clone())
+            EventKind::ApprovalResolved(Resolution::clone(resolution))
         }
-        LogEvent::Summary(it) if it.cause != SummaryCause::Undone => EventKind::Compacted {},
-        LogEvent::TurnEnded { error, finish_reason } => EventKind::TurnFinished {
-            status: TurnStatus::of(error.as_ref()),
-            finish_reason: *finish_reason,
-            error: error.clone(),
+        LogEvent::ApprovalDecided { review } => EventKind::ApprovalDecided(Review::clone(review)),
+        LogEvent::CallResolved { settlement, .. } => match settlement.clone().shown() {
+            Shown::Approval(resolution) => EventKind::ApprovalResolved(resolution),
+            Shown::Result(result) => EventKind::CallResolved(result),
         },
+        LogEvent::WaitForked { id } => EventKind::WaitForked { id: id.clone() },
+        LogEvent::Summary(it) if it.cause != SummaryCause::Undone => EventKind::Compacted {},
+        LogEvent::TurnEnded { error, finish_reason, waiting_for, usage, route } => {
+            EventKind::TurnFinished {
+                status: TurnStatus::of(error.as_ref()),
+                finish_reason: *finish_reason,
+                waiting_for: waiting_for.clone(),
+                usage: *usage,
+                route: route.clone(),
+                error: error.clone(),
+            }
+        }
         _ => return None,
     })
 }

@@ -8,15 +8,19 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::event::{Event, EventId};
+use super::event::{Event, EventId, EventKind};
 use crate::{
     model::Chunk,
     record::Entry,
     store::{SessionLease, SessionNo, StoreError},
+    text::clip,
 };
 
 /// A reader that falls further behind than this catches up from the store.
 const RECENT_ENTRIES: usize = 32;
+/// Reports of progress are kept nowhere else, so a reader that falls further behind misses some.
+const RECENT_REPORTS: usize = 256;
+const MAX_REPORT_BYTES: usize = 8 << 10;
 
 /// One feed for each session that is being written or followed.
 #[derive(Clone, Default)]
@@ -68,6 +72,9 @@ struct Tail {
     /// The chunks that will be entry `last_seq + 1`.
     live: Vec<Chunk>,
     turn_id: Arc<str>,
+    /// The latest reports of progress, each with the id of the entry that it follows.
+    reports: VecDeque<Event>,
+    reports_made: usize,
     failures: u64,
     failure: Option<StoreError>,
 }
@@ -107,6 +114,42 @@ impl Feed {
     pub(super) fn end(&self, lease: SessionLease) {
         self.write(lease, |tail| (tail.writer, tail.live) = (None, Vec::new()));
         self.turn_settled.notify_waiters();
+    }
+
+    /// What a handler reports its progress to.
+    pub(crate) fn reporter(
+        self: &Arc<Self>,
+        turn_id: &Arc<str>,
+        call_id: &str,
+    ) -> Arc<dyn Fn(String) + Send + Sync> {
+        let (feed, turn_id, call_id) = (Arc::clone(self), Arc::clone(turn_id), call_id.to_owned());
+        Arc::new(move |message| {
+            let (call_id, message) = (call_id.clone(), clip(&message, MAX_REPORT_BYTES, "…"));
+            let mut tail = feed.tail.lock();
+            let (id, kind) =
+                (EventId::after(tail.last_seq), EventKind::CallProgress { call_id, message });
+            if tail.reports.len() == RECENT_REPORTS {
+                tail.reports.pop_front();
+            }
+            tail.reports.push_back(Event { id, kind, turn_id: Arc::clone(&turn_id) });
+            tail.reports_made += 1;
+            drop(tail);
+            feed.changed.notify_waiters();
+        })
+    }
+
+    pub(super) fn reports_made(&self) -> usize {
+        self.tail.lock().reports_made
+    }
+
+    /// The first report after those `seen`, unless it was made after the entry `before`.
+    pub(super) fn next_report(&self, seen: &mut usize, before: Option<u64>) -> Option<Event> {
+        let tail = self.tail.lock();
+        let unseen = (tail.reports_made - *seen).min(tail.reports.len());
+        let report = tail.reports.get(tail.reports.len() - unseen)?;
+        let report = Some(report).filter(|it| before.is_none_or(|seq| it.id.seq < seq))?;
+        *seen = tail.reports_made - unseen + 1;
+        Some(report.clone())
     }
 
     /// Tells those who are waiting for a turn that the store has failed it.

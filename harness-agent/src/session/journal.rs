@@ -1,13 +1,16 @@
-use std::{sync::Arc, time::Duration};
+use std::{mem::take, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{feed::Feed, history::History, tenure::Tenure};
+use super::{feed::Feed, history::History};
 use crate::{
+    audit::Records,
     json,
     model::Chunk,
     record::{Entry, LogEvent, Outcome},
-    store::{Append, Appended, SessionLease, StoreError, Stored},
+    store::{
+        Append, Appended, Flags, Host, LeaseGuard, Leased, SessionLease, Store, StoreError, Stored,
+    },
 };
 
 /// Why a turn must stop at once, with nothing more logged or started.
@@ -27,35 +30,69 @@ impl From<StoreError> for Interrupted {
 /// Writes one turn to the log. Events are recorded freely and become durable, and visible to
 /// readers, at a [`commit`](Self::commit). Chunks alone are visible at once.
 pub(crate) struct Journal {
-    tenure: Tenure,
+    store: Store,
+    host: Host,
+    lease: SessionLease,
+    guard: LeaseGuard,
     feed: Arc<Feed>,
     turn_id: Arc<str>,
     /// Includes what is recorded and not committed, so it is worthless after a failed commit.
     pub(crate) history: History,
     uncommitted: Vec<Entry>,
     chunks: Vec<Chunk>,
-    /// Whether the store knew of a request to cancel, at the last commit.
-    pub(crate) cancelled: bool,
+    /// The audit records of the calls that `uncommitted` tells of.
+    audit: Vec<Records>,
+    /// The inbox's rows that the next commit ends, each with its outcome.
+    outcomes: Vec<(String, String)>,
+    /// As the store had them at the last commit.
+    pub(crate) flags: Flags,
 }
 
 impl Journal {
     pub(crate) fn open(
-        tenure: Tenure,
+        (store, host, lease): (Store, Host, SessionLease),
         feed: Arc<Feed>,
         turn_id: Arc<str>,
         history: History,
     ) -> Self {
-        feed.begin(tenure.lease, &turn_id, history.last_seq);
-        let (uncommitted, chunks) = (Vec::new(), Vec::new());
-        Self { tenure, feed, turn_id, history, uncommitted, chunks, cancelled: false }
+        feed.begin(lease, &turn_id, history.last_seq);
+        let guard = LeaseGuard::new(store.clone(), host.clone(), Leased::Session(lease));
+        let (uncommitted, chunks, audit, outcomes, flags) = Default::default();
+        Self {
+            store,
+            host,
+            lease,
+            guard,
+            feed,
+            turn_id,
+            history,
+            uncommitted,
+            chunks,
+            audit,
+            outcomes,
+            flags,
+        }
     }
 
     pub(crate) fn lease(&self) -> SessionLease {
-        self.tenure.lease
+        self.lease
     }
 
-    pub(crate) fn tenure(&self) -> Tenure {
-        self.tenure.clone()
+    pub(crate) fn guard(&self) -> LeaseGuard {
+        self.guard.clone()
+    }
+
+    pub(crate) fn feed(&self) -> &Arc<Feed> {
+        &self.feed
+    }
+
+    pub(crate) fn record_audit(&mut self, records: Records) {
+        self.audit.push(records);
+    }
+
+    /// Takes another row out of the inbox with the next commit.
+    pub(crate) fn record_outcome(&mut self, turn_id: String, outcome: &Outcome) {
+        self.outcomes.push((turn_id, json::encode(outcome)));
     }
 
     pub(crate) fn record(&mut self, event: LogEvent) {
@@ -70,7 +107,7 @@ impl Journal {
     /// Everything before the chunk must be committed: readers number it from the stored log.
     pub(crate) fn record_chunk(&mut self, chunk: Chunk) {
         debug_assert!(self.uncommitted.is_empty());
-        self.feed.push_chunk(self.tenure.lease, chunk.clone());
+        self.feed.push_chunk(self.lease, chunk.clone());
         self.chunks.push(chunk);
     }
 
@@ -80,72 +117,87 @@ impl Journal {
     }
 
     pub(crate) async fn commit(&mut self) -> Result<(), Interrupted> {
-        self.append(None, self.patience()).await
+        self.append(None, self.patience(), false).await
+    }
+
+    /// Commits `audit` too, and leaves it to the caller to hand that on.
+    pub(crate) async fn commit_with(&mut self, audit: &mut Records) -> Result<(), Interrupted> {
+        self.append(Some(audit), self.patience(), false).await
     }
 
     /// For what only this host knows, such as how a write went: it waits out a short outage.
     pub(crate) async fn commit_patiently(&mut self) -> Result<(), Interrupted> {
-        self.append(None, self.tenure.host.lease).await
+        self.append(None, self.host.lease, false).await
     }
 
     /// Fails if the session has passed to another host while this one was paused.
-    pub(crate) async fn confirm_tenure(&mut self) -> Result<(), Interrupted> {
-        self.tenure.holds().await?.then_some(()).ok_or(Interrupted::Fenced)
+    pub(crate) async fn confirm_lease(&mut self) -> Result<(), Interrupted> {
+        self.guard.holds().await?.then_some(()).ok_or(Interrupted::Fenced)
     }
 
-    /// Commits, and takes the turn out of the inbox in the same transaction.
+    /// Commits, and takes the turn out of the inbox in the same transaction. A turn that has been
+    /// cancelled at the last moment does not begin to wait, since nobody would withdraw the wait.
     pub(crate) async fn commit_outcome(&mut self, outcome: &Outcome) -> Result<(), Interrupted> {
-        self.append(Some(json::encode(outcome)), self.patience()).await
+        self.record_outcome(self.turn_id.to_string(), outcome);
+        self.append(None, self.patience(), !outcome.waiting_for().is_empty()).await
     }
 
     /// Enough to replace a dropped connection, which would otherwise cost the turn a takeover.
     fn patience(&self) -> Duration {
-        self.tenure.host.lease / 4
+        self.host.lease / 4
     }
 
-    fn seal_chunks(&mut self) {
+    pub(crate) fn seal_chunks(&mut self) {
         if !self.chunks.is_empty() {
-            let chunks = std::mem::take(&mut self.chunks);
+            let chunks = take(&mut self.chunks);
             self.record(LogEvent::Chunks { chunks });
         }
     }
 
     async fn append(
         &mut self,
-        outcome: Option<String>,
+        more_audit: Option<&mut Records>,
         patience: Duration,
+        unless_cancelled: bool,
     ) -> Result<(), Interrupted> {
         self.seal_chunks();
-        let entries = std::mem::take(&mut self.uncommitted);
-        if entries.is_empty() && outcome.is_none() {
+        let (entries, outcomes) = (take(&mut self.uncommitted), take(&mut self.outcomes));
+        if entries.is_empty() && outcomes.is_empty() && more_audit.is_none() {
             return Ok(());
         }
+        let mut own_audit = take(&mut self.audit);
+        let audit = Vec::from_iter(own_audit.iter_mut().chain(more_audit));
         let summary = entries.iter().rfind(|entry| matches!(entry.event, LogEvent::Summary(_)));
         let append = || Append {
-            lease: self.tenure.lease,
+            lease: self.lease,
             turn_id: Arc::clone(&self.turn_id),
             after_seq: self.history.last_seq - entries.len() as u64,
             entries: entries.iter().map(json::encode).collect(),
             summary_seq: summary.map(|entry| entry.seq),
-            outcome: outcome.clone(),
+            outcomes: outcomes.clone(),
+            unless_cancelled,
+            audit: audit.iter().flat_map(|records| records.rows(&self.store)).collect(),
         };
         let start = Instant::now();
         match self.store(append, patience).await? {
-            Appended::Stored { cancelled } => self.cancelled = cancelled,
+            Appended::Stored(flags) => self.flags = flags,
             Appended::Fenced => return Err(Interrupted::Fenced),
         }
-        self.tenure.extended(start);
-        self.feed.push_stored(self.tenure.lease, entries);
+        audit.into_iter().for_each(|records| records.committed_to(&self.store));
+        // Whoever hears of a result must find its records.
+        drop(own_audit);
+        self.guard.extended(start);
+        self.feed.push_stored(self.lease, entries);
         Ok(())
     }
 
     /// Trying again is safe: if a failed try was stored after all, the next is fenced.
     async fn store(&self, append: impl Fn() -> Append, patience: Duration) -> Stored<Appended> {
-        let (Tenure { store, host, .. }, start) = (&self.tenure, Instant::now());
+        let start = Instant::now();
         loop {
-            match store.backend.append(host, append()).await {
+            match self.store.backend.append(&self.host, append()).await {
                 Err(StoreError::Unavailable(_)) if start.elapsed() < patience => {
-                    sleep(host.lease / 50).await;
+                    sleep(self.host.lease / 50).await;
                 }
                 appended => return appended,
             }
@@ -155,6 +207,6 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        self.feed.end(self.tenure.lease);
+        self.feed.end(self.lease);
     }
 }

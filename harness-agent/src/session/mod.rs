@@ -1,6 +1,7 @@
 //! A session's log: writing it, and what is projected from it.
 
 mod cache;
+mod conversation;
 mod event;
 mod excerpt;
 mod feed;
@@ -9,18 +10,17 @@ mod journal;
 mod log;
 mod reader;
 mod request;
-mod tenure;
 mod transcript;
 
 pub(crate) use self::{
     cache::HistoryCache,
+    conversation::OpenCall,
     feed::{Feed, Feeds},
-    history::{Gauge, History, PendingCall},
+    history::{Gauge, History},
     journal::{Interrupted, Journal},
     log::Log,
     reader::Reader,
     request::Replay,
-    tenure::{Tenure, confirm},
 };
 pub use self::{
     event::{Event, EventId, EventKind},

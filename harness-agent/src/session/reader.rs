@@ -15,11 +15,15 @@ pub(crate) struct Reader {
     cursor: EventId,
     ready: VecDeque<Event>,
     trusts_feed: bool,
+    /// The id of the last event that was handed out, which a report of progress repeats.
+    last_id: EventId,
+    reports_seen: usize,
 }
 
 impl Reader {
     pub(crate) fn new(log: Log, feed: Arc<Feed>, after: EventId) -> Self {
-        Self { log, feed, cursor: after, ready: VecDeque::new(), trusts_feed: true }
+        let (ready, reports_seen) = (VecDeque::new(), feed.reports_made());
+        Self { log, feed, cursor: after, ready, trusts_feed: true, last_id: after, reports_seen }
     }
 
     pub(crate) fn cursor(&self) -> EventId {
@@ -45,7 +49,11 @@ impl Reader {
             }
             page.iter().for_each(|entry| self.cursor.advance(entry, &mut self.ready));
         }
-        Ok(self.ready.pop_front())
+        let before = self.ready.front().map(|event| event.id.seq + u64::from(event.id.chunks > 0));
+        if let Some(report) = self.feed.next_report(&mut self.reports_seen, before) {
+            return Ok(Some(Event { id: self.last_id, ..report }));
+        }
+        Ok(self.ready.pop_front().inspect(|event| self.last_id = event.id))
     }
 }
 
@@ -56,7 +64,7 @@ mod tests {
         json,
         record::{Entry, LogEvent},
         session::{EventKind, Feeds},
-        store::{Append, Host, NewTurn, Owner, Store, Submitted},
+        store::{Append, Host, NewTurn, Owner, Store, Submitted, TurnKind},
     };
 
     #[tokio::test]
@@ -72,12 +80,14 @@ mod tests {
             fingerprint: String::new(),
             request: String::new(),
             attached: false,
+            kind: TurnKind::Prompt,
         };
         let submitted = store.backend.submit(&host, turn, 0).await.unwrap();
         let Submitted::Accepted(_, Some(lease)) = submitted else { panic!("{submitted:?}") };
         let feed = Feeds::default().open(lease.session);
         feed.begin(lease, &"t".into(), 0);
-        let end = LogEvent::TurnEnded { error: None, finish_reason: None };
+        let (error, finish_reason, waiting_for, usage, route) = Default::default();
+        let end = LogEvent::TurnEnded { error, finish_reason, waiting_for, usage, route };
         let end = json::encode(&Entry::new(1, "t".into(), end));
         let append = Append {
             lease,
@@ -85,7 +95,9 @@ mod tests {
             after_seq: 0,
             entries: vec![end],
             summary_seq: None,
-            outcome: None,
+            outcomes: Vec::new(),
+            unless_cancelled: false,
+            audit: Vec::new(),
         };
         store.backend.append(&host, append).await.unwrap();
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl History {
-    /// The events that record `request`. `projected` is what [`messages`](Self::messages) gave for
+    /// The events that record `request`. `projected` is the conversation's messages for
     /// `result_limit`, before any hook. `kind` says what the request is for.
     pub(crate) fn describe_request(
         &self,
@@ -108,7 +108,7 @@ impl Replay {
     }
 
     fn rebuild(&mut self, record: RequestRecord) -> Option<ModelRequest> {
-        let projected = self.history.messages(record.result_limit);
+        let projected = self.history.conversation.messages(record.result_limit);
         let mut messages = Vec::new();
         for span in record.rewritten.unwrap_or_else(|| vec![Span::Keep(0, projected.len())]) {
             match span {

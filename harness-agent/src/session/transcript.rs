@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     json,
     model::{AssistantMessage, FinishReason, Message, RouteId},
-    record::{Entry, LogEvent, Resolution, system_time},
+    record::{DeferredResult, Entry, LogEvent, Resolution, Shown, Wait, system_time},
 };
 
 /// One message of a session's transcript.
@@ -55,6 +55,8 @@ pub enum Said {
     },
     /// How an approval ended.
     Approval(Resolution),
+    /// How a deferred call ended.
+    Result(DeferredResult),
 }
 
 impl TranscriptItem {
@@ -79,17 +81,26 @@ impl TranscriptItem {
     fn from_entry(entry: Entry) -> Vec<Self> {
         let mut finish_reason = None;
         let said = match entry.event {
-            LogEvent::Input { messages, .. } => {
+            LogEvent::Input { messages, .. } | LogEvent::TurnSteered { messages, .. } => {
                 messages.into_iter().map(Arc::unwrap_or_clone).map(Said::from_message).collect()
             }
             LogEvent::Answer(answer) => {
                 finish_reason = Some(answer.finish_reason);
                 vec![Said::from_message(Message::Assistant(answer.message))]
             }
-            LogEvent::CallResult { call_id, result } => {
+            LogEvent::AnswerStopped { content } => {
+                finish_reason = Some(FinishReason::Stopped);
+                vec![Said::from_message(Message::assistant(content))]
+            }
+            LogEvent::CallResult { call_id, result, .. }
+            | LogEvent::CallWaiting { wait: Wait { call_id, .. }, meanwhile: result } => {
                 vec![Said::Tool { call_id, result: json::to_value(&result) }]
             }
-            LogEvent::ApprovalResolved { resolution, .. } => vec![Said::Approval(resolution)],
+            LogEvent::ApprovalResolved { resolution, .. } => vec![Said::Approval(*resolution)],
+            LogEvent::CallResolved { settlement, .. } => vec![match settlement.shown() {
+                Shown::Approval(resolution) => Said::Approval(resolution),
+                Shown::Result(result) => Said::Result(result),
+            }],
             _ => Vec::new(),
         };
         let (turn_id, timestamp) = (entry.turn_id, entry.at);

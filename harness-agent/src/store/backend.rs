@@ -117,6 +117,32 @@ pub(crate) struct NewTurn {
     pub(crate) request: String,
     /// Only the submitting host may run it, and it is cancelled if that host goes.
     pub(crate) attached: bool,
+    pub(crate) kind: TurnKind,
+}
+
+/// What the store must know of an inbox's item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TurnKind {
+    Prompt,
+    /// The turn that is at the head of the inbox now may take it.
+    Steer,
+    /// It must reach the log, so cancelling only flags it, as if it were running.
+    Notice,
+}
+
+/// What a running turn has been asked from outside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Flags {
+    pub(crate) cancelled: bool,
+    /// A steer waits for it, which it has not taken.
+    pub(crate) steered: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Steer {
+    pub(crate) turn_id: String,
+    pub(crate) invocation_id: String,
+    pub(crate) request: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -166,23 +192,27 @@ pub(crate) struct Append {
     pub(crate) entries: Vec<String>,
     /// The last summary among the entries.
     pub(crate) summary_seq: Option<u64>,
-    /// Ends the turn in the same commit.
-    pub(crate) outcome: Option<String>,
+    /// The turns that end in the same commit, each with its outcome.
+    pub(crate) outcomes: Vec<(String, String)>,
+    /// Whether a request to cancel the turn fences the append.
+    pub(crate) unless_cancelled: bool,
+    pub(crate) audit: Vec<super::AuditRow>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Appended {
-    /// `cancelled` is whether someone has asked to cancel the turn.
-    Stored { cancelled: bool },
+    Stored(Flags),
     /// The lease is no longer the caller's, or the session is deleted. Nothing was written.
     Fenced,
 }
 
 /// How much of a log a fork takes.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Prefix {
     pub(crate) last_seq: u64,
     pub(crate) summary_seq: u64,
+    /// Entries that the fork's log has after those.
+    pub(crate) then: Vec<String>,
 }
 
 /// Tells hosts to look at the store now rather than at their next poll. It may be lost.
@@ -194,7 +224,7 @@ pub(crate) enum Hint {
     /// One of its turns has ended, or its lease has moved.
     Settled(SessionNo),
     /// A running turn has been flagged.
-    Cancelled,
+    Flagged,
     /// Keyed values that every host follows have changed.
     Values,
     /// Hints have been missed.
@@ -224,8 +254,11 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
         outcome: String,
     ) -> Stored<Option<TurnRow>>;
 
-    /// The session and id of each running turn that is flagged.
-    async fn cancelled_turns(&self) -> Stored<Vec<(SessionNo, String)>>;
+    /// The session and id of each running turn that has a flag set.
+    async fn flagged_turns(&self) -> Stored<Vec<(SessionNo, String, Flags)>>;
+
+    /// Marks the steers that wait for this turn as running, and gives them in order.
+    async fn take_steers(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Steer>>;
 
     /// Takes a lease that is free or lapsed, or extends the host's own. Taking a lapsed one flags
     /// the turns that were attached to its holder.
@@ -274,7 +307,7 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
     /// Copies the start of a log into a new session of the same owner. False if it is gone.
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool>;
 
-    /// Removes a session with its log and its turns. Its approvals expire and lose their payloads.
+    /// Removes a session with its log and its turns. Its executions end and lose their payloads.
     async fn delete(&self, session: SessionNo) -> Stored<()>;
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>>;
@@ -295,7 +328,7 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
         None
     }
 
-    /// Moves the clock by which approvals expire. False if it is a database's, which cannot be.
+    /// Moves the clock by which waits expire. False if it is a database's, which cannot be.
     #[cfg(feature = "testing")]
     fn advance_clock(&self, _by: Duration) -> bool {
         false

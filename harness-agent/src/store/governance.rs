@@ -1,4 +1,4 @@
-//! What every store does for approvals and audit. Each method is one transaction.
+//! What every store does for executions and audit. Each method is one transaction.
 //!
 //! Terms, payloads and bodies are JSON text, as in [`backend`](super::backend).
 
@@ -7,33 +7,56 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::backend::{Host, NewTurn, Owner, SessionLease, Stored};
+use super::backend::{Host, NewTurn, Owner, SessionLease, SessionNo, Stored};
 use crate::record::ApprovalStatus;
 
 #[derive(Clone, Debug)]
-pub(crate) struct NewApproval {
+pub(crate) struct NewExecution {
+    /// Its approval's id if it needs one, and else its execution id.
     pub(crate) id: String,
+    pub(crate) execution_id: String,
+    pub(crate) needs_approval: bool,
     pub(crate) owner: Owner,
-    /// The lease of the turn that asks.
+    /// The lease of the turn that makes the call.
     pub(crate) session: Option<SessionLease>,
-    pub(crate) fingerprint: String,
-    /// Names the very call that asks, so that asking again after a crash makes no second one.
+    /// Names that very call in its session, so that a host which takes over finds it.
     pub(crate) call_key: Option<String>,
-    pub(crate) expires_in: Duration,
+    /// The hash of its owner and its idempotency key.
+    pub(crate) key: Option<String>,
+    pub(crate) fingerprint: String,
+    /// Until its approval expires, or else until its lease lapses.
+    pub(crate) due_in: Duration,
     pub(crate) terms: String,
     pub(crate) payload: String,
+    /// Stored only if the execution is.
+    pub(crate) audit: Vec<AuditRow>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ApprovalRow {
+#[derive(Debug, PartialEq)]
+pub(crate) enum Created {
+    New(ExecutionRow),
+    /// One with the same key, or an open approval with the same fingerprint.
+    Known(ExecutionRow),
+    /// The session is gone, or its lease is lost.
+    Fenced,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ExecutionRow {
     /// Rises in order of creation.
     pub(crate) no: i64,
     pub(crate) id: String,
-    pub(crate) status: ApprovalStatus,
+    pub(crate) session: Option<SessionNo>,
+    /// That of its approval, if it has one.
+    pub(crate) status: Option<ApprovalStatus>,
     /// Rises with each transition, and so fences whoever read it before.
     pub(crate) version: i64,
-    /// Whether its expiry has passed, by the store's clock.
+    /// Rises with each change of holder, and so fences whoever ran it before.
+    pub(crate) lease_number: i64,
+    /// Whether its approval's expiry has passed, by the store's clock.
     pub(crate) lapsed: bool,
+    /// Whether its expiry, lease or deadline has, whichever applies now.
+    pub(crate) is_due: bool,
     pub(crate) fingerprint: String,
     pub(crate) created_at: Timestamp,
     pub(crate) expires_at: Timestamp,
@@ -41,21 +64,31 @@ pub(crate) struct ApprovalRow {
     pub(crate) payload: Option<String>,
 }
 
-impl ApprovalRow {
+impl ExecutionRow {
     /// Expired as soon as its time has passed, whether or not a host has noticed.
-    pub(crate) fn effective_status(&self) -> ApprovalStatus {
+    pub(crate) fn effective_status(&self) -> Option<ApprovalStatus> {
         match self.status {
-            ApprovalStatus::Pending if self.lapsed => ApprovalStatus::Expired,
+            Some(ApprovalStatus::Pending) if self.lapsed => Some(ApprovalStatus::Expired),
             status => status,
         }
     }
+}
+
+/// How an execution is found.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lookup<'a> {
+    /// By [`NewExecution::id`].
+    Id(&'a str),
+    ExecutionId(&'a str),
+    Key(&'a str),
+    Call(SessionNo, &'a str),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct ApprovalFilter {
     pub(crate) tenant: Option<String>,
     pub(crate) requester: Option<String>,
-    /// Matched against [`ApprovalRow::effective_status`].
+    /// Matched against [`ExecutionRow::effective_status`].
     pub(crate) status: Option<ApprovalStatus>,
     pub(crate) before: i64,
     pub(crate) limit: usize,
@@ -66,12 +99,42 @@ pub(crate) struct Transition {
     pub(crate) no: i64,
     pub(crate) version: i64,
     pub(crate) unless_lapsed: bool,
-    pub(crate) status: ApprovalStatus,
-    pub(crate) payload: String,
-    /// If not, the host has it for the length of a lease, and then it is due.
-    pub(crate) settles: bool,
+    pub(crate) status: Option<ApprovalStatus>,
+    pub(crate) lease_number: i64,
+    pub(crate) due: Due,
+    /// With `None` the execution is forgotten, and its key is free again.
+    pub(crate) payload: Option<String>,
     /// Queued in the same commit, however long the queue.
     pub(crate) follow_up: Option<NewTurn>,
+    pub(crate) audit: Vec<AuditRow>,
+}
+
+impl Transition {
+    /// Forgets `row`, unless it is given a payload.
+    pub(crate) fn settling(row: &ExecutionRow) -> Self {
+        let &ExecutionRow { no, version, status, lease_number, .. } = row;
+        let (payload, follow_up, audit) = Default::default();
+        Self {
+            no,
+            version,
+            unless_lapsed: false,
+            status,
+            lease_number,
+            due: Due::Never,
+            payload,
+            follow_up,
+            audit,
+        }
+    }
+}
+
+/// When a host must next look at an execution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Due {
+    Unchanged,
+    In(Duration),
+    /// It is settled, and ages from now on.
+    Never,
 }
 
 #[derive(Debug, PartialEq)]
@@ -101,25 +164,26 @@ pub(crate) struct AuditFilter {
 
 #[async_trait]
 pub(crate) trait Governance: Send + Sync {
-    /// Stores a pending approval, unless one of that fingerprint is open or has that call key.
-    /// Gives whichever stands, or `None` if the session is gone or the lease is lost.
-    async fn request_approval(&self, approval: NewApproval) -> Stored<Option<ApprovalRow>>;
+    async fn create_execution(&self, execution: NewExecution) -> Stored<Created>;
 
-    async fn approval(&self, tenant: Option<&str>, id: &str) -> Stored<Option<ApprovalRow>>;
+    async fn execution(&self, by: Lookup<'_>) -> Stored<Option<ExecutionRow>>;
+
+    /// Those of a session that are not settled.
+    async fn open_executions(&self, session: SessionNo) -> Stored<Vec<ExecutionRow>>;
+
+    /// Those whose expiry, lease or deadline has passed.
+    async fn due_executions(&self, limit: usize) -> Stored<Vec<ExecutionRow>>;
+
+    async fn move_execution(&self, host: &Host, transition: Transition) -> Stored<Moved>;
+
+    /// Extends this very lease. False if it has passed to another, or the execution is settled.
+    async fn extend_execution(&self, host: &Host, no: i64, lease_number: i64) -> Stored<bool>;
 
     /// How many of the owner's are pending and have not lapsed.
     async fn pending_approvals(&self, owner: &Owner) -> Stored<usize>;
 
     /// Newest first.
-    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ApprovalRow>>;
-
-    async fn move_approval(&self, host: &Host, transition: Transition) -> Stored<Moved>;
-
-    /// Keeps an unsettled approval for another lease. False if it has moved on.
-    async fn keep_approval(&self, host: &Host, no: i64, version: i64) -> Stored<bool>;
-
-    /// Those that are pending past their expiry, or unsettled past their host's lease.
-    async fn due_approvals(&self, limit: usize) -> Stored<Vec<ApprovalRow>>;
+    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ExecutionRow>>;
 
     async fn append_audit(&self, rows: Vec<AuditRow>) -> Stored<()>;
 

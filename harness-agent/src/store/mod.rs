@@ -5,6 +5,7 @@ mod backend;
 mod conformance;
 mod governance;
 mod hints;
+mod lease;
 mod memory;
 mod pruning;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -15,7 +16,7 @@ use std::{fmt, sync::Arc};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
 pub use self::backend::StoreError;
-pub(crate) use self::{backend::*, governance::*, hints::Hints, pruning::*};
+pub(crate) use self::{backend::*, governance::*, hints::Hints, lease::*, pruning::*};
 
 pub(crate) const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
 

@@ -9,15 +9,16 @@ use super::backend::{SessionNo, Stored};
 /// Rows that can go one by one, with nothing that depends on them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Prunable {
-    /// Aged from when they were settled.
-    SettledApprovals,
+    /// Approvals and deferred calls, aged from when they were settled. Of one that has an
+    /// idempotency key, the key and the id stay.
+    Approvals,
+    /// Likewise. An approval that had one stays without it.
+    Keys,
     Audit,
-    /// One namespace's, aged from their last write.
-    Values(&'static str),
 }
 
 /// A session is idle for as long as it has not been written, unless it has an unfinished turn or
-/// an unsettled approval.
+/// an unsettled execution.
 #[async_trait]
 pub(crate) trait Pruning: Send + Sync {
     /// The sessions with numbers above `after` that have been idle for `age`, in order.

@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::model::{Script, ScriptedModel};
 use crate::{
     agent::{AGENT, Agent, AgentPlugin},
-    approval,
     audit::{AUDITED, AuditSink},
-    capability::{ApprovalDecision, Attempt, CallRequest, HandlerError, Middleware},
+    capability::{ApprovalDecision, Attempt, HandlerError, Middleware},
     error::Error,
+    execution::CallRequest,
     model::ModelRoute,
     record::{Approval, ApprovalStatus, AuditRecord, Envelope},
     settings::Settings,
@@ -78,7 +78,7 @@ impl TestAgent {
     /// The pending approvals that `approver` asked for or may decide, oldest first.
     pub async fn pending(&self, approver: &Actor) -> Result<Vec<Approval>, Error> {
         let pending = Some(ApprovalStatus::Pending);
-        let found = approval::list(&self.engine, approver, pending, i64::MAX, usize::MAX).await?;
+        let found = self.engine.approvals(approver, pending, i64::MAX, usize::MAX).await?;
         Ok(found.into_iter().rev().map(|(_, approval)| approval).collect())
     }
 
@@ -114,7 +114,7 @@ impl TestAgent {
             self.engine.store.backend.advance_clock(by),
             "only the memory store has a manual clock"
         );
-        approval::sweep(&self.engine).await
+        self.engine.sweep_executions().await
     }
 
     /// Every audit record so far, of every tenant.

@@ -1,176 +1,372 @@
-//! Running the calls of one answer.
+//! Running the calls of one answer, in order.
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream::FuturesOrdered};
+use futures::future::join_all;
 
 use super::{
-    hooks::{POST_EXECUTE, PRE_EXECUTE, PostExecute, PreExecute, Verdict},
+    hooks::{self, POST_EXECUTE, PRE_EXECUTE, PostExecute, PreExecute},
     run::{Run, Stop},
 };
 use crate::{
-    capability::{Admitted, Checked, Held, Origin, Request, Target},
+    audit::Records,
+    capability::{Authorized, Call, CapabilityInfo, Denied, Progress, Request, Target, Verdict},
+    execution::{Execution, Finished, Ledger, Origin, drive},
     model::ToolCall,
-    record::{CallError, ErrorCode, LogEvent, TurnError},
-    session::{Interrupted, PendingCall},
+    record::{CallError, Envelope, ErrorCode, Halt, Job, LogEvent, Options, Start, TurnError},
+    session::{Interrupted, OpenCall},
+    store::LeaseGuard,
 };
 
 const MAX_CONCURRENT_READS: usize = 16;
 
-type Admission = Result<Box<Admitted>, Held>;
+/// The session's log, as the place of some calls' starts and results.
+struct Log<'r, 'a> {
+    run: &'r mut Run<'a>,
+    /// Each with the input that an inline approver has put in place of the model's.
+    calls: Vec<(OpenCall, Option<serde_json::Value>)>,
+    has_effects: bool,
+    results: Vec<(ToolCall, Envelope)>,
+}
 
-impl Run<'_> {
-    /// Gives results to the next call that has side effects, or the next run of calls that have
-    /// none.
-    pub(super) async fn run_calls(&mut self) -> Result<(), Stop> {
-        self.journal.confirm_tenure().await?;
-        let batch = Box::pin(self.admit_batch()).await?;
-        let mut is_irreversible = false;
-        for (pending, admission) in &batch {
-            let execution = admission.as_ref().ok().map(|admitted| admitted.execution());
-            is_irreversible |= execution.as_ref().is_some_and(|it| !it.side_effect.is_read_only());
-            if pending.execution.is_none() && execution.is_some() {
-                self.journal.record(LogEvent::call_started(&pending.call, execution));
-            }
+impl Ledger for Log<'_, '_> {
+    type Error = Stop;
+
+    async fn store_starts(
+        &mut self,
+        starts: Vec<Start>,
+        audit: &mut Records,
+    ) -> Result<Result<(), CallError>, Stop> {
+        for ((open, _), start) in self.calls.iter().zip(starts) {
+            self.run.announce(open, Some(start));
         }
-        self.commit().await?;
+        self.run.journal.commit_with(audit).await?;
+        self.run.heed_commit().await?;
+        Ok(if self.run.journal.flags.steered { Err(Halt::NewMessage.error()) } else { Ok(()) })
+    }
 
-        let (pipeline, tenure) = (self.pipeline, self.journal.tenure());
-        let (pending, admissions): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let execute = |admission: Admission| {
-            let mut tenure = tenure.clone();
-            async move {
-                let mut admitted = admission?;
-                admitted.only_if(async move { tenure.holds().await == Ok(true) });
-                Ok(pipeline.execute(admitted).await)
-            }
-        };
-        let mut results: FuturesOrdered<_> = admissions.into_iter().map(execute).collect();
-        let mut finished = Vec::new();
-        for pending in pending {
-            let Some(result) = results.next().await else { break };
-            let (result, held) = match result {
-                Ok(result) => (result, None),
-                Err(Held { envelope, approval, .. }) => (envelope, Some(approval)),
-            };
-            if self.is_suspending() && result.code() == Some(ErrorCode::Cancelled) {
+    fn lease(&self) -> Option<LeaseGuard> {
+        Some(self.run.journal.guard())
+    }
+
+    async fn store_ends(&mut self, ends: Vec<Finished>, audit: Records) -> Result<(), Stop> {
+        let run = &mut *self.run;
+        run.journal.record_audit(audit);
+        for ((open, corrected_input), finished) in self.calls.drain(..).zip(ends) {
+            if run.is_suspending() && finished.was_cancelled() {
                 // With no result, the next host treats it as it would after a crash.
                 return Err(TurnError::Cancelled.into());
             }
-            let call_id = pending.call.id.clone();
-            if let Some(approval) = held {
-                self.record_refusal(&pending);
-                if let Some(approval) = approval {
-                    is_irreversible = true;
-                    self.journal
-                        .record(LogEvent::ApprovalRequested { call_id: call_id.clone(), approval });
-                }
-            }
-            self.journal.record(LogEvent::CallResult { call_id, result: result.clone() });
-            finished.push(PostExecute { turn: Arc::clone(&self.info), call: pending.call, result });
+            let result = finished.into_result();
+            let halt = corrected_input
+                .as_ref()
+                .map(|_| Halt::Corrected)
+                .or(halt_after(&result, self.has_effects));
+            let call_id = open.call.id.clone();
+            run.journal.record(LogEvent::CallResult {
+                call_id,
+                result: result.clone(),
+                halt,
+                corrected_input,
+            });
+            self.results.push((open.call, result));
         }
         // Reads can be run again, so their results may wait for the next commit.
-        if is_irreversible {
-            self.journal.commit_patiently().await?;
-            self.commit().await?;
+        if self.has_effects {
+            run.journal.commit_patiently().await?;
+            run.heed_commit().await?;
         }
-        for finished in finished {
-            let observers = self.pipeline.ctx.parallel(&POST_EXECUTE, finished);
-            self.hook("tools/post-execute", observers).await.ok();
+        Ok(())
+    }
+}
+
+fn halt_after(result: &Envelope, has_effects: bool) -> Option<Halt> {
+    match result.code()? {
+        ErrorCode::ApprovalRejected => Some(Halt::Rejected),
+        ErrorCode::ApprovalExpired => Some(Halt::Unfulfilled),
+        // What is hidden must count as what is unknown, and either may have been meant as a write.
+        ErrorCode::CapabilityNotFound => Some(Halt::Failed),
+        _ => has_effects.then_some(Halt::Failed),
+    }
+}
+
+/// Calls of one kind may run side by side, unless they have side effects.
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    has_effects: bool,
+    is_deferred: bool,
+}
+
+impl Kind {
+    fn of(info: Option<&CapabilityInfo>) -> Self {
+        let has_effects = info.is_some_and(|it| !it.side_effect.is_read_only());
+        Self { has_effects, is_deferred: info.is_some_and(|it| it.deferred.is_some()) }
+    }
+}
+
+impl Run<'_> {
+    /// Deals with the next call that has side effects, or the next run of calls that have none.
+    pub(super) async fn run_calls(&mut self) -> Result<(), Stop> {
+        self.journal.confirm_lease().await?;
+        let open = self.journal.history.conversation.open_calls().take(MAX_CONCURRENT_READS);
+        let (mut batch, mut batch_kind, mut other) = (Vec::new(), None, None);
+        for open in Vec::from_iter(open.cloned()) {
+            // A write is checked only when its time has come, after all the calls before it have ended.
+            let joins =
+                |kind: Kind| batch_kind.is_none_or(|it: Kind| it == kind && !it.has_effects);
+            if !joins(self.kind(&open.call)) {
+                break;
+            }
+            match Box::pin(self.authorize(&open)).await? {
+                Verdict::Authorized(call) => {
+                    // A hook or a replacement can make a write of what looked like a read.
+                    let kind = Kind::of(Some(call.info()));
+                    if !joins(kind) {
+                        break;
+                    } else if let Some(halt) = self.halt_for(&open, kind) {
+                        other =
+                            Some((open, Verdict::Denied(call.deny(halt.error(), "not_started"))));
+                        break;
+                    }
+                    batch_kind = Some(kind);
+                    batch.push((open, call));
+                }
+                verdict => {
+                    other = Some((open, verdict));
+                    break;
+                }
+            }
+        }
+        self.start(batch).await?;
+        match other {
+            Some((open, verdict)) => Box::pin(self.conclude(open, verdict)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn start(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Stop> {
+        let Some(kind) = batch.first().map(|(_, call)| Kind::of(Some(call.info()))) else {
+            return Ok(());
+        };
+        if kind.is_deferred {
+            return Box::pin(self.start_stored(batch)).await;
+        }
+        let split =
+            |(open, call): (_, Box<Authorized>)| ((open, call.corrected_input().cloned()), call);
+        let (executor, (calls, authorized)) = (self.executor, batch.into_iter().map(split).unzip());
+        let mut log = Log { run: self, calls, has_effects: kind.has_effects, results: Vec::new() };
+        Box::pin(drive(executor, &mut log, authorized)).await?;
+        for (call, result) in log.results {
+            self.tell_observers(call, result).await;
         }
         Ok(())
     }
 
-    async fn admit_batch(&mut self) -> Result<Vec<(PendingCall, Admission)>, Stop> {
-        let mut batch = Vec::new();
-        while let Some(pending) = self.journal.history.turn.calls.get(batch.len()).cloned()
-            && batch.len() < MAX_CONCURRENT_READS
-            && (batch.is_empty() || self.looks_read_only(&pending.call))
-        {
-            let admission = match self.check(&pending).await? {
-                Checked::Cleared(admitted) => Ok(admitted),
-                Checked::Refused(error) => Err(error.into()),
-                Checked::AtGate(gate) => {
-                    // An approval must never outlive the answer that asked for it.
-                    self.commit().await?;
-                    match Box::pin(self.pipeline.pass(gate, self.origin(&pending.call))).await {
-                        Err(Held { store_error: Some(error), .. }) => {
-                            return Err(Interrupted::Store(*error).into());
-                        }
-                        admission => admission,
-                    }
-                }
-            };
-            let writes = admission.as_ref().is_ok_and(|a| !a.info().side_effect.is_read_only());
-            // Checking another call could end the turn, with this approval stored but not logged.
-            let waits = admission.as_ref().is_err_and(|held| held.approval.is_some());
-            // A hook or a replacement can make a write of what looked like a read.
-            if !writes || batch.is_empty() {
-                batch.push((pending, admission));
+    /// A call that may be deferred is an execution of its own, where its result can find it.
+    async fn start_stored(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Stop> {
+        batch.iter().for_each(|(open, call)| self.announce(open, Some(call.start())));
+        self.commit().await?;
+        if self.journal.flags.steered {
+            for (open, call) in batch {
+                self.refuse(&open, call.deny(Halt::NewMessage.error(), "not_started")).await;
             }
-            if writes || waits {
-                break;
+            return Ok(());
+        }
+        let run = |(open, call): (OpenCall, _)| {
+            let running = self.executor.run_stored(call, self.origin(&open.call));
+            async { (open, running.await) }
+        };
+        for (open, execution) in join_all(batch.into_iter().map(run)).await {
+            let execution = execution?.ok_or(Interrupted::Fenced)?;
+            self.follow(&OpenCall { is_announced: true, ..open }, execution).await?;
+        }
+        Ok(self.commit().await?)
+    }
+
+    /// Deals with a call that cannot simply start.
+    async fn conclude(&mut self, open: OpenCall, mut verdict: Verdict) -> Result<(), Stop> {
+        if let Verdict::Unapproved(call) = verdict {
+            // An approval must never outlive the answer that asked for it.
+            self.commit().await?;
+            let is_blocked = self.journal.history.conversation.waits().next().is_some();
+            verdict = match self.halt_for(&open, self.kind(&open.call)) {
+                // It is checked again, if the wait or the steer leaves it any chance to start.
+                _ if is_blocked || self.journal.flags.steered => {
+                    call.leave_waiting();
+                    return Ok(());
+                }
+                Some(halt) => Verdict::Denied(call.deny(halt.error(), "not_started")),
+                None => self.pipeline.ask_inline(call).await,
+            };
+        }
+        match verdict {
+            Verdict::Authorized(call) => return self.start(vec![(open, call)]).await,
+            Verdict::Denied(denied)
+                if self.is_suspending() && denied.error.code == ErrorCode::Cancelled =>
+            {
+                return Err(TurnError::Cancelled.into());
+            }
+            Verdict::Denied(denied) => self.refuse(&open, denied).await,
+            Verdict::Unapproved(call) => {
+                match self.executor.request_approval(call, self.origin(&open.call)).await? {
+                    Ok(execution) => self.follow(&open, execution).await?,
+                    Err(denied) => self.refuse(&open, denied).await,
+                }
             }
         }
-        Ok(batch)
+        Ok(())
     }
 
-    /// A write is checked only when its time has come, after all the calls before it have ended.
-    fn looks_read_only(&self, call: &ToolCall) -> bool {
+    /// Logs where a stored execution stands: the call has its result, or waits for one.
+    pub(super) async fn follow(
+        &mut self,
+        open: &OpenCall,
+        mut execution: Execution,
+    ) -> Result<(), Stop> {
+        self.executor.await_from_inbox(&mut execution).await?;
+        self.announce(open, None);
+        let (call_id, result) = (open.call.id.clone(), execution.envelope());
+        if execution.is_awaited() {
+            if let Some(approval) = execution.approval().map(Box::new) {
+                self.journal
+                    .record(LogEvent::ApprovalRequested { call_id: call_id.clone(), approval });
+            }
+            let (wait, meanwhile) = (execution.wait(&call_id), execution.meanwhile());
+            self.journal.record(LogEvent::CallWaiting { wait, meanwhile: meanwhile.clone() });
+            self.tell_observers(open.call.clone(), meanwhile).await;
+            return Ok(());
+        }
+        let settlement = execution.settlement();
+        let has_effects = settlement.start.is_some_and(|start| !start.side_effect.is_read_only());
+        let halt =
+            settlement.was_deferred.then_some(Halt::Deferred).or(halt_after(&result, has_effects));
+        self.journal.record(LogEvent::call_result(&open.call, result.clone(), halt));
+        self.tell_observers(open.call.clone(), result).await;
+        Ok(())
+    }
+
+    async fn refuse(&mut self, open: &OpenCall, denied: Denied) {
+        let result = self.record_refusal(open, denied);
+        self.tell_observers(open.call.clone(), result).await;
+    }
+
+    fn record_refusal(&mut self, open: &OpenCall, Denied { error, audit }: Denied) -> Envelope {
+        let (result, has_effects) = (error.into(), self.kind(&open.call).has_effects);
+        self.announce(open, None);
+        self.journal.record_audit(audit);
+        let halt = halt_after(&result, has_effects);
+        self.journal.record(LogEvent::call_result(&open.call, result.clone(), halt));
+        result
+    }
+
+    /// Gives every open call a result, so that the conversation can go on without them. One that
+    /// waits is still to end in its own time, and one that has not started gets `error`.
+    pub(super) fn close_calls(&mut self, error: CallError) {
+        for open in Vec::from_iter(self.journal.history.conversation.open_calls().cloned()) {
+            if open.waits.is_some() {
+                self.journal.record(LogEvent::CallDetached { call_id: open.call.id });
+            } else if self.options.caller_tools.is_some()
+                && self.journal.history.turn.answer.is_some()
+            {
+                // The caller's own tools are no business of the audit log.
+                self.announce(&open, None);
+                self.journal.record(LogEvent::call_result(&open.call, error.clone().into(), None));
+            } else {
+                let error =
+                    if open.start.is_some() { CallError::cancelled() } else { error.clone() };
+                let reason =
+                    if error.code == ErrorCode::NotStarted { "not_started" } else { "turn_ended" };
+                let denied = self.pipeline.deny(&self.request(&open, &open.call), error, reason);
+                drop(self.record_refusal(&open, denied));
+            }
+        }
+    }
+
+    fn announce(&mut self, open: &OpenCall, start: Option<Start>) {
+        if !open.is_announced {
+            self.journal.record(LogEvent::call_started(&open.call, start));
+        }
+    }
+
+    async fn tell_observers(&self, call: ToolCall, result: Envelope) {
+        let finished = PostExecute { turn: Arc::clone(&self.info), call, result };
+        self.hook("tools/post-execute", self.pipeline.ctx.parallel(&POST_EXECUTE, finished))
+            .await
+            .ok();
+    }
+
+    fn capability(&self, call: &ToolCall) -> Option<Arc<CapabilityInfo>> {
         let snapshot = self.pipeline.ctx.snapshot();
         let found = Target::ToolName(call.name.clone()).find(&snapshot, &self.info.scope);
-        found.is_none_or(|capability| capability.info.side_effect.is_read_only())
+        found.map(|capability| Arc::clone(&capability.info))
     }
 
-    async fn check(&self, pending: &PendingCall) -> Result<Checked, TurnError> {
-        let call = match &pending.execution {
+    fn kind(&self, call: &ToolCall) -> Kind {
+        Kind::of(self.capability(call).as_deref())
+    }
+
+    /// Why an earlier call keeps this one from starting, if it does.
+    fn halt_for(&self, open: &OpenCall, kind: Kind) -> Option<Halt> {
+        let halt = self.journal.history.halt.filter(|_| open.start.is_none());
+        halt.filter(|halt| *halt != Halt::Failed || kind.has_effects)
+    }
+
+    async fn authorize(&self, open: &OpenCall) -> Result<Verdict, TurnError> {
+        let deny = |error, reason| {
+            Ok(Verdict::Denied(self.pipeline.deny(&self.request(open, &open.call), error, reason)))
+        };
+        // Whether a failure stops it is left for after the pipeline, or a hidden write would show.
+        if let Some(halt) = self.halt_for(open, Kind::of(None)) {
+            return deny(halt.error(), "not_started");
+        }
+        let call = match &open.start {
             // The pipeline will not run it again, so there is nothing for a hook to decide.
-            Some(first) if !first.repeatable => pending.call.clone(),
-            _ => match self.pre_execute(&pending.call).await? {
+            Some(first) if !first.repeatable => open.call.clone(),
+            _ => match self.pre_execute(&open.call).await? {
                 Ok(call) => call,
-                Err(refusal) => {
-                    return Ok(Checked::Refused(self.turn_away(pending, refusal, "hook")));
-                }
+                Err(refusal) => return deny(refusal, "hook"),
             },
         };
-        Ok(Box::pin(self.pipeline.check(self.request(pending, &call))).await)
+        if self.capability(&call).is_some_and(|it| !self.may_use(&it)) {
+            return deny(CallError::not_found(), "not_in_turn");
+        }
+        Ok(Box::pin(self.pipeline.authorize(self.request(open, &call))).await)
     }
 
     async fn pre_execute(&self, call: &ToolCall) -> Result<Result<ToolCall, CallError>, TurnError> {
         let proposed = PreExecute { turn: Arc::clone(&self.info), call: call.clone() };
-        let proceed = |proposed: PreExecute| async { Verdict::Proceed(proposed.call) };
+        let proceed = |proposed: PreExecute| async { hooks::Verdict::Proceed(proposed.call) };
         let verdict = self.pipeline.ctx.waterfall(&PRE_EXECUTE, proposed, proceed);
         match self.hook("tools/pre-execute", verdict).await {
-            Ok(Verdict::Proceed(call)) => Ok(Ok(call)),
-            Ok(Verdict::Refuse(why)) => Ok(Err(CallError::new(ErrorCode::PolicyDenied, why))),
+            Ok(hooks::Verdict::Proceed(call)) => Ok(Ok(call)),
+            Ok(hooks::Verdict::Refuse(why)) => {
+                Ok(Err(CallError::new(ErrorCode::PolicyDenied, why)))
+            }
             Err(TurnError::Cancelled) => Err(TurnError::Cancelled),
             Err(_) => Ok(Err(CallError::policy_failed())),
         }
     }
 
-    fn request(&self, pending: &PendingCall, call: &ToolCall) -> Request {
+    fn request(&self, open: &OpenCall, call: &ToolCall) -> Request {
         let (target, input) =
             (Target::ToolName(call.name.clone()), Request::parse(&call.arguments));
-        let request = Request::new(target, self.info.scope.clone(), input, self.call());
-        let request = Request { doubts: Some(self.journal.history.doubts.clone()), ..request };
-        pending.execution.iter().cloned().fold(request, Request::repeating)
-    }
-
-    /// Ends a call that does not reach the pipeline, with the audit trail that it would have left.
-    pub(super) fn turn_away(
-        &self,
-        pending: &PendingCall,
-        error: CallError,
-        reason: &'static str,
-    ) -> CallError {
-        self.pipeline.turn_away(&self.request(pending, &pending.call), error, reason)
+        let progress =
+            Some(Progress(self.journal.feed().reporter(&self.info.turn_id, &open.call.id)));
+        let request =
+            Request::new(target, self.info.scope.clone(), input, Call { progress, ..self.call() });
+        Request { doubts: Some(self.journal.history.doubts.clone()), ..request }
+            .repeating(open.start.clone())
     }
 
     fn origin(&self, call: &ToolCall) -> Origin {
-        Origin {
-            session: Some((self.journal.lease(), self.info.route.clone())),
-            call_key: Some(format!("{} {}", self.info.turn_id, call.id)),
-            idempotency_key: None,
-        }
+        let job = Job {
+            route: self.info.route.clone(),
+            // These two are about this turn's caller, who is not that of the next.
+            options: Options { attached: false, append_only: false, ..self.options.clone() },
+            steps: self.journal.history.turn.steps,
+            turn_id: Arc::clone(&self.info.turn_id),
+            call_id: Some(call.id.clone()),
+        };
+        Origin::Turn { lease: self.journal.lease(), job }
     }
 }

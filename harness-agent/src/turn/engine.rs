@@ -2,11 +2,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    ops::Deref,
+    sync::{Arc, Weak},
     time::Duration,
 };
 
-use harness_core::{Actor, Context};
+use harness_core::Context;
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
@@ -18,31 +19,28 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use tracing::Span;
 
-use super::{
-    remit::Remit,
-    request::{Queued, TurnRequest},
-    worker::Worker,
-};
+use super::{request::TurnRequest, takeover::TakeoverPolicy, worker::Worker};
 use crate::{
     capability::Pipeline,
     error::{Error, check_id, new_id},
+    execution::{Execution, Executor},
     json,
     model::{ROUTES, RouteId},
-    record::{Outcome, TurnError},
-    session::{Feeds, HistoryCache, Log},
+    record::{Item, Outcome, Queued, TurnError},
+    session::{HistoryCache, Log},
     settings::Settings,
-    store::{Host, NewTurn, Owner, SessionLease, SessionNo, Store, Submitted, TurnRow},
+    store::{
+        Flags, Host, NewTurn, Owner, SessionLease, SessionNo, Store, StoreError, Submitted,
+        TurnKind, TurnRow,
+    },
 };
 
 pub(crate) struct Engine {
-    pub(crate) pipeline: Pipeline,
-    pub(crate) store: Store,
-    pub(crate) feeds: Feeds,
-    pub(crate) host: Host,
+    pub(crate) executor: Arc<Executor>,
     pub(super) poll_interval: Duration,
     /// The span in which each turn was asked for, until its worker or its handle takes it.
     pub(super) callers: Mutex<HashMap<String, Span>>,
-    pub(super) remit: Remit,
+    pub(super) takeover: TakeoverPolicy,
     pub(super) histories: Mutex<HistoryCache>,
     pub(super) workers: Mutex<BTreeMap<SessionNo, Arc<Worker>>>,
     /// One permit for each worker.
@@ -50,9 +48,9 @@ pub(crate) struct Engine {
     tokio: Handle,
     /// Workers and direct calls: what shutdown gives a grace period.
     pub(crate) work: TaskTracker,
-    /// The three stages of shutdown: no new work; running work is stopped; all has stopped.
+    /// The first and last stages of shutdown: no new work, and all has stopped. Between them comes
+    /// the executor's `halt`.
     pub(crate) closing: CancellationToken,
-    pub(crate) halt: CancellationToken,
     pub(crate) closed: CancellationToken,
 }
 
@@ -63,25 +61,44 @@ pub(super) struct Accepted {
     pub(super) row: TurnRow,
 }
 
+/// The turns use all that the calls do: the pipeline, the store, the host and the feeds.
+impl Deref for Engine {
+    type Target = Arc<Executor>;
+
+    fn deref(&self) -> &Arc<Executor> {
+        &self.executor
+    }
+}
+
 impl Engine {
-    pub(crate) fn new(ctx: Context, store: Store, settings: Settings) -> Self {
-        Self {
-            store: store.clone(),
-            poll_interval: store.hints().poll_interval(),
-            callers: Mutex::default(),
-            remit: Remit::new(),
-            feeds: Feeds::default(),
-            host: Host { id: new_id().into(), lease: settings.lease },
-            histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
-            workers: Mutex::default(),
-            capacity: Arc::new(Semaphore::new(settings.running_turns.min(Semaphore::MAX_PERMITS))),
-            tokio: Handle::current(),
-            work: TaskTracker::new(),
-            closing: CancellationToken::new(),
-            halt: CancellationToken::new(),
-            closed: CancellationToken::new(),
-            pipeline: Pipeline { ctx, store, settings },
-        }
+    pub(crate) fn new(ctx: Context, store: Store, settings: Settings) -> Arc<Self> {
+        Arc::new_cyclic(|engine: &Weak<Self>| {
+            let engine = engine.clone();
+            let work_on = move |lease| engine.upgrade().iter().for_each(|it| it.work_on(lease));
+            Self {
+                poll_interval: store.hints().poll_interval(),
+                callers: Mutex::default(),
+                takeover: TakeoverPolicy::new(),
+                histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
+                workers: Mutex::default(),
+                capacity: Arc::new(Semaphore::new(
+                    settings.running_turns.min(Semaphore::MAX_PERMITS),
+                )),
+                tokio: Handle::current(),
+                work: TaskTracker::new(),
+                closing: CancellationToken::new(),
+                closed: CancellationToken::new(),
+                executor: Arc::new(Executor {
+                    host: Host { id: new_id().into(), lease: settings.lease },
+                    pipeline: Pipeline { ctx, settings },
+                    store,
+                    feeds: Default::default(),
+                    halt: CancellationToken::new(),
+                    work_on: Box::new(work_on),
+                    running: Arc::default(),
+                }),
+            }
+        })
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -111,8 +128,11 @@ impl Engine {
     ) -> Result<(Accepted, impl FnOnce() + use<>), Error> {
         request.check()?;
         let (owner, fingerprint) = (Owner::of(&request.actor), request.fingerprint());
+        let title = request.title();
         let TurnRequest { actor, session_id, invocation_id, route, input } = request;
         let invocation_id = invocation_id.unwrap_or_else(new_id);
+        let kind =
+            if matches!(input.item, Item::Steer(_)) { TurnKind::Steer } else { TurnKind::Prompt };
 
         let room = self.resolve_route(route).and_then(|route| Ok((route, self.reserve()?)));
         let (submitted, permit) = match room {
@@ -121,11 +141,12 @@ impl Engine {
                 let turn = NewTurn {
                     owner: owner.clone(),
                     session_id: session_id.clone(),
-                    title: input.title(),
+                    title,
                     invocation_id: invocation_id.clone(),
                     turn_id: new_id(),
                     fingerprint: fingerprint.clone(),
-                    attached: input.attached,
+                    attached: input.options.attached,
+                    kind,
                     request: json::encode(&Queued {
                         accepted_by: Arc::clone(&self.host.id),
                         actor,
@@ -152,6 +173,10 @@ impl Engine {
                 return Err(Error::QueueFull { limit: self.settings().queued_turns });
             }
         };
+        if kind == TurnKind::Steer {
+            self.worker(row.session)
+                .inspect(|worker| worker.flag(None, Flags { steered: true, cancelled: false }));
+        }
         let engine = Arc::clone(self);
         let start = move || {
             if let Some((lease, permit)) = lease.zip(permit) {
@@ -195,7 +220,7 @@ impl Engine {
     /// Works on a session if nobody else does and there is room.
     pub(super) async fn adopt(self: &Arc<Self>, session: SessionNo) -> Result<(), Error> {
         if self.worker(session).is_none()
-            && !self.remit.has_declined(session)
+            && !self.takeover.has_declined(session)
             && let Ok(permit) = self.reserve()
             && let Some(lease) = self.store.backend.acquire(&self.host, session).await?
         {
@@ -222,24 +247,45 @@ impl Engine {
         self.workers.lock().get(&session).cloned()
     }
 
-    pub(crate) async fn cancel(&self, actor: &Actor, invocation_id: &str) -> Result<(), Error> {
+    pub(crate) async fn cancel(&self, owner: &Owner, invocation_id: &str) -> Result<(), Error> {
         check_id("an invocation id", invocation_id)?;
-        self.cancel_owned(&Owner::of(actor), invocation_id).await
+        // The job may have gone on in other turns, or wait for more than one thing.
+        let mut invocations = vec![invocation_id.to_owned()];
+        while let Some(invocation) = invocations.pop() {
+            let (session, outcome) = self.cancel_turn(owner, &invocation).await?;
+            for wait in outcome.iter().flat_map(Outcome::waiting_for) {
+                invocations.extend(
+                    self.withdraw(session, &wait.id).await?.filter(|next| *next != invocation),
+                );
+            }
+            if let Some(Outcome::Joined { invocation }) = outcome {
+                invocations.push(invocation);
+            }
+        }
+        Ok(())
     }
 
-    pub(super) async fn cancel_owned(&self, owner: &Owner, invocation: &str) -> Result<(), Error> {
+    /// Gives the turn's session, and its outcome if it has one now.
+    pub(super) async fn cancel_turn(
+        &self,
+        owner: &Owner,
+        invocation: &str,
+    ) -> Result<(SessionNo, Option<Outcome>), Error> {
         let outcome = json::encode(&Outcome::from(TurnError::Cancelled));
         let row = self.store.backend.cancel(owner, invocation, outcome).await?;
         let row = row.ok_or_else(|| Error::not_found("invocation", invocation))?;
         if let Some(worker) = self.worker(row.session) {
-            worker.cancel(&row.turn_id);
+            worker.flag(Some(&row.turn_id), Flags { cancelled: true, steered: false });
         }
         self.feeds.open(row.session).wake();
-        Ok(())
+        let outcome = row.outcome.as_deref().map(json::decode).transpose();
+        Ok((row.session, outcome.map_err(StoreError::from)?))
     }
 
     pub(crate) async fn delete(&self, session: SessionNo) -> Result<(), Error> {
+        let open = self.store.backend.open_executions(session).await?;
         self.store.backend.delete(session).await?;
+        open.into_iter().filter_map(|row| self.open(row).ok()).for_each(Execution::audit_deletion);
         if let Some(worker) = self.worker(session) {
             worker.halt();
         }

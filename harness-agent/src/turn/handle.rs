@@ -10,12 +10,12 @@ use super::{
     request::TurnRequest,
 };
 use crate::{
-    error::Error,
+    error::{Error, check_id},
     json,
     model::{AssistantMessage, FinishReason, Message, Usage},
-    record::{Outcome, TurnStatus},
+    record::{Outcome, TurnStatus, Wait},
     session::{Event, EventId, EventKind, Feed, Reader, Said},
-    store::StoreError,
+    store::{Lookup, Owner, StoreError},
 };
 
 /// A turn that is safely in its session's inbox.
@@ -43,7 +43,12 @@ use crate::{
 /// ```
 pub struct Turn {
     engine: Arc<Engine>,
+    /// The one that was asked for.
+    invocation_id: String,
+    /// The turn that it is following now: that one, one that it has joined, or a later one of its job.
     turn: Accepted,
+    /// The tokens of the turns that it has followed before.
+    usage: Usage,
     feed: Arc<Feed>,
     reader: Reader,
     failures_before: u64,
@@ -66,6 +71,9 @@ pub struct Reply {
     pub steps: u32,
     /// Why the last one ended.
     pub finish_reason: FinishReason,
+    /// What the job waits for, if that is why the turn ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<Wait>,
     /// Summed over the steps.
     pub usage: Usage,
     /// The last one.
@@ -80,25 +88,39 @@ fn as_said<S: Serializer>(message: &AssistantMessage, serializer: S) -> Result<S
 impl Turn {
     /// Runs as a task of the engine's, so a caller that leaves cannot strand an accepted turn.
     pub(crate) async fn start(engine: Arc<Engine>, request: TurnRequest) -> Result<Self, Error> {
-        let attached = request.input.attached;
+        let attached = request.input.options.attached;
         let (turn, start_worker) = engine.submit(request).await?;
-        let session = turn.row.session;
-        let feed = engine.feeds.open(session);
-        let after = EventId::after(turn.row.after_seq);
-        let handle = Self {
-            reader: Reader::new(engine.log(session), Arc::clone(&feed), after),
-            failures_before: feed.failures(),
-            attached,
-            saw_end: false,
-            engine,
-            turn,
-            feed,
-        };
+        let mut handle = Self::following(engine, turn);
+        handle.attached = attached;
         if !Span::current().is_disabled() {
             handle.engine.callers.lock().insert(handle.turn_id().to_owned(), Span::current());
         }
         start_worker();
         Ok(handle)
+    }
+
+    /// The turn of an invocation that has been accepted before.
+    pub(crate) async fn find(engine: Arc<Engine>, owner: Owner, id: &str) -> Result<Self, Error> {
+        check_id("an invocation id", id)?;
+        let row = engine.store.backend.turn(&owner, id).await?;
+        let row = row.ok_or_else(|| Error::not_found("invocation", id))?;
+        Ok(Self::following(engine, Accepted { owner, invocation_id: id.to_owned(), row }))
+    }
+
+    fn following(engine: Arc<Engine>, turn: Accepted) -> Self {
+        let (session, after) = (turn.row.session, EventId::after(turn.row.after_seq));
+        let feed = engine.feeds.open(session);
+        Self {
+            reader: Reader::new(engine.log(session), Arc::clone(&feed), after),
+            failures_before: feed.failures(),
+            invocation_id: turn.invocation_id.clone(),
+            usage: Usage::default(),
+            attached: false,
+            saw_end: false,
+            engine,
+            turn,
+            feed,
+        }
     }
 
     /// The session, which was created if the request named none.
@@ -113,7 +135,7 @@ impl Turn {
 
     /// The id that joins or cancels it.
     pub fn invocation_id(&self) -> &str {
-        &self.turn.invocation_id
+        &self.invocation_id
     }
 
     /// The next event, from the turn's start however late this is first called. `None` follows
@@ -122,58 +144,145 @@ impl Turn {
         let feed = Arc::clone(&self.feed);
         while !self.saw_end {
             let (changed, settled) = (feed.changed.notified(), feed.turn_settled.notified());
-            if self.turn.row.outcome.is_some() {
+            let outcome = self.outcome()?;
+            if let Some(Outcome::Joined { invocation }) = &outcome {
+                self.move_to(invocation).await?;
+                continue;
+            } else if outcome.is_some() {
                 self.reader.confirm_with_store();
             }
-            while let Some(event) = self.reader.try_next().await? {
-                if *event.turn_id == *self.turn_id() {
+            let mut event = self.reader.try_next().await?;
+            while let Some(other) = event.take_if(|it| *it.turn_id != *self.turn_id()) {
+                if matches!(&other.kind, EventKind::TurnSteered { invocation_id, .. } if *invocation_id == self.invocation_id)
+                {
+                    self.move_on().await?;
+                    return Ok(Some(other));
+                }
+                event = self.reader.try_next().await?;
+            }
+            // If it had ended before that read, it never reached the log.
+            match event.or_else(|| outcome.map(|outcome| self.end_event(&outcome))) {
+                Some(Event { kind: EventKind::TurnFinished { waiting_for, .. }, .. })
+                    if is_waited_through(&waiting_for) =>
+                {
+                    self.move_on().await?;
+                }
+                Some(event) => {
                     self.saw_end = matches!(event.kind, EventKind::TurnFinished { .. });
                     return Ok(Some(event));
                 }
+                None => {
+                    // Each wake-up costs a query, so a queued turn sleeps through the chunks of another.
+                    let is_queued = feed.writing().is_some_and(|other| *other != *self.turn_id());
+                    self.watch(if is_queued { settled } else { changed }).await?;
+                }
             }
-            // It had ended before that read, so it never reached the log.
-            if let Some(outcome) = self.outcome()? {
-                self.saw_end = true;
-                let (status, error) = (TurnStatus::of(outcome.error()), outcome.error().cloned());
-                let finish_reason = outcome.finish_reason();
-                let kind = EventKind::TurnFinished { status, finish_reason, error };
-                let (id, turn_id) = (self.reader.cursor(), self.turn_id().into());
-                return Ok(Some(Event { id, kind, turn_id }));
-            }
-            // Each wake-up costs a query, so a queued turn sleeps through the chunks of another.
-            let is_queued = feed.writing().is_some_and(|other| *other != *self.turn_id());
-            self.watch(if is_queued { settled } else { changed }).await?;
         }
         Ok(None)
     }
 
     /// Waits for the answer, which is stored before this returns.
-    pub async fn finish(mut self) -> Result<Reply, Error> {
-        let feed = Arc::clone(&self.feed);
-        let outcome = loop {
-            let settled = feed.turn_settled.notified();
-            match self.outcome()? {
-                Some(outcome) => break outcome,
-                None => self.watch(settled).await?,
+    pub async fn finish(self) -> Result<Reply, Error> {
+        self.finish_beyond(is_waited_through).await
+    }
+
+    /// Waits for the end of the whole job, through every approval and deferred result and on
+    /// whichever hosts its turns run. The reply has the tokens of all those turns. If a wait expires,
+    /// the error is [`TurnError::Expired`](crate::TurnError::Expired).
+    pub async fn finish_job(self) -> Result<Reply, Error> {
+        self.finish_beyond(|waits| !waits.is_empty()).await
+    }
+
+    async fn finish_beyond(mut self, is_followed: fn(&[Wait]) -> bool) -> Result<Reply, Error> {
+        loop {
+            match self.end().await? {
+                Outcome::Unanswered { error } => return Err(error.into()),
+                Outcome::Completed { steps, answer, waiting_for } if !is_followed(&waiting_for) => {
+                    self.usage += answer.usage;
+                    return Ok(Reply {
+                        invocation_id: self.invocation_id().to_owned(),
+                        session_id: self.session_id().to_owned(),
+                        turn_id: self.turn_id().to_owned(),
+                        steps,
+                        finish_reason: answer.finish_reason,
+                        waiting_for,
+                        usage: self.usage,
+                        message: answer.message,
+                    });
+                }
+                _ => self.move_on().await?,
             }
-        };
-        match outcome {
-            Outcome::Unanswered { error } => Err(error.into()),
-            Outcome::Completed { steps, answer } => Ok(Reply {
-                invocation_id: self.invocation_id().to_owned(),
-                session_id: self.session_id().to_owned(),
-                turn_id: self.turn_id().to_owned(),
-                steps,
-                finish_reason: answer.finish_reason,
-                usage: answer.usage,
-                message: answer.message,
-            }),
         }
     }
 
     /// Asks for the turn to stop. It then finishes as cancelled, unless it has an answer by then.
     pub async fn cancel(&self) -> Result<(), Error> {
-        self.engine.cancel_owned(&self.turn.owner, self.invocation_id()).await
+        self.engine.cancel(&self.turn.owner, self.invocation_id()).await
+    }
+
+    /// The outcome of the turn that it is following, once that has one.
+    async fn end(&mut self) -> Result<Outcome, Error> {
+        let feed = Arc::clone(&self.feed);
+        loop {
+            let settled = feed.turn_settled.notified();
+            match self.outcome()? {
+                Some(outcome) => return Ok(outcome),
+                None => self.watch(settled).await?,
+            }
+        }
+    }
+
+    /// Follows the turn that this one has joined, or the one in which its job goes on.
+    async fn move_on(&mut self) -> Result<(), Error> {
+        let (answer, waiting_for) = match self.end().await? {
+            Outcome::Joined { invocation } => return self.move_to(&invocation).await,
+            Outcome::Completed { answer, waiting_for, .. } => (answer, waiting_for),
+            Outcome::Unanswered { error } => return Err(error.into()),
+        };
+        let (engine, feed) = (Arc::clone(&self.engine), Arc::clone(&self.feed));
+        // Of several waits, whichever ends last leads on to the model.
+        while let Some(wait) = waiting_for.first() {
+            let (settled, is_closed) = (feed.turn_settled.notified(), engine.closed.is_cancelled());
+            let found = engine.find(Lookup::Id(&wait.id)).await;
+            let execution = found
+                .map_err(|error| if is_closed { Error::ShuttingDown } else { error.into() })?;
+            match execution.as_ref().map(|it| (it.is_done(), it.continuation())) {
+                Some((_, Some(invocation))) => {
+                    self.move_to(invocation).await?;
+                    break;
+                }
+                Some((false, _)) if is_closed => return Err(Error::ShuttingDown),
+                Some((false, _)) => engine.await_news(settled).await,
+                _ => return Err(Error::Deleted),
+            }
+        }
+        self.usage += answer.usage;
+        Ok(())
+    }
+
+    async fn move_to(&mut self, invocation_id: &str) -> Result<(), Error> {
+        let row = self.engine.store.backend.turn(&self.turn.owner, invocation_id).await?;
+        self.let_go();
+        (self.turn.row, self.turn.invocation_id) =
+            (row.ok_or(Error::Deleted)?, invocation_id.to_owned());
+        Ok(())
+    }
+
+    fn let_go(&self) {
+        self.engine.callers.lock().remove(self.turn_id());
+        self.engine.takeover.awaited.lock().remove(self.turn_id());
+    }
+
+    fn end_event(&self, outcome: &Outcome) -> Event {
+        let kind = EventKind::TurnFinished {
+            status: TurnStatus::of(outcome.error()),
+            finish_reason: outcome.finish_reason(),
+            waiting_for: outcome.waiting_for().to_vec(),
+            usage: None,
+            route: None,
+            error: outcome.error().cloned(),
+        };
+        Event { id: self.reader.cursor(), kind, turn_id: self.turn_id().into() }
     }
 
     fn outcome(&self) -> Result<Option<Outcome>, StoreError> {
@@ -201,7 +310,7 @@ impl Turn {
         let is_idle = engine.worker(turn.row.session).is_none();
         feed.failure_after(self.failures_before).map_or(Ok(()), Err)?;
         if is_idle {
-            engine.remit.awaited.lock().insert(turn.row.turn_id.clone());
+            engine.takeover.awaited.lock().insert(turn.row.turn_id.clone());
             engine.adopt(turn.row.session).await?;
         }
         engine.await_news(news).await;
@@ -209,14 +318,19 @@ impl Turn {
     }
 }
 
+fn is_waited_through(waits: &[Wait]) -> bool {
+    !waits.is_empty() && waits.iter().all(|wait| wait.waited_through)
+}
+
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.engine.callers.lock().remove(self.turn_id());
-        self.engine.remit.awaited.lock().remove(self.turn_id());
-        if self.attached && !self.saw_end && self.turn.row.outcome.is_none() {
+        self.let_go();
+        let has_ended =
+            self.outcome().ok().flatten().is_some_and(|it| !is_waited_through(it.waiting_for()));
+        if self.attached && !self.saw_end && !has_ended {
             let engine = Arc::clone(&self.engine);
             let (owner, invocation_id) = (self.turn.owner.clone(), self.invocation_id().to_owned());
-            self.engine.spawn(async move { engine.cancel_owned(&owner, &invocation_id).await });
+            self.engine.spawn(async move { engine.cancel(&owner, &invocation_id).await });
         }
     }
 }

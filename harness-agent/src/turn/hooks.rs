@@ -22,7 +22,7 @@ use harness_core::{Emit, Parallel, Serial, Waterfall};
 use super::request::TurnInfo;
 pub use crate::{
     audit::{AUDIT_LOST, AUDITED},
-    capability::APPROVAL_REQUESTED,
+    execution::APPROVAL_REQUESTED,
 };
 use crate::{
     model::{Answer, ModelError, ModelRequest, ToolCall},

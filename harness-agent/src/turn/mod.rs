@@ -2,22 +2,22 @@
 
 mod calls;
 mod engine;
-mod follow_up;
 mod handle;
 pub mod hooks;
+mod open;
 mod prompt;
 mod recover;
-mod remit;
 mod request;
 mod run;
 mod spans;
 mod step;
 mod summarise;
+mod takeover;
 mod upkeep;
 mod window;
 mod worker;
 
-pub(crate) use self::{engine::Engine, follow_up::follow_up};
+pub(crate) use self::engine::Engine;
 pub use self::{
     handle::{Reply, Turn},
     prompt::PromptSection,

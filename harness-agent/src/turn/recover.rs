@@ -1,6 +1,6 @@
 //! What follows a failed attempt: another one, a shorter request, or the end of the turn.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
@@ -27,13 +27,13 @@ impl Run<'_> {
     ) -> Result<(), Stop> {
         if error.window_tokens.is_some() {
             // Whichever step comes next is planned for that window.
-            self.record_failure(&error, can_discard);
+            self.record_failure(&error, can_discard, None);
             return if can_discard { Ok(()) } else { Err(TurnError::Model(error).into()) };
         }
         let Some(plan) = plan else {
             return self.recover(self.advise(error), can_discard, None).await;
         };
-        self.record_failure(&error, can_discard);
+        self.record_failure(&error, can_discard, None);
         let error = match self.summarise(plan, self.guess.is_some()).await? {
             Ok(()) if can_discard => return Ok(()),
             Ok(()) => {
@@ -49,12 +49,11 @@ impl Run<'_> {
     }
 
     fn advise(&self, overflow: ModelError) -> ModelError {
-        let turn = &self.journal.history.turn;
-        if turn.steps > 0 || turn.input.is_empty() {
+        if !self.journal.history.is_at_input() {
             return overflow;
         }
         // Providers count the room that is reserved for the answer too.
-        let limit = self.input.sampling.keys().find(|name| name.starts_with("max_"));
+        let limit = self.options.sampling.keys().find(|name| name.starts_with("max_"));
         let or_else = limit.map(|name| format!(", or lower `{name}`")).unwrap_or_default();
         overflow.map_message(|it| format!("{it}; send a shorter input{or_else}"))
     }
@@ -80,7 +79,11 @@ impl Run<'_> {
         let failures = self.journal.history.turn.failures + 1;
         let retry = if can_discard { self.ask_to_retry(&error, failures).await? } else { None };
         let guess = guess.filter(|_| can_discard);
-        self.record_failure(&error, retry.is_some() || guess.is_some());
+        self.record_failure(
+            &error,
+            retry.is_some() || guess.is_some(),
+            retry.as_ref().map(|it| it.0),
+        );
         if let Some(TryAgain(wait)) = retry {
             self.commit().await?;
             self.cancel.run_until_cancelled(sleep(wait)).await;
@@ -107,7 +110,8 @@ impl Run<'_> {
         }
     }
 
-    fn record_failure(&mut self, error: &ModelError, retrying: bool) {
-        self.journal.record(LogEvent::StepFailed { error: Some(error.clone()), retrying });
+    fn record_failure(&mut self, error: &ModelError, retrying: bool, wait: Option<Duration>) {
+        let wait_ms = wait.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX));
+        self.journal.record(LogEvent::StepFailed { error: Some(error.clone()), retrying, wait_ms });
     }
 }

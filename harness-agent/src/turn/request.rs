@@ -1,14 +1,13 @@
 use std::sync::Arc;
 
 use harness_core::Actor;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::{
     error::{Error, check_id},
     json,
     model::{Message, RouteId, ToolDefinition},
-    record::Notice,
+    record::{Input, Item, Options},
     scope::Scope,
 };
 
@@ -41,38 +40,6 @@ pub struct TurnRequest {
     pub(super) input: Input,
 }
 
-/// The part of a request that is stored as it came.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Input {
-    pub(super) messages: Vec<Arc<Message>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) notice: Option<Notice>,
-    #[serde(skip_serializing_if = "Scope::is_global")]
-    pub(super) scope: Scope,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub(super) instructions: String,
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    pub(super) sampling: Map<String, Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) caller_tools: Option<Vec<Arc<ToolDefinition>>>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) attached: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) append_only: bool,
-}
-
-/// A request as it waits in the inbox, with what was left open decided.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Queued {
-    pub(super) accepted_by: Arc<str>,
-    pub(super) actor: Actor,
-    pub(super) session_id: String,
-    pub(super) route: RouteId,
-    pub(super) input: Input,
-}
-
 impl TurnRequest {
     /// What `actor` says, in a new session.
     pub fn new(actor: Actor, input: impl Into<String>) -> Self {
@@ -82,7 +49,7 @@ impl TurnRequest {
     /// Several messages at once, for a caller that keeps the history itself.
     pub fn from_messages(actor: Actor, messages: impl IntoIterator<Item = Message>) -> Self {
         let messages = messages.into_iter().map(Arc::new).collect();
-        let input = Input { messages, ..Input::default() };
+        let input = Input { item: Item::Prompt(messages), options: Options::default() };
         Self { actor, session_id: None, invocation_id: None, route: None, input }
     }
 
@@ -104,52 +71,89 @@ impl TurnRequest {
 
     /// Also offers the prompt sections and capabilities of `scope` and its ancestors.
     pub fn scope(mut self, scope: impl Into<Scope>) -> Self {
-        self.input.scope = scope.into();
+        self.input.options.scope = scope.into();
         self
     }
 
     /// System text for this turn. It follows the prompt sections and never replaces them.
     pub fn instructions(mut self, text: impl Into<String>) -> Self {
-        self.input.instructions = text.into();
+        self.input.options.instructions = text.into();
         self
     }
 
     /// Passes a sampling setting to the provider under its Chat Completions name.
     pub fn sampling(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.input.sampling.insert(name.into(), value.into());
+        self.input.options.sampling.insert(name.into(), value.into());
+        self
+    }
+
+    /// Limits the turn to the capabilities with these ids or tool names, which may be none. The
+    /// model is offered no others, and cannot call them.
+    pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.input.options.tools = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Joins the session's running turn before its next step, and gets that turn's reply. Only the
+    /// message joins: that turn's options hold, and the calls of its current answer that have not
+    /// started do not start. With no turn running, or too late for its last step, this is an
+    /// ordinary turn.
+    pub fn steer(mut self) -> Self {
+        self.input.item = Item::Steer(self.input.item.messages().to_vec());
+        self
+    }
+
+    /// Says that nobody could answer a question in this turn, so tools that
+    /// [need someone](crate::Call::is_attended) are not offered.
+    pub fn unattended(mut self) -> Self {
+        self.input.options.unattended = true;
         self
     }
 
     /// Offers the model these tools instead of any capability. The turn ends at the first answer,
     /// whose calls are the caller's to run. With an empty list the model has no tools at all.
     pub fn caller_tools(mut self, tools: impl IntoIterator<Item = ToolDefinition>) -> Self {
-        self.input.caller_tools = Some(tools.into_iter().map(Arc::new).collect());
+        self.input.options.caller_tools = Some(tools.into_iter().map(Arc::new).collect());
         self
     }
 
     /// Ties the turn to its caller: dropping the [`Turn`](crate::Turn), or the death of this
     /// process, cancels it. By default a turn outlives both.
     pub fn attached(mut self) -> Self {
-        self.input.attached = true;
+        self.input.options.attached = true;
         self
     }
 
     /// For a caller that cannot take back text it has shown, and so could not honour a `discard`:
     /// an attempt that fails after it has streamed any is not retried.
     pub fn append_only(mut self) -> Self {
-        self.input.append_only = true;
+        self.input.options.append_only = true;
         self
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
         self.session_id.as_deref().map_or(Ok(()), |id| check_id("a session id", id))?;
         self.invocation_id.as_deref().map_or(Ok(()), |id| check_id("an invocation id", id))?;
-        let fault = match self.input.messages.last().map(AsRef::as_ref) {
+        let fault = match self.input.item.messages().last().map(AsRef::as_ref) {
             None => "the input has no messages",
             Some(Message::User { content }) if content.trim().is_empty() => "the input is empty",
-            _ => return Message::check_history(&self.input.messages).map_err(Error::Invalid),
+            _ => return Message::check_history(self.input.item.messages()).map_err(Error::Invalid),
         };
         Err(Error::Invalid(fault.to_owned()))
+    }
+
+    /// The start of the first thing that the user says, as one line.
+    pub(super) fn title(&self) -> String {
+        let said = self
+            .input
+            .item
+            .messages()
+            .iter()
+            .find(|message| matches!(***message, Message::User { .. }));
+        let words =
+            said.map_or("", |it| it.content()).split(|c: char| c.is_whitespace() || c.is_control());
+        let spaced = words.filter(|word| !word.is_empty()).flat_map(|word| [" ", word]).skip(1);
+        spaced.flat_map(str::chars).take(80).collect()
     }
 
     /// Equal for two requests exactly if one may stand for the other.
@@ -172,15 +176,4 @@ pub struct TurnInfo {
     pub route: RouteId,
     /// Its scope.
     pub scope: Scope,
-}
-
-impl Input {
-    /// The start of the first thing that the user says, as one line.
-    pub(super) fn title(&self) -> String {
-        let said = self.messages.iter().find(|message| matches!(***message, Message::User { .. }));
-        let words =
-            said.map_or("", |it| it.content()).split(|c: char| c.is_whitespace() || c.is_control());
-        let spaced = words.filter(|word| !word.is_empty()).flat_map(|word| [" ", word]).skip(1);
-        spaced.flat_map(str::chars).take(80).collect()
-    }
 }

@@ -1,7 +1,10 @@
 //! The turn loop. It keeps no state of its own: what to do next follows from the history, which
 //! is why a turn that is taken over goes on through the very same code.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use harness_core::Cause;
 use tokio::time::Instant;
@@ -10,31 +13,41 @@ use tracing::Span;
 
 use super::{
     hooks::{TURN_ENDED, TurnEnded},
-    request::{Input, TurnInfo},
+    request::TurnInfo,
     spans,
     summarise::{Guess, Messages},
 };
 use crate::{
-    capability::{Call, Pipeline},
-    model::{Answer, ModelError, ModelErrorKind, ToolCall},
-    record::{CallError, LogEvent, Notice, Outcome, Surface, TurnError, TurnStatus},
-    session::{Interrupted, Journal, PendingCall},
+    capability::{Call, CapabilityInfo, Pipeline},
+    execution::Executor,
+    json,
+    model::{Answer, AssistantMessage, FinishReason, ModelErrorKind},
+    record::{
+        CallError, Envelope, Halt, Item, LogEvent, Options, Outcome, Queued, Surface, TurnError,
+        TurnStatus, WaitKind,
+    },
+    session::{Interrupted, Journal},
     settings::Settings,
+    store::StoreError,
 };
 
 /// A turn that has killed this many hosts is not handed to another.
 const MAX_TAKEOVERS: u32 = 3;
 
 pub(super) struct Run<'a> {
+    pub(super) executor: &'a Arc<Executor>,
     pub(super) pipeline: &'a Pipeline,
     pub(super) settings: &'a Settings,
     pub(super) journal: &'a mut Journal,
     pub(super) info: Arc<TurnInfo>,
-    pub(super) input: Input,
+    pub(super) invocation_id: String,
+    pub(super) options: Options,
     /// Stops this turn. It is a child of `halt`.
     pub(super) cancel: CancellationToken,
     /// Stops this host's work on the session, leaving the turn for another.
     pub(super) halt: &'a CancellationToken,
+    /// Whether it is worth looking for steers, even if the last commit saw none.
+    pub(super) steered: &'a AtomicBool,
     /// The history before the summaries of its first step. A host that takes over has none.
     pub(super) unsummarised: Option<Messages>,
     /// A summary that is on trial. A host that takes over starts without it.
@@ -59,21 +72,25 @@ impl From<Interrupted> for Stop {
     }
 }
 
+impl From<StoreError> for Stop {
+    fn from(error: StoreError) -> Self {
+        Self::Interrupted(error.into())
+    }
+}
+
 impl Run<'_> {
     /// Works until the turn has ended or is suspended, with either in the log.
-    pub(super) async fn run(mut self, invocation_id: String) -> Result<(), Interrupted> {
-        if self.input.notice.as_ref().is_some_and(|notice| !notice.starts_turn) {
-            self.close_abandoned_turn();
-            self.record_notice();
-            return self.journal.commit_outcome(&TurnError::Cancelled.into()).await;
+    pub(super) async fn run(mut self, item: Item) -> Result<(), Interrupted> {
+        if !self.needs_turn(&item) {
+            return Box::pin(self.log_only(item)).await;
         }
         let start = Instant::now();
         let worked = async {
-            self.open(invocation_id).await?;
+            Box::pin(self.open(item)).await?;
             self.work().await
         };
         let outcome = match worked.await {
-            Ok(answer) => Outcome::Completed { steps: self.journal.history.turn.steps, answer },
+            Ok(outcome) => outcome,
             Err(Stop::Failed(TurnError::Cancelled)) if self.is_suspending() => {
                 self.journal.record(LogEvent::TurnSuspended);
                 return self.journal.commit().await;
@@ -81,124 +98,140 @@ impl Run<'_> {
             Err(Stop::Failed(error)) => error.into(),
             Err(Stop::Interrupted(interrupted)) => return Err(interrupted),
         };
-        spans::end(
-            &Span::current(),
-            self.journal.history.turn.usage,
-            outcome.error().map(TurnError::code),
-        );
-        if let Some(error) = outcome.error().filter(|error| **error != TurnError::Cancelled) {
+        let (usage, error) = (self.journal.history.turn.usage, outcome.error());
+        spans::end(&Span::current(), usage, error.map(TurnError::code));
+        if error == Some(&TurnError::Cancelled) {
+            self.withdraw_waits().await?;
+        } else if let Some(error) = error {
             let (turn, code) = (&*self.info.turn_id, error.code());
             tracing::warn!(target: crate::CAUSES, turn, code, "a turn failed: {error}");
         }
-        self.undo_futile_summaries(outcome.error());
+        self.undo_futile_summaries(error);
         self.close(&outcome);
         self.journal.commit_outcome(&outcome).await?;
 
-        let (turn, status) = (self.info, TurnStatus::of(outcome.error()));
+        let (turn, status) = (self.info, TurnStatus::of(error));
         self.pipeline.ctx.emit(&TURN_ENDED, &TurnEnded { turn, status, duration: start.elapsed() });
         Ok(())
     }
 
-    async fn open(&mut self, invocation_id: String) -> Result<(), Stop> {
-        if self.journal.history.open_turn.as_ref() == Some(&self.info.turn_id) {
-            return self.resume().await;
-        }
-        self.close_abandoned_turn();
-        self.journal.record(LogEvent::TurnStarted { invocation_id: invocation_id.clone() });
-        let messages = std::mem::take(&mut self.input.messages);
-        self.journal.record(LogEvent::Input { invocation_id, messages });
-        self.record_notice();
-        Ok(())
-    }
-
-    /// A version that could not read this log may have ended a turn in the inbox alone.
-    fn close_abandoned_turn(&mut self) {
-        if self.journal.history.open_turn.is_some() {
-            self.close(&TurnError::Cancelled.into());
-        }
-    }
-
-    fn record_notice(&mut self) {
-        if let Some(Notice { resolution, execution, .. }) = self.input.notice.take() {
-            let call_id = ToolCall::invent_id();
-            self.journal.record(LogEvent::ApprovalResolved { call_id, resolution, execution });
-        }
-    }
-
-    async fn resume(&mut self) -> Result<(), Stop> {
-        tracing::info!(turn = &*self.info.turn_id, "going on with a turn that was interrupted");
-        self.journal.record(LogEvent::TurnResumed);
-        let turn = &self.journal.history.turn;
-        if turn.streaming {
-            let is_wanted = !self.cancel.is_cancelled() || self.is_suspending();
-            let cannot_discard = self.input.append_only && turn.has_spoken;
-            let retrying = is_wanted && !cannot_discard;
-            self.journal.record(LogEvent::StepFailed { error: None, retrying });
-            if is_wanted && cannot_discard {
-                let message = "the answer was cut off when its host stopped";
-                let error = ModelError::new(ModelErrorKind::Truncated, message);
-                return Err(TurnError::Model(error).into());
-            }
-        }
-        // Stored before any work, so that a takeover counts even if it kills this host.
-        Ok(self.commit().await?)
-    }
-
-    async fn work(&mut self) -> Result<Answer, Stop> {
+    async fn work(&mut self) -> Result<Outcome, Stop> {
         if self.journal.history.turn.takeovers > MAX_TAKEOVERS {
             return Err(TurnError::Abandoned { takeovers: MAX_TAKEOVERS }.into());
         }
         loop {
-            let turn = &self.journal.history.turn;
-            if let Some(answer) = &turn.answer
-                && (answer.message.calls.is_empty() || self.input.caller_tools.is_some())
-            {
-                return Ok(Answer { usage: turn.usage, ..answer.clone() });
-            }
-            if self.cancel.is_cancelled() {
+            let (turn, conversation) =
+                (&self.journal.history.turn, &self.journal.history.conversation);
+            let is_final =
+                |it: &&Answer| it.message.calls.is_empty() || self.options.caller_tools.is_some();
+            if let Some(answer) = turn.answer.as_ref().filter(is_final) {
+                let answer = Answer { usage: turn.usage, ..answer.clone() };
+                return Ok(Outcome::Completed {
+                    steps: turn.steps,
+                    answer,
+                    waiting_for: Vec::new(),
+                });
+            } else if self.cancel.is_cancelled() {
                 return Err(TurnError::Cancelled.into());
-            }
-            if turn.steps >= self.settings.max_steps {
+            } else if let Some(waiting) = self.waiting() {
+                return Ok(waiting);
+            } else if turn.steps >= self.settings.max_steps {
                 return Err(TurnError::StepLimit { limit: self.settings.max_steps }.into());
             }
             // Boxed, since an unoptimised build copies each future onto its caller's stack.
-            match turn.calls.is_empty() {
-                true => Box::pin(self.step()).await?,
-                false => Box::pin(self.run_calls()).await?,
+            let has_calls = conversation.open_calls().next().is_some();
+            if self.is_steered() {
+                Box::pin(self.take_steers()).await?;
+            } else if has_calls {
+                Box::pin(self.run_calls()).await?;
+            } else {
+                Box::pin(self.step()).await?;
             }
         }
     }
 
-    /// Ends the turn in the log, with a result for each call that lacks one.
-    fn close(&mut self, outcome: &Outcome) {
-        while let Some(pending) = self.journal.history.turn.calls.front().cloned() {
-            let error = match &pending.execution {
-                // The caller's own tools are no business of the audit log.
-                None if self.input.caller_tools.is_some() => CallError::not_started(),
-                None => self.turn_away(&pending, CallError::not_started(), "turn_ended"),
-                Some(_) => self.turn_away(&pending, CallError::cancelled(), "turn_ended"),
-            };
-            self.record_refusal(&pending);
-            self.journal
-                .record(LogEvent::CallResult { call_id: pending.call.id, result: error.into() });
+    /// The outcome of a turn that ends with calls open, if any waits.
+    pub(super) fn waiting(&self) -> Option<Outcome> {
+        let (turn, conversation) = (&self.journal.history.turn, &self.journal.history.conversation);
+        let (first, (wait, meanwhile)) =
+            conversation.open_calls().find_map(|it| Some((it, it.waits.as_ref()?)))?;
+        let mut message = AssistantMessage::default();
+        if let Some(answer) = &turn.answer {
+            message.content.clone_from(&answer.message.content);
+            message.reasoning.clone_from(&answer.message.reasoning);
         }
-        let (error, finish_reason) = (outcome.error().cloned(), outcome.finish_reason());
-        self.journal.record(LogEvent::TurnEnded { error, finish_reason });
+        if message.content.trim().is_empty() {
+            message.content = match (wait.kind, meanwhile) {
+                (WaitKind::Result, Envelope::Deferred { message, .. }) => message.clone(),
+                _ => format!("The call of {} is waiting for approval.", first.call.name),
+            };
+        }
+        let answer = Answer { message, finish_reason: FinishReason::Waiting, usage: turn.usage };
+        let waiting_for = conversation.waits().cloned().collect();
+        Some(Outcome::Completed { steps: turn.steps, answer, waiting_for })
     }
 
-    /// Announces a call that gets its result without a handler, unless it has been announced.
-    pub(super) fn record_refusal(&mut self, pending: &PendingCall) {
-        if pending.execution.is_none() {
-            self.journal.record(LogEvent::call_started(&pending.call, None));
+    pub(super) async fn withdraw_waits(&mut self) -> Result<(), StoreError> {
+        for wait in Vec::from_iter(self.journal.history.conversation.waits().cloned()) {
+            self.executor.withdraw(self.journal.lease().session, &wait.id).await?;
         }
+        Ok(())
+    }
+
+    pub(super) fn is_steered(&self) -> bool {
+        self.journal.flags.steered || self.steered.load(Ordering::Relaxed)
+    }
+
+    async fn take_steers(&mut self) -> Result<(), Stop> {
+        self.journal.flags.steered = false;
+        self.steered.store(false, Ordering::Relaxed);
+        let (backend, session) = (&self.executor.store.backend, self.journal.lease().session);
+        let steers = backend.take_steers(session, &self.info.turn_id).await?;
+        for steer in steers {
+            let Queued { input, .. } = json::decode(&steer.request).map_err(StoreError::from)?;
+            self.close_calls(Halt::NewMessage.error());
+            let (invocation_id, messages) = (steer.invocation_id, input.item.messages().to_vec());
+            self.journal.record(LogEvent::TurnSteered { invocation_id, messages });
+            let joined = Outcome::Joined { invocation: self.invocation_id.clone() };
+            self.journal.record_outcome(steer.turn_id, &joined);
+        }
+        // Until they have their outcomes in the store, another look would take them again.
+        Ok(self.commit().await?)
+    }
+
+    /// Ends the turn in the log. Unless it waits, each call that lacks a result gets one.
+    pub(super) fn close(&mut self, outcome: &Outcome) {
+        if outcome.waiting_for().is_empty() {
+            self.close_calls(CallError::not_started());
+        }
+        self.journal.seal_chunks();
+        let turn = &self.journal.history.turn;
+        // An answer to a request that was shortened or refused is nothing to go on from.
+        let is_refused = matches!(outcome.error(), Some(TurnError::Model(it))
+            if matches!(it.kind(), ModelErrorKind::ContextOverflow | ModelErrorKind::BadRequest));
+        let usage = Some(turn.usage);
+        if !turn.shown.trim().is_empty() && !is_refused {
+            self.journal.record(LogEvent::AnswerStopped { content: turn.shown.clone() });
+        }
+        self.journal.record(LogEvent::TurnEnded {
+            error: outcome.error().cloned(),
+            finish_reason: outcome.finish_reason(),
+            waiting_for: outcome.waiting_for().to_vec(),
+            usage,
+            route: Some(self.info.route.clone()),
+        });
     }
 
     /// Commits, and so also hears at once of a cancellation made through another host. What
     /// follows a commit starts only if the session is still this host's.
     pub(super) async fn commit(&mut self) -> Result<(), Interrupted> {
         self.journal.commit().await?;
-        self.journal.confirm_tenure().await?;
-        if self.journal.cancelled {
+        self.heed_commit().await
+    }
+
+    pub(super) async fn heed_commit(&mut self) -> Result<(), Interrupted> {
+        self.journal.confirm_lease().await?;
+        if self.journal.flags.cancelled {
             self.cancel.cancel();
         }
         Ok(())
@@ -207,11 +240,17 @@ impl Run<'_> {
     /// A new call by this turn's actor.
     pub(super) fn call(&self) -> Call {
         let call = Call::new(Arc::clone(&self.info.actor), Surface::Agent, self.cancel.clone());
-        Call { session_id: Some(Arc::clone(&self.info.session_id)), ..call }
+        let session_id = Some(Arc::clone(&self.info.session_id));
+        Call { session_id, is_attended: !self.options.unattended, ..call }
+    }
+
+    pub(super) fn may_use(&self, capability: &CapabilityInfo) -> bool {
+        let is_it = |name: &String| *name == capability.id || *name == capability.tool_name;
+        self.options.tools.as_ref().is_none_or(|names| names.iter().any(is_it))
     }
 
     pub(super) fn is_suspending(&self) -> bool {
-        self.halt.is_cancelled() && !self.input.attached
+        self.halt.is_cancelled() && !self.options.attached
     }
 
     /// Awaits plugin code within the hook timeout, unless the turn is cancelled first.

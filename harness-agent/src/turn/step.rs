@@ -84,7 +84,7 @@ impl Run<'_> {
             }
             Err(error) => error,
         };
-        let can_discard = !(self.input.append_only && (streamed.text || streamed.reasoning));
+        let can_discard = !(self.options.append_only && (streamed.text || streamed.reasoning));
         if error.kind() == ModelErrorKind::ContextOverflow && compactor.is_some() {
             return Box::pin(self.overflow(plan(self, true), error, can_discard)).await;
         }
@@ -95,18 +95,21 @@ impl Run<'_> {
     fn project(&mut self, compactor: Option<&Compactor>) -> Projection {
         let by_window = compactor.and_then(Compactor::tool_result_limit).unwrap_or(usize::MAX);
         let result_limit = ResultLimit::new(self.settings.model_tool_result_bytes.min(by_window));
-        Projection { messages: self.journal.history.messages(result_limit), result_limit }
+        Projection {
+            messages: self.journal.history.conversation.messages(result_limit),
+            result_limit,
+        }
     }
 
     async fn prepare(&self, messages: &[Arc<Message>]) -> Result<ModelRequest, TurnError> {
-        let (ctx, info, input) = (&self.pipeline.ctx, &self.info, &self.input);
-        let render = async { Ok(prompt::render(&ctx.snapshot(), info, &input.instructions)) };
+        let (ctx, info, options) = (&self.pipeline.ctx, &self.info, &self.options);
+        let render = async { Ok(prompt::render(&ctx.snapshot(), info, &options.instructions)) };
         let request = ModelRequest {
             model: info.route.model().to_owned(),
             prompt: self.hook("prompt section", render).await?,
             messages: messages.to_vec(),
             tools: self.tools().await?,
-            sampling: input.sampling.clone(),
+            sampling: options.sampling.clone(),
         };
         self.rewrite(request, false).await
     }
@@ -157,13 +160,17 @@ impl Run<'_> {
 
     /// If the actor is refused or a policy is missing there are none, and the model can say so.
     async fn tools(&self) -> Result<Vec<Arc<ToolDefinition>>, TurnError> {
-        if let Some(tools) = &self.input.caller_tools {
+        if let Some(tools) = &self.options.caller_tools {
             return Ok(tools.clone());
         }
         let filter = Filter::default().scope(self.info.scope.clone());
         let listing = self.cancel.run_until_cancelled(self.pipeline.describe(self.call(), &filter));
         let listings = listing.await.ok_or(TurnError::Cancelled)?.unwrap_or_default();
-        Ok(listings.into_iter().map(|listing| listing.definition).collect())
+        Ok(listings
+            .into_iter()
+            .filter(|it| self.may_use(it))
+            .map(|listing| listing.definition)
+            .collect())
     }
 
     async fn attempt(
@@ -238,7 +245,7 @@ impl Run<'_> {
         if !streamed.text && !message.content.is_empty() {
             self.journal.record_chunk(Chunk::Text(message.content.clone()));
         }
-        message.make_call_ids_distinct(&self.journal.history.call_ids);
+        message.make_call_ids_distinct(&self.journal.history.conversation.call_ids);
         self.journal.announce_chunks();
         self.journal.record(LogEvent::Answer(answer.clone()));
 

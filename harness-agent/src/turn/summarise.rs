@@ -13,7 +13,7 @@ use super::{
 use crate::{
     compaction::{COMPACTION, Compaction, Draft, Outlook, Plan},
     model::{Message, ModelError, ModelErrorKind, ModelRequest, Usage},
-    record::{LogEvent, Summary, SummaryCause, TurnError, Waiting},
+    record::{LogEvent, PendingApproval, Summary, SummaryCause, TurnError},
 };
 
 /// Messages, and where the turn's input is among them.
@@ -66,7 +66,9 @@ impl Run<'_> {
             Some(Guess { cause, history: (messages, input), .. }) => {
                 (Some(*cause), messages, input, None)
             }
-            None => (turn.summarised, &projection.messages, &turn.input, history.gauge),
+            None => {
+                (turn.summarised, &projection.messages, &history.conversation.input, history.gauge)
+            }
         };
         let cause = match (has_overflowed, summarised) {
             (false, None) if !turn.has_failed_to_summarise => SummaryCause::Window,
@@ -94,7 +96,7 @@ impl Run<'_> {
                 return Ok(Err(error));
             }
         };
-        let (cause, history) = (plan.cause, plan.assemble(text, &self.waiting()));
+        let (cause, history) = (plan.cause, plan.assemble(text, &self.pending_approvals()));
         if is_guess {
             usage += self.guess.take().map(|earlier| earlier.usage).unwrap_or_default();
             self.guess = Some(Guess { cause, history, usage });
@@ -117,18 +119,16 @@ impl Run<'_> {
     /// An input that never fitted leaves the history, and so do the summaries made for it. Or each
     /// try at sending it would wear the model's memory down further.
     pub(super) fn undo_futile_summaries(&mut self, error: Option<&TurnError>) {
-        let turn = &self.journal.history.turn;
         if matches!(error, Some(TurnError::Model(it)) if it.kind() == ModelErrorKind::ContextOverflow)
-            && turn.steps == 0
-            && !turn.input.is_empty()
+            && self.journal.history.is_at_input()
             && let Some(before) = self.unsummarised.take()
         {
             self.record_summary(SummaryCause::Undone, before, Usage::default());
         }
     }
 
-    fn waiting(&self) -> Vec<Waiting> {
-        let (all, now) = (&self.journal.history.waiting, Timestamp::now());
+    fn pending_approvals(&self) -> Vec<PendingApproval> {
+        let (all, now) = (&self.journal.history.pending, Timestamp::now());
         all.iter().filter(|approval| approval.expires_at > now).cloned().collect()
     }
 
@@ -136,7 +136,7 @@ impl Run<'_> {
         let history = &self.journal.history;
         let (doubts, mut turn) = (history.doubts.clone(), history.turn_so_far(input));
         turn.usage += usage;
-        let (waiting, seen_window) = (self.waiting(), history.seen_window.clone());
+        let (waiting, seen_window) = (self.pending_approvals(), history.seen_window.clone());
         let summary = Summary { cause, messages, doubts, waiting, turn, seen_window };
         self.journal.record(LogEvent::Summary(Box::new(summary)));
     }

@@ -38,7 +38,7 @@ impl Engine {
                 Hint::Settled(session) => {
                     self.feeds.get(session).inspect(|feed| feed.wake());
                 }
-                Hint::Cancelled => flagged.notify_one(),
+                Hint::Flagged => flagged.notify_one(),
                 Hint::Anything => {
                     flagged.notify_one();
                     self.feeds.wake_all();
@@ -48,17 +48,31 @@ impl Engine {
         }
     }
 
-    /// Takes over the turns of hosts that have gone.
+    /// Takes over the turns and executions of hosts that have gone, and ends waits that expire.
     pub(crate) async fn take_over(self: &Arc<Self>) {
-        self.every(self.sweep_period(), "looking for interrupted turns", || self.sweep()).await;
+        let period = (self.settings().lease / 4).min(Duration::from_secs(1));
+        tokio::join!(
+            self.every(period, "looking for interrupted turns", || self.sweep_turns()),
+            self.every(period, "looking for due executions", || self.sweep_executions()),
+        );
     }
 
-    pub(crate) fn sweep_period(&self) -> Duration {
-        (self.settings().lease / 4).min(Duration::from_secs(1))
+    pub(crate) async fn sweep_executions(&self) -> Result<(), Error> {
+        if self.closing.is_cancelled() {
+            return Ok(());
+        }
+        for mut execution in self.sweep().await? {
+            self.spawn(async move {
+                if let Err(error) = execution.resume().await {
+                    tracing::warn!("an execution will be tried again: {error}");
+                }
+            });
+        }
+        Ok(())
     }
 
     /// Logs the first failure of each spell, so a store that is down does not flood the log.
-    pub(crate) async fn every<Chore>(&self, period: Duration, what: &str, chore: impl Fn() -> Chore)
+    async fn every<Chore>(&self, period: Duration, what: &str, chore: impl Fn() -> Chore)
     where
         Chore: Future<Output = Result<(), Error>>,
     {
@@ -91,16 +105,16 @@ impl Engine {
     async fn poll(&self) -> Result<(), Error> {
         self.histories.lock().evict();
         if !self.workers.lock().is_empty() {
-            for (session, turn_id) in self.store.backend.cancelled_turns().await? {
+            for (session, turn_id, flags) in self.store.backend.flagged_turns().await? {
                 if let Some(worker) = self.worker(session) {
-                    worker.cancel(&turn_id);
+                    worker.flag(Some(&turn_id), flags);
                 }
             }
         }
         Ok(())
     }
 
-    async fn sweep(self: &Arc<Self>) -> Result<(), Error> {
+    async fn sweep_turns(self: &Arc<Self>) -> Result<(), Error> {
         let orphans = self.store.backend.orphans(TAKEOVERS_PER_SWEEP).await?;
         futures::future::try_join_all(orphans.into_iter().map(|session| self.adopt(session)))
             .await?;

@@ -16,8 +16,8 @@ impl Run<'_> {
     /// The window to plan the next request for, if one is known and could matter.
     pub(super) async fn planned_window(&self) -> Option<u64> {
         let history = &self.journal.history;
-        let is_small =
-            history.bytes < SMALL_BYTES && history.gauge.is_none_or(|it| it.tokens < SMALL_TOKENS);
+        let is_small = history.bytes() < SMALL_BYTES
+            && history.gauge.is_none_or(|it| it.tokens < SMALL_TOKENS);
         self.window(!is_small).await
     }
 

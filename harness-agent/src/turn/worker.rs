@@ -1,6 +1,9 @@
 //! The holder of a session's lease, which works through its inbox.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use futures::TryStreamExt;
 use harness_core::Cause;
@@ -10,18 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use tracing::{Instrument, Span};
 
-use super::{
-    engine::Engine,
-    request::{Queued, TurnInfo},
-    run::Run,
-    spans,
-};
+use super::{engine::Engine, request::TurnInfo, run::Run, spans};
 use crate::{
     error::Error,
     json,
-    record::TurnError,
-    session::{Feed, History, Interrupted, Journal, Tenure},
-    store::{SessionLease, StoreError, Work},
+    record::{Input, Queued, TurnError},
+    session::{Feed, History, Interrupted, Journal},
+    store::{Flags, SessionLease, StoreError, Work},
 };
 
 pub(super) struct Worker {
@@ -30,11 +28,19 @@ pub(super) struct Worker {
     /// Fires once it is off the engine's list.
     pub(super) gone: CancellationToken,
     running: Mutex<Option<(Arc<str>, CancellationToken)>>,
+    /// Whether it is worth looking for steers.
+    steered: AtomicBool,
 }
 
 impl Worker {
     pub(super) fn new(lease: SessionLease, halt: CancellationToken) -> Self {
-        Self { lease, halt, gone: CancellationToken::new(), running: Mutex::default() }
+        Self {
+            lease,
+            halt,
+            gone: CancellationToken::new(),
+            running: Mutex::default(),
+            steered: AtomicBool::new(false),
+        }
     }
 
     /// Stops work on the session, leaving its turns to whoever holds it next.
@@ -42,9 +48,16 @@ impl Worker {
         self.halt.cancel();
     }
 
-    pub(super) fn cancel(&self, turn_id: &str) {
-        if let Some((_, cancel)) = self.running.lock().as_ref().filter(|(id, _)| **id == *turn_id) {
-            cancel.cancel();
+    /// Passes on what has been asked of the running turn, if that is `turn_id` or none is named.
+    pub(super) fn flag(&self, turn_id: Option<&str>, flags: Flags) {
+        let running = self.running.lock();
+        if let Some((_, cancel)) =
+            running.as_ref().filter(|(id, _)| turn_id.is_none_or(|it| **id == *it))
+        {
+            self.steered.fetch_or(flags.steered, Ordering::Relaxed);
+            if flags.cancelled {
+                cancel.cancel();
+            }
         }
     }
 
@@ -96,11 +109,11 @@ impl Worker {
             cancel.cancel();
         }
         let journal = |history| {
-            let tenure = Tenure::new(engine.store.clone(), engine.host.clone(), self.lease);
-            Journal::open(tenure, Arc::clone(feed), Arc::clone(&turn_id), history)
+            let lease = (engine.store.clone(), engine.host.clone(), self.lease);
+            Journal::open(lease, Arc::clone(feed), Arc::clone(&turn_id), history)
         };
 
-        let (Queued { actor, session_id, route, input, .. }, history) =
+        let (Queued { actor, session_id, route, input: Input { item, options }, .. }, history) =
             match async { Ok((queued?, self.history(engine, &work).await?)) }.await {
                 Ok(loaded) => loaded,
                 // Trying again cannot help, so the turn ends, in the inbox alone.
@@ -118,24 +131,27 @@ impl Worker {
             session_id: session_id.into(),
             turn_id: Arc::clone(&turn_id),
             route,
-            scope: input.scope.clone(),
+            scope: options.scope.clone(),
         };
         let caller = engine.callers.lock().remove(&*turn_id).unwrap_or_else(Span::none);
         let span = spans::turn(&caller, &info, engine.settings().trace_actor_ids);
         drop(caller);
         let mut journal = journal(history);
         let run = Run {
+            executor: engine,
             pipeline: &engine.pipeline,
             settings: engine.settings(),
             journal: &mut journal,
             info: Arc::new(info),
-            input,
+            invocation_id: work.invocation_id,
+            options,
+            steered: &self.steered,
             cancel,
             halt: &self.halt,
             unsummarised: None,
             guess: None,
         };
-        run.run(work.invocation_id).instrument(span).await?;
+        run.run(item).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));
         Ok(())
     }

@@ -14,48 +14,89 @@ const MAX_AUDIT_ROWS: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    approvals: BTreeMap<i64, Held>,
-    approval_numbers: HashMap<String, i64>,
-    last_approval: i64,
+    executions: BTreeMap<i64, Held>,
+    /// Each execution's number under its id, its execution id and its key.
+    numbers: HashMap<String, i64>,
+    /// Those that are not settled, and when each is due.
+    open: BTreeMap<i64, Timestamp>,
+    last_execution: i64,
     audit: VecDeque<(i64, Timestamp, AuditRow)>,
     last_audit: i64,
 }
 
 struct Held {
-    row: ApprovalRow,
+    row: ExecutionRow,
+    execution_id: String,
     owner: Owner,
-    session: Option<SessionNo>,
     call_key: Option<String>,
-    due_at: Option<Timestamp>,
+    key: Option<String>,
     settled_at: Option<Timestamp>,
 }
 
-impl Held {
-    fn row(&self, now: Timestamp) -> ApprovalRow {
-        ApprovalRow { lapsed: self.row.expires_at <= now, ..self.row.clone() }
-    }
-}
-
 impl Ledger {
+    fn row(&self, held: &Held, now: Timestamp) -> ExecutionRow {
+        let is_due = self.open.get(&held.row.no).is_some_and(|at| *at <= now);
+        ExecutionRow { lapsed: held.row.expires_at <= now, is_due, ..held.row.clone() }
+    }
+
+    fn unsettled(&self) -> impl DoubleEndedIterator<Item = &Held> {
+        self.open.keys().map(|no| &self.executions[no])
+    }
+
+    fn find(&self, by: Lookup<'_>) -> Option<&Held> {
+        let named = |name: &str| self.executions.get(self.numbers.get(name)?);
+        match by {
+            Lookup::Id(id) => named(id).filter(|held| held.row.id == id),
+            Lookup::ExecutionId(id) => named(id).filter(|held| held.execution_id == id),
+            Lookup::Key(key) => named(key).filter(|held| held.key.as_deref() == Some(key)),
+            Lookup::Call(session, key) => self.executions.values().rfind(|held| {
+                held.row.session == Some(session) && held.call_key.as_deref() == Some(key)
+            }),
+        }
+    }
+
+    fn remove(&mut self, no: i64) {
+        self.open.remove(&no);
+        if let Some(Held { row, execution_id, key, .. }) = self.executions.remove(&no) {
+            [row.id, execution_id].iter().chain(&key).for_each(|it| _ = self.numbers.remove(it));
+        }
+    }
+
     pub(super) fn forget_session(&mut self, session: SessionNo, now: Timestamp) {
-        for held in self.approvals.values_mut().filter(|held| held.session == Some(session)) {
-            if matches!(held.row.status, ApprovalStatus::Pending | ApprovalStatus::Approved) {
-                held.row.status = ApprovalStatus::Expired;
+        for held in self.executions.values_mut().filter(|held| held.row.session == Some(session)) {
+            if let Some(ApprovalStatus::Pending | ApprovalStatus::Approved) = held.row.status {
+                held.row.status = Some(ApprovalStatus::Expired);
             }
-            held.row.version += 1;
-            (held.row.payload, held.due_at) = (None, None);
+            (held.row.version, held.row.payload) = (held.row.version + 1, None);
             held.settled_at.get_or_insert(now);
+            self.open.remove(&held.row.no);
         }
     }
 
     pub(super) fn has_unsettled(&self, session: SessionNo) -> bool {
-        self.approvals.values().any(|held| held.session == Some(session) && held.due_at.is_some())
+        self.unsettled().any(|held| held.row.session == Some(session))
     }
 
-    pub(super) fn prune_approvals(&mut self, until: Timestamp, limit: usize) -> usize {
-        let is_old = |_: &i64, held: &mut Held| held.settled_at.is_some_and(|at| at <= until);
-        let pruned = self.approvals.extract_if(.., is_old).take(limit);
-        pruned.filter_map(|(_, held)| self.approval_numbers.remove(&held.row.id)).count()
+    /// Takes from old executions their key, or else all but that.
+    pub(super) fn prune_executions(&mut self, keys: bool, until: Timestamp, limit: usize) -> usize {
+        let has_more = |held: &Held| held.row.status.is_some() || held.key.is_none();
+        let old = self.executions.values_mut().filter(|held| {
+            held.settled_at.is_some_and(|at| at <= until)
+                && if keys { held.key.is_some() } else { has_more(held) }
+        });
+        let (mut count, mut emptied) = (0, Vec::new());
+        for held in old.take(limit) {
+            count += 1;
+            if held.key.is_none() || held.row.status.is_none() {
+                emptied.push(held.row.no);
+            } else if let Some(key) = held.key.take_if(|_| keys) {
+                self.numbers.remove(&key);
+            } else {
+                (held.row.status, held.row.payload) = (None, None);
+            }
+        }
+        emptied.into_iter().for_each(|no| self.remove(no));
+        count
     }
 
     pub(super) fn prune_audit(&mut self, until: Timestamp, limit: usize) -> usize {
@@ -63,8 +104,12 @@ impl Ledger {
         self.audit.drain(..old.min(limit)).len()
     }
 
-    fn at_version(&mut self, no: i64, version: i64) -> Option<&mut Held> {
-        self.approvals.get_mut(&no).filter(|held| held.row.version == version)
+    pub(super) fn add_audit(&mut self, rows: Vec<AuditRow>, now: Timestamp) {
+        for row in rows {
+            self.last_audit += 1;
+            self.audit.push_back((self.last_audit, now, row));
+        }
+        self.audit.drain(..self.audit.len().saturating_sub(MAX_AUDIT_ROWS));
     }
 }
 
@@ -74,112 +119,115 @@ fn later(now: Timestamp, by: Duration) -> Timestamp {
 
 #[async_trait]
 impl Governance for Memory {
-    async fn request_approval(&self, new: NewApproval) -> Stored<Option<ApprovalRow>> {
+    async fn create_execution(&self, new: NewExecution) -> Stored<Created> {
         let mut tables = self.0.lock();
         if new.session.is_some_and(|lease| tables.leased(lease).is_none()) {
-            return Ok(None);
+            return Ok(Created::Fenced);
         }
         let (now, ledger) = (tables.clock.now(), &mut tables.ledger);
         let serves = |held: &&Held| {
-            let is_open = || {
-                held.due_at.is_some() && held.row(now).effective_status() != ApprovalStatus::Expired
-            };
-            let is_this_call = new.call_key.is_some() && held.call_key == new.call_key;
-            held.row.fingerprint == new.fingerprint && (is_this_call || is_open())
+            new.needs_approval
+                && held.row.fingerprint == new.fingerprint
+                && ledger.row(held, now).effective_status() != Some(ApprovalStatus::Expired)
         };
-        if let Some(known) = ledger.approvals.values().rfind(serves) {
-            return Ok(Some(known.row(now)));
+        let keyed = new.key.as_deref().and_then(|key| ledger.find(Lookup::Key(key)));
+        if let Some(known) = keyed.or_else(|| ledger.unsettled().rfind(serves)) {
+            return Ok(Created::Known(ledger.row(known, now)));
         }
-        let NewApproval { id, owner, session, fingerprint, call_key, expires_in, terms, payload } =
-            new;
-        ledger.last_approval += 1;
-        let (no, expires_at) = (ledger.last_approval, later(now, expires_in));
-        ledger.approval_numbers.insert(id.clone(), no);
-        let row = ApprovalRow {
+        ledger.last_execution += 1;
+        let (no, expires_at) = (ledger.last_execution, later(now, new.due_in));
+        let row = ExecutionRow {
             no,
-            id,
-            status: ApprovalStatus::Pending,
+            id: new.id,
+            session: new.session.map(|lease| lease.session),
+            status: new.needs_approval.then_some(ApprovalStatus::Pending),
             version: 1,
-            lapsed: false,
-            fingerprint,
+            fingerprint: new.fingerprint,
             created_at: now,
             expires_at,
-            terms,
-            payload: Some(payload),
+            terms: new.terms,
+            payload: Some(new.payload),
+            ..ExecutionRow::default()
         };
-        let session = session.map(|lease| lease.session);
-        let held =
-            Held { row, owner, session, call_key, due_at: Some(expires_at), settled_at: None };
-        Ok(Some(ledger.approvals.entry(no).or_insert(held).row(now)))
+        let NewExecution { execution_id, owner, call_key, key, audit, .. } = new;
+        let names = [&row.id, &execution_id].into_iter().chain(&key);
+        ledger.numbers.extend(names.map(|name| (name.clone(), no)));
+        let held = Held { row, execution_id, owner, call_key, key, settled_at: None };
+        ledger.open.insert(no, expires_at);
+        ledger.add_audit(audit, now);
+        let row = ledger.row(&held, now);
+        ledger.executions.insert(no, held);
+        Ok(Created::New(row))
     }
 
-    async fn approval(&self, tenant: Option<&str>, id: &str) -> Stored<Option<ApprovalRow>> {
-        let tables = self.0.lock();
-        let held = tables.ledger.approval_numbers.get(id).map(|no| &tables.ledger.approvals[no]);
-        let held = held.filter(|held| held.owner.tenant.as_deref() == tenant);
-        Ok(held.map(|held| held.row(tables.clock.now())))
+    async fn execution(&self, by: Lookup<'_>) -> Stored<Option<ExecutionRow>> {
+        let Tables { ledger, clock, .. } = &*self.0.lock();
+        Ok(ledger.find(by).map(|held| ledger.row(held, clock.now())))
     }
 
-    async fn pending_approvals(&self, owner: &Owner) -> Stored<usize> {
-        let tables = self.0.lock();
-        let now = tables.clock.now();
-        let is_pending =
-            |row: &ApprovalRow| row.status == ApprovalStatus::Pending && row.expires_at > now;
-        Ok(tables
-            .ledger
-            .approvals
-            .values()
-            .filter(|it| it.owner == *owner && is_pending(&it.row))
-            .count())
+    async fn open_executions(&self, session: SessionNo) -> Stored<Vec<ExecutionRow>> {
+        let Tables { ledger, clock, .. } = &*self.0.lock();
+        let open = ledger.unsettled().filter(|held| held.row.session == Some(session));
+        Ok(open.map(|held| ledger.row(held, clock.now())).collect())
     }
 
-    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ApprovalRow>> {
-        let tables = self.0.lock();
-        let rows = (tables.ledger.approvals.range(..query.before).rev())
-            .filter(|(_, held)| held.owner.tenant == query.tenant)
-            .filter(|(_, held)| query.requester.as_ref().is_none_or(|id| held.owner.actor == *id))
-            .map(|(_, held)| held.row(tables.clock.now()))
-            .filter(|row| query.status.is_none_or(|status| row.effective_status() == status));
-        Ok(rows.take(query.limit).collect())
+    async fn due_executions(&self, limit: usize) -> Stored<Vec<ExecutionRow>> {
+        let Tables { ledger, clock, .. } = &*self.0.lock();
+        let now = clock.now();
+        let due = ledger.open.iter().filter(|(_, at)| **at <= now);
+        Ok(due.map(|(no, _)| ledger.row(&ledger.executions[no], now)).take(limit).collect())
     }
 
-    async fn move_approval(&self, host: &Host, to: Transition) -> Stored<Moved> {
+    async fn move_execution(&self, host: &Host, to: Transition) -> Stored<Moved> {
         let mut tables = self.0.lock();
-        let now = tables.clock.now();
-        let held = tables.ledger.at_version(to.no, to.version);
-        let Some(held) = held.filter(|held| !to.unless_lapsed || held.row.expires_at > now) else {
-            return Ok(Moved::Lost);
-        };
-        held.row.version += 1;
-        (held.row.status, held.row.payload) = (to.status, Some(to.payload));
-        held.due_at = (!to.settles).then(|| later(now, host.lease));
-        held.settled_at = to.settles.then_some(now);
+        let (now, ledger) = (tables.clock.now(), &mut tables.ledger);
+        let held = ledger.executions.get_mut(&to.no).filter(|held| {
+            held.row.version == to.version && (!to.unless_lapsed || held.row.expires_at > now)
+        });
+        let Some(Held { row, settled_at, .. }) = held else { return Ok(Moved::Lost) };
+        (row.version, row.status, row.lease_number) = (to.version + 1, to.status, to.lease_number);
+        match to.due {
+            Due::Unchanged => {}
+            Due::In(time) => (*settled_at, _) = (None, ledger.open.insert(to.no, later(now, time))),
+            Due::Never => (*settled_at, _) = (Some(now), ledger.open.remove(&to.no)),
+        }
+        match to.payload {
+            None => ledger.remove(to.no),
+            payload => row.payload = payload,
+        }
+        ledger.add_audit(to.audit, now);
         let queued = to.follow_up.map(|turn| tables.submit(host, turn, usize::MAX));
         Ok(Moved::Done(queued.and_then(Submitted::into_lease)))
     }
 
-    async fn keep_approval(&self, host: &Host, no: i64, version: i64) -> Stored<bool> {
-        let mut tables = self.0.lock();
-        let until = later(tables.clock.now(), host.lease);
-        let due_at = tables.ledger.at_version(no, version).and_then(|held| held.due_at.as_mut());
-        Ok(due_at.map(|due_at| *due_at = until).is_some())
+    async fn extend_execution(&self, host: &Host, no: i64, lease_number: i64) -> Stored<bool> {
+        let Tables { ledger, clock, .. } = &mut *self.0.lock();
+        let is_held = |_: &_| ledger.executions[&no].row.lease_number == lease_number;
+        let due_at = ledger.open.get_mut(&no).filter(is_held);
+        Ok(due_at.map(|due_at| *due_at = later(clock.now(), host.lease)).is_some())
     }
 
-    async fn due_approvals(&self, limit: usize) -> Stored<Vec<ApprovalRow>> {
-        let tables = self.0.lock();
-        let now = tables.clock.now();
-        let due = tables.ledger.approvals.values().filter(|h| h.due_at.is_some_and(|at| at <= now));
-        Ok(due.map(|held| held.row(now)).take(limit).collect())
+    async fn pending_approvals(&self, owner: &Owner) -> Stored<usize> {
+        let Tables { ledger, clock, .. } = &*self.0.lock();
+        let is_pending = |row: &ExecutionRow| {
+            row.status == Some(ApprovalStatus::Pending) && row.expires_at > clock.now()
+        };
+        Ok(ledger.unsettled().filter(|held| held.owner == *owner && is_pending(&held.row)).count())
+    }
+
+    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ExecutionRow>> {
+        let Tables { ledger, clock, .. } = &*self.0.lock();
+        let rows = (ledger.executions.range(..query.before).rev())
+            .filter(|(_, held)| held.row.status.is_some() && held.owner.tenant == query.tenant)
+            .filter(|(_, held)| query.requester.as_ref().is_none_or(|id| held.owner.actor == *id))
+            .map(|(_, held)| ledger.row(held, clock.now()))
+            .filter(|row| query.status.is_none() || row.effective_status() == query.status);
+        Ok(rows.take(query.limit).collect())
     }
 
     async fn append_audit(&self, rows: Vec<AuditRow>) -> Stored<()> {
-        let Tables { ledger: Ledger { audit, last_audit, .. }, clock, .. } = &mut *self.0.lock();
-        let now = clock.now();
-        for row in rows {
-            *last_audit += 1;
-            audit.push_back((*last_audit, now, row));
-        }
-        audit.drain(..audit.len().saturating_sub(MAX_AUDIT_ROWS));
+        let Tables { ledger, clock, .. } = &mut *self.0.lock();
+        ledger.add_audit(rows, clock.now());
         Ok(())
     }
 

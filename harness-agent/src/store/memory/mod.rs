@@ -5,7 +5,6 @@ mod pruning;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -20,7 +19,7 @@ struct Tables {
     sessions: BTreeMap<SessionNo, Session>,
     session_numbers: HashMap<(Owner, String), SessionNo>,
     turns: HashMap<(Owner, String), TurnRow>,
-    values: HashMap<(String, String), (Versioned, Timestamp)>,
+    values: HashMap<(String, String), Versioned>,
     last_session: SessionNo,
     ledger: Ledger,
     clock: Clock,
@@ -40,6 +39,8 @@ struct Session {
 struct Queued {
     turn: NewTurn,
     origin: Option<String>,
+    /// The turn that it steers.
+    joins: Option<String>,
     running: bool,
     cancelled: bool,
 }
@@ -66,6 +67,12 @@ impl Session {
         for queued in &mut self.inbox {
             queued.cancelled |= queued.origin.as_ref() == Some(&holder);
         }
+    }
+
+    fn flags(&self, turn_id: &str) -> Flags {
+        let steers = |it: &Queued| !it.running && it.joins.as_deref() == Some(turn_id);
+        let cancelled = self.inbox.iter().any(|it| it.cancelled && it.turn.turn_id == turn_id);
+        Flags { cancelled, steered: self.inbox.iter().any(steers) }
     }
 
     fn is_held_by(&self, host: &Host) -> bool {
@@ -97,7 +104,10 @@ impl Tables {
         };
         let lease = session.acquire(host);
         let origin = turn.attached.then(|| host.id.to_string());
-        session.inbox.push_back(Queued { turn, origin, running: false, cancelled: false });
+        let head = session.inbox.front().filter(|_| turn.kind == TurnKind::Steer);
+        let (joins, running) =
+            (head.map(|it| it.turn.turn_id.clone()), turn.kind == TurnKind::Notice);
+        session.inbox.push_back(Queued { turn, origin, joins, running, cancelled: false });
         self.turns.insert(key, row.clone());
         Submitted::Accepted(row, lease)
     }
@@ -177,11 +187,24 @@ impl Backend for Memory {
         Ok(tables.turns.get(&key).cloned())
     }
 
-    async fn cancelled_turns(&self) -> Stored<Vec<(SessionNo, String)>> {
-        let tables = self.0.lock();
-        let heads = tables.sessions.iter().filter_map(|(no, s)| Some((*no, s.inbox.front()?)));
-        let flagged = heads.filter(|(_, head)| head.running && head.cancelled);
-        Ok(flagged.map(|(no, head)| (no, head.turn.turn_id.clone())).collect())
+    async fn flagged_turns(&self) -> Stored<Vec<(SessionNo, String, Flags)>> {
+        let flagged = |session: &Session| {
+            let turn_id = &session.inbox.front().filter(|head| head.running)?.turn.turn_id;
+            let flags = Some(session.flags(turn_id)).filter(|flags| *flags != Flags::default())?;
+            Some((session.row.no, turn_id.clone(), flags))
+        };
+        Ok(self.0.lock().sessions.values().filter_map(flagged).collect())
+    }
+
+    async fn take_steers(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Steer>> {
+        let mut tables = self.0.lock();
+        let inbox = tables.sessions.get_mut(&session).into_iter().flat_map(|it| &mut it.inbox);
+        let take = |queued: &mut Queued| {
+            queued.running = true;
+            let NewTurn { turn_id, invocation_id, request, .. } = queued.turn.clone();
+            Steer { turn_id, invocation_id, request }
+        };
+        Ok(inbox.filter(|queued| queued.joins.as_deref() == Some(turn_id)).map(take).collect())
     }
 
     async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>> {
@@ -249,17 +272,20 @@ impl Backend for Memory {
         let now = tables.clock.now();
         let session = tables.leased(append.lease).filter(|s| s.row.last_seq == append.after_seq);
         let Some(session) = session else { return Ok(Appended::Fenced) };
+        let flags = session.flags(&append.turn_id);
+        if flags.cancelled && append.unless_cancelled {
+            return Ok(Appended::Fenced);
+        }
         session.extend(host);
         session.log.extend(append.entries);
         session.row.last_seq = session.log.len() as u64;
         session.row.updated_at = now;
         session.summary_seq = append.summary_seq.unwrap_or(session.summary_seq);
-        let mut inbox = session.inbox.iter();
-        let cancelled = inbox.any(|q| q.cancelled && *q.turn.turn_id == *append.turn_id);
-        if let Some(outcome) = append.outcome {
-            tables.end_turn(append.lease.session, &append.turn_id, outcome);
+        for (turn_id, outcome) in append.outcomes {
+            tables.end_turn(append.lease.session, &turn_id, outcome);
         }
-        Ok(Appended::Stored { cancelled })
+        tables.ledger.add_audit(append.audit, now);
+        Ok(Appended::Stored(flags))
     }
 
     async fn read(
@@ -294,10 +320,11 @@ impl Backend for Memory {
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool> {
         let mut tables = self.0.lock();
         let Some(source) = tables.sessions.get(&session) else { return Ok(false) };
-        let log = source.log.iter().take(prefix.last_seq as usize).cloned().collect();
+        let copied = source.log.iter().take(prefix.last_seq as usize).cloned();
+        let log: Vec<_> = copied.chain(prefix.then).collect();
         let (owner, title) = (source.owner.clone(), source.row.title.clone());
         let fork = tables.open(&owner, &new_id, &title);
-        (fork.log, fork.row.last_seq) = (log, prefix.last_seq);
+        (fork.row.last_seq, fork.log) = (log.len() as u64, log);
         fork.summary_seq = prefix.summary_seq;
         Ok(true)
     }
@@ -309,15 +336,15 @@ impl Backend for Memory {
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>> {
         let key = (namespace.to_owned(), key.to_owned());
-        Ok(self.0.lock().values.get(&key).map(|(value, _)| value.clone()))
+        Ok(self.0.lock().values.get(&key).cloned())
     }
 
     async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool> {
-        let Tables { values, clock, .. } = &mut *self.0.lock();
+        let values = &mut self.0.lock().values;
         let key = (namespace.to_owned(), key.to_owned());
-        let matches = values.get(&key).map_or(0, |(current, _)| current.version) == expected;
+        let matches = values.get(&key).map_or(0, |current| current.version) == expected;
         if matches {
-            values.insert(key, (Versioned { version: expected + 1, value }, clock.now()));
+            values.insert(key, Versioned { version: expected + 1, value });
         }
         Ok(matches)
     }
@@ -330,7 +357,7 @@ impl Backend for Memory {
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {
         let tables = self.0.lock();
         let values = tables.values.iter().filter(|((its, _), _)| its == namespace);
-        Ok(values.map(|((_, key), (value, _))| (key.clone(), value.version)).collect())
+        Ok(values.map(|((_, key), value)| (key.clone(), value.version)).collect())
     }
 
     #[cfg(feature = "testing")]

@@ -44,12 +44,9 @@ impl Pruning for Memory {
         let mut tables = self.0.lock();
         let until = tables.ago(age);
         Ok(match rows {
-            Prunable::SettledApprovals => tables.ledger.prune_approvals(until, limit),
+            Prunable::Approvals => tables.ledger.prune_executions(false, until, limit),
+            Prunable::Keys => tables.ledger.prune_executions(true, until, limit),
             Prunable::Audit => tables.ledger.prune_audit(until, limit),
-            Prunable::Values(namespace) => (tables.values)
-                .extract_if(|(its, _), (_, written_at)| its == namespace && *written_at <= until)
-                .take(limit)
-                .count(),
         })
     }
 }

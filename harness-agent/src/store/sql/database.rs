@@ -85,14 +85,14 @@ impl Dialect {
 }
 
 /// What a transaction can keep others from until it ends. A session is always taken before its
-/// turns and approvals, so that no two wait for each other.
+/// turns and executions, so that no two wait for each other.
 #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
 pub(in crate::store) enum Lock {
     Session(SessionNo),
     /// Only from deleting it.
     SessionExists(SessionNo),
-    /// The session that the approval with this number was asked for in, if any.
-    SessionOfApproval(i64),
+    /// The session that the execution with this number belongs to, if any.
+    SessionOfExecution(i64),
     /// Only from reading past the audit records that it adds. Writers share it.
     AuditWriter,
     /// A row that may not exist yet.
@@ -199,6 +199,9 @@ pub(super) async fn migrate(db: &mut dyn Connection, scripts: &[&'static str]) -
     for (version, script) in (1_i64..).zip(scripts).filter(|(version, _)| *version > found) {
         for statement in script.split_inclusive(";\n") {
             db.all(sql!(statement)).await?;
+        }
+        if version == 2 {
+            super::upgrade::to_format_2(db).await?;
         }
         db.all(sql!("INSERT INTO harness_migrations VALUES ($1, @now)", version)).await?;
     }

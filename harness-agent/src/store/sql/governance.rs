@@ -3,30 +3,51 @@ use serde::{Deserialize, de::IntoDeserializer};
 
 use super::{
     Sql,
-    database::{Cell, Connection, Database, Lock, Row, Statement, insert, millis, sql},
-    inbox::{self, actor, name, tenant},
+    database::{Connection, Database, Lock, Row, Statement, millis, sql},
+    inbox::{self, actor, add_audit, name, tenant},
 };
 use crate::{json, record::ApprovalStatus, store::*};
 
-const COLUMNS: &str = "no, id, status, version, CASE WHEN expires_at <= @now THEN 1 ELSE 0 END, \
+const COLUMNS: &str = "no, id, COALESCE(session, 0), status, version, lease_number, \
+    CASE WHEN expires_at <= @now THEN 1 ELSE 0 END, CASE WHEN due_at <= @now THEN 1 ELSE 0 END, \
     fingerprint, created_at, expires_at, terms, payload";
+/// The status of an execution that has no approval.
+const NONE: &str = "none";
 
-fn approval_row(mut row: Row) -> Stored<ApprovalRow> {
-    let status = |name: String| -> serde_json::Result<ApprovalStatus> {
-        ApprovalStatus::deserialize(name.into_deserializer())
+fn execution_row(mut row: Row) -> Stored<ExecutionRow> {
+    let status = |name: String| -> serde_json::Result<Option<ApprovalStatus>> {
+        (name != NONE).then(|| ApprovalStatus::deserialize(name.into_deserializer())).transpose()
     };
-    Ok(ApprovalRow {
+    Ok(ExecutionRow {
         no: row.integer()?,
         id: row.text()?,
-        status: status(row.text()?).map_err(crate::json::Damaged)?,
+        session: Some(row.integer()?).filter(|no| *no != 0),
+        status: status(row.text()?).map_err(json::Damaged)?,
         version: row.integer()?,
+        lease_number: row.integer()?,
         lapsed: row.flag()?,
+        is_due: row.flag()?,
         fingerprint: row.text()?,
         created_at: row.time()?,
         expires_at: row.time()?,
         terms: row.text()?,
         payload: row.optional_text()?,
     })
+}
+
+fn select(condition: &str) -> String {
+    format!("SELECT {COLUMNS} FROM harness_executions WHERE {condition}")
+}
+
+fn find(by: Lookup<'_>) -> Statement {
+    match by {
+        Lookup::Id(id) => sql!(select("id = $1"), id),
+        Lookup::ExecutionId(id) => sql!(select("execution_id = $1"), id),
+        Lookup::Key(key) => sql!(select("key = $1"), key),
+        Lookup::Call(session, key) => {
+            sql!(select("session = $1 AND call_key = $2 ORDER BY no"), session, json::encode(&key))
+        }
+    }
 }
 
 impl Statement {
@@ -47,18 +68,41 @@ impl Statement {
 
 #[async_trait]
 impl<D: Database> Governance for Sql<D> {
-    async fn request_approval(&self, approval: NewApproval) -> Stored<Option<ApprovalRow>> {
-        self.0.write(|db| Box::pin(request(db, approval))).await
+    async fn create_execution(&self, execution: NewExecution) -> Stored<Created> {
+        self.0.write(|db| Box::pin(create(db, execution))).await
     }
 
-    async fn approval(&self, tenant: Option<&str>, id: &str) -> Stored<Option<ApprovalRow>> {
-        let find = format!("SELECT {COLUMNS} FROM harness_approvals WHERE id = $1 AND tenant = $2");
-        self.row(sql!(find, id, name(&tenant)), approval_row).await
+    async fn execution(&self, by: Lookup<'_>) -> Stored<Option<ExecutionRow>> {
+        self.row(find(by), execution_row).await
+    }
+
+    async fn open_executions(&self, session: SessionNo) -> Stored<Vec<ExecutionRow>> {
+        self.rows(sql!(select("session = $1 AND due_at IS NOT NULL"), session), execution_row).await
+    }
+
+    async fn due_executions(&self, limit: usize) -> Stored<Vec<ExecutionRow>> {
+        self.rows(sql!(select("due_at <= @now LIMIT $1"), limit), execution_row).await
+    }
+
+    async fn move_execution(&self, host: &Host, transition: Transition) -> Stored<Moved> {
+        let host = host.clone();
+        self.0.write(|db| Box::pin(advance(db, host, transition))).await
+    }
+
+    async fn extend_execution(&self, host: &Host, no: i64, lease_number: i64) -> Stored<bool> {
+        self.changes(sql!(
+            "UPDATE harness_executions SET due_at = @now + $3 \
+             WHERE no = $1 AND lease_number = $2 AND due_at IS NOT NULL RETURNING no",
+            no,
+            lease_number,
+            millis(host.lease),
+        ))
+        .await
     }
 
     async fn pending_approvals(&self, owner: &Owner) -> Stored<usize> {
         let count = sql!(
-            "SELECT COUNT(*) FROM harness_approvals \
+            "SELECT COUNT(*) FROM harness_executions \
              WHERE tenant = $1 AND actor = $2 AND status = 'pending' AND expires_at > @now",
             tenant(owner),
             actor(owner),
@@ -66,7 +110,7 @@ impl<D: Database> Governance for Sql<D> {
         Ok(self.row(count, |mut row| row.unsigned()).await?.unwrap_or(0) as usize)
     }
 
-    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ApprovalRow>> {
+    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ExecutionRow>> {
         let status = match query.status {
             None => String::new(),
             Some(ApprovalStatus::Pending) => " AND status = 'pending' AND expires_at > @now".into(),
@@ -75,56 +119,14 @@ impl<D: Database> Governance for Sql<D> {
             }
             Some(status) => format!(" AND status = '{status}'"),
         };
-        let page = format!("SELECT {COLUMNS} FROM harness_approvals WHERE tenant = $1 AND no < $2");
+        let page = select("tenant = $1 AND no < $2 AND status <> 'none'");
         let page = sql!(page + &status, name(&query.tenant), query.before, query.limit)
             .and("actor", query.requester.as_ref().map(name));
-        self.rows(page.then(" ORDER BY no DESC LIMIT $3"), approval_row).await
-    }
-
-    async fn move_approval(&self, host: &Host, transition: Transition) -> Stored<Moved> {
-        let host = host.clone();
-        self.0.write(|db| Box::pin(advance(db, host, transition))).await
-    }
-
-    async fn keep_approval(&self, host: &Host, no: i64, version: i64) -> Stored<bool> {
-        self.changes(sql!(
-            "UPDATE harness_approvals SET due_at = @now + $3 \
-             WHERE no = $1 AND version = $2 AND due_at IS NOT NULL RETURNING no",
-            no,
-            version,
-            millis(host.lease),
-        ))
-        .await
-    }
-
-    async fn due_approvals(&self, limit: usize) -> Stored<Vec<ApprovalRow>> {
-        let due = format!("SELECT {COLUMNS} FROM harness_approvals WHERE due_at <= @now LIMIT $1");
-        self.rows(sql!(due, limit), approval_row).await
+        self.rows(page.then(" ORDER BY no DESC LIMIT $3"), execution_row).await
     }
 
     async fn append_audit(&self, rows: Vec<AuditRow>) -> Stored<()> {
-        let cells = |row: AuditRow| -> [Cell; 5] {
-            let capability_id = row.capability_id.as_ref().map(json::encode);
-            let (tenant, actor) = (tenant(&row.owner), actor(&row.owner));
-            let execution_id = json::encode(&row.execution_id);
-            [
-                tenant.into(),
-                actor.into(),
-                capability_id.into(),
-                execution_id.into(),
-                row.body.into(),
-            ]
-        };
-        let table = "harness_audit (tenant, actor, capability_id, execution_id, body)";
-        let rows = rows.into_iter().map(cells).collect();
-        self.0
-            .write(move |db| {
-                Box::pin(async move {
-                    db.lock(Lock::AuditWriter).await?;
-                    insert(db, table, rows).await
-                })
-            })
-            .await
+        self.0.write(|db| Box::pin(add_audit(db, rows))).await
     }
 
     async fn audit(
@@ -155,74 +157,100 @@ impl<D: Database> Governance for Sql<D> {
     }
 }
 
-async fn request(db: &mut dyn Connection, new: NewApproval) -> Stored<Option<ApprovalRow>> {
+async fn create(db: &mut dyn Connection, new: NewExecution) -> Stored<Created> {
     if let Some(SessionLease { session, number }) = new.session {
         let held = "SELECT 1 FROM harness_sessions \
             WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL @locked";
         if db.first(sql!(held, session, number)).await?.is_none() {
-            return Ok(None);
+            return Ok(Created::Fenced);
         }
     }
-    db.lock(Lock::Name(new.fingerprint.clone())).await?;
-    let call_key = new.call_key.as_ref().map(json::encode);
-    let standing = format!(
-        "SELECT {COLUMNS} FROM harness_approvals WHERE fingerprint = $1 AND (call_key = $2 \
-         OR (due_at IS NOT NULL AND (status <> 'pending' OR expires_at > @now))) \
-         ORDER BY no DESC LIMIT 1"
-    );
-    if let Some(known) = db.first(sql!(standing, &new.fingerprint, call_key.clone())).await? {
-        return approval_row(known).map(Some);
+    let open = "fingerprint = $1 AND due_at IS NOT NULL \
+        AND (status <> 'pending' OR expires_at > @now) ORDER BY no DESC LIMIT 1";
+    // A fingerprint covers the idempotency key, so no call needs both searches.
+    let standing = match &new.key {
+        Some(key) => Some((key, find(Lookup::Key(key)))),
+        None if new.needs_approval => {
+            Some((&new.fingerprint, sql!(select(open), &new.fingerprint)))
+        }
+        None => None,
+    };
+    if let Some((name, search)) = standing {
+        db.lock(Lock::Name(name.clone())).await?;
+        if let Some(known) = db.first(search).await? {
+            return execution_row(known).map(Created::Known);
+        }
     }
     let create = format!(
-        "INSERT INTO harness_approvals (id, tenant, actor, session, fingerprint, call_key, \
-            created_at, expires_at, due_at, terms, payload) \
-         VALUES ($1, $2, $3, NULLIF($4, 0), $5, $6, @now, @now + $7, @now + $7, $8, $9) \
-         RETURNING {COLUMNS}"
+        "INSERT INTO harness_executions (id, execution_id, tenant, actor, session, call_key, key, \
+            fingerprint, status, created_at, expires_at, due_at, terms, payload) \
+         VALUES ($1, $2, $3, $4, NULLIF($5, 0), $6, $7, $8, $9, @now, @now + $10, @now + $10, \
+            $11, $12) RETURNING {COLUMNS}"
     );
     let create = sql!(
         create,
         new.id,
+        new.execution_id,
         tenant(&new.owner),
         actor(&new.owner),
         new.session.map_or(0, |lease| lease.session),
+        new.call_key.as_ref().map(json::encode),
+        new.key,
         new.fingerprint,
-        call_key,
-        millis(new.expires_in),
+        if new.needs_approval { "pending" } else { NONE },
+        millis(new.due_in),
         new.terms,
         new.payload,
     );
-    db.first(create).await?.map(approval_row).transpose()
+    let row = execution_row(db.one(create).await?)?;
+    add_audit(db, new.audit).await?;
+    Ok(Created::New(row))
 }
 
 async fn advance(db: &mut dyn Connection, host: Host, to: Transition) -> Stored<Moved> {
     if to.follow_up.is_some() {
-        db.lock(Lock::SessionOfApproval(to.no)).await?;
+        db.lock(Lock::SessionOfExecution(to.no)).await?;
     }
-    let advance = sql!(
-        "UPDATE harness_approvals SET version = version + 1, status = $4, payload = $5, \
-            due_at = CASE WHEN $6 = 0 THEN @now + $7 END, \
-            settled_at = CASE WHEN $6 = 1 THEN @now END \
-         WHERE no = $1 AND version = $2 AND ($3 = 0 OR expires_at > @now) RETURNING no",
-        to.no,
-        to.version,
-        i64::from(to.unless_lapsed),
-        to.status.to_string(),
-        to.payload,
-        i64::from(to.settles),
-        millis(host.lease),
-    );
-    Ok(match (db.first(advance).await?, to.follow_up) {
-        (None, _) => Moved::Lost,
-        (Some(_), None) => Moved::Done(None),
-        (Some(_), Some(turn)) => {
-            Moved::Done(inbox::submit(db, host, turn, usize::MAX).await?.into_lease())
-        }
-    })
+    let (due, due_in) = match to.due {
+        Due::Unchanged => ("due_at = due_at + $7", 0),
+        Due::In(time) => ("due_at = @now + $7, settled_at = NULL", millis(time)),
+        Due::Never => ("due_at = NULL, settled_at = @now + $7", 0),
+    };
+    let advance = match to.payload {
+        None => sql!(
+            "DELETE FROM harness_executions WHERE no = $1 AND version = $2 RETURNING no",
+            to.no,
+            to.version
+        ),
+        Some(payload) => sql!(
+            format!(
+                "UPDATE harness_executions SET version = version + 1, status = $4, \
+                    lease_number = $5, payload = $6, {due} \
+                 WHERE no = $1 AND version = $2 AND ($3 = 0 OR expires_at > @now) RETURNING no"
+            ),
+            to.no,
+            to.version,
+            i64::from(to.unless_lapsed),
+            to.status.map_or(NONE.to_owned(), |status| status.to_string()),
+            to.lease_number,
+            payload,
+            due_in,
+        ),
+    };
+    if db.first(advance).await?.is_none() {
+        return Ok(Moved::Lost);
+    }
+    let lease = match to.follow_up {
+        Some(turn) => inbox::submit(db, host, turn, usize::MAX).await?.into_lease(),
+        None => None,
+    };
+    add_audit(db, to.audit).await?;
+    Ok(Moved::Done(lease))
 }
 
 pub(super) fn forget_session(session: SessionNo) -> Statement {
     sql!(
-        "UPDATE harness_approvals SET version = version + 1, payload = NULL, due_at = NULL, \
+        "UPDATE harness_executions SET version = version + 1, payload = NULL, due_at = NULL, \
             settled_at = COALESCE(settled_at, @now), \
             status = CASE WHEN status IN ('pending', 'approved') THEN 'expired' ELSE status END \
          WHERE session = $1",

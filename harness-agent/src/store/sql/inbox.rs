@@ -1,7 +1,9 @@
 //! The transactions on a session's inbox, lease and log.
 
-use super::database::{Connection, Lock, Row, Statement, insert, millis, sql};
-use crate::{json, store::backend::*};
+use std::collections::BTreeMap;
+
+use super::database::{Cell, Connection, Lock, Row, Statement, insert, millis, sql};
+use crate::{json, store::*};
 
 /// A tenant or an actor as its column has it. A long one would not fit PostgreSQL's index, and so
 /// is there as its hash, which has no quotes and can be taken for no other.
@@ -55,6 +57,7 @@ pub(super) async fn submit(
         fingerprint,
         request,
         attached,
+        kind,
     } = turn;
     db.lock(Lock::Name(json::encode(&(&owner, &invocation_id)))).await?;
     if let Some(known) = db.first(find_turn(&owner, &invocation_id)).await? {
@@ -73,7 +76,9 @@ pub(super) async fn submit(
     let (session, after_seq) = (row.integer()?, row.unsigned()?);
     let enqueue = sql!(
         "INSERT INTO harness_turns (session, tenant, actor, invocation_id, turn_id, fingerprint, \
-         after_seq, origin, request) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9 \
+         after_seq, origin, request, taken, joins) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $11, \
+            (SELECT turn_id FROM harness_turns WHERE $12 = 1 AND session = $1 AND outcome IS NULL \
+             ORDER BY position LIMIT 1) \
          WHERE (SELECT COUNT(*) FROM harness_turns WHERE session = $1 AND outcome IS NULL) <= $10 \
          RETURNING session",
         session,
@@ -86,6 +91,8 @@ pub(super) async fn submit(
         attached.then(|| host.id.to_string()),
         request,
         max_queued,
+        i64::from(kind == TurnKind::Notice),
+        i64::from(kind == TurnKind::Steer),
     );
     if db.first(enqueue).await?.is_none() {
         return Ok(Submitted::QueueFull);
@@ -102,8 +109,8 @@ pub(super) async fn cancel(
 ) -> Stored<Option<TurnRow>> {
     db.all(sql!(
         "UPDATE harness_turns SET cancelled = 1, \
-            outcome = CASE WHEN running = 0 THEN $4 END, \
-            request = CASE WHEN running = 1 THEN request END \
+            outcome = CASE WHEN taken = 0 THEN $4 END, \
+            request = CASE WHEN taken = 1 THEN request END \
          WHERE tenant = $1 AND actor = $2 AND invocation_id = $3 AND outcome IS NULL",
         tenant(&owner),
         actor(&owner),
@@ -122,7 +129,7 @@ pub(super) async fn acquire(
     // Whoever has the row is at work on the session, or paused: no reason to hold up a sweep.
     let available = sql!(
         "SELECT lease_number, lease_holder FROM harness_sessions \
-         WHERE no = $1 AND (lease_holder = $2 OR lease_until <= @now) @unless_locked",
+         WHERE no = $1 AND (lease_holder = $2 OR lease_expires_at <= @now) @unless_locked",
         session,
         &host.id,
     );
@@ -141,7 +148,7 @@ pub(super) async fn acquire(
 
 fn grant(lease: SessionLease, holder: &str, length: u64) -> Statement {
     sql!(
-        "UPDATE harness_sessions SET lease_number = $2, lease_holder = $3, lease_until = @now + $4 \
+        "UPDATE harness_sessions SET lease_number = $2, lease_holder = $3, lease_expires_at = @now + $4 \
          WHERE no = $1",
         lease.session,
         lease.number,
@@ -152,7 +159,7 @@ fn grant(lease: SessionLease, holder: &str, length: u64) -> Statement {
 
 pub(super) fn free(lease: SessionLease) -> Statement {
     sql!(
-        "UPDATE harness_sessions SET lease_holder = NULL, lease_until = 0 \
+        "UPDATE harness_sessions SET lease_holder = NULL, lease_expires_at = 0 \
          WHERE no = $1 AND lease_number = $2",
         lease.session,
         lease.number,
@@ -168,7 +175,7 @@ pub(super) async fn renew(
     let list = json::encode(&sessions);
     // One session that someone has locked must not cost the others their leases.
     let renew = format!(
-        "UPDATE harness_sessions SET lease_until = @now + $3 \
+        "UPDATE harness_sessions SET lease_expires_at = @now + $3 \
          WHERE no IN ({HELD} @unless_locked) RETURNING no"
     );
     let mut held = db.all(sql!(renew, &list, &host.id, millis(host.lease))).await?;
@@ -180,7 +187,7 @@ pub(super) async fn renew(
 
 pub(super) fn extend(host: &Host, lease: SessionLease) -> Statement {
     sql!(
-        "UPDATE harness_sessions SET lease_until = @now + $3 \
+        "UPDATE harness_sessions SET lease_expires_at = @now + $3 \
          WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL RETURNING no",
         lease.session,
         lease.number,
@@ -208,7 +215,7 @@ pub(super) async fn next(
     // Or it could free the lease behind the back of a turn that is just being submitted.
     db.lock(Lock::Session(lease.session)).await?;
     let head = sql!(
-        "SELECT t.turn_id, t.invocation_id, t.request, t.cancelled, s.last_seq, s.summary_seq, \
+        "SELECT t.turn_id, t.invocation_id, t.request, t.cancelled, s.last_seq, s.checkpoint_seq, \
             t.origin \
          FROM harness_sessions s JOIN harness_turns t ON t.session = s.no AND t.outcome IS NULL \
          WHERE s.no = $1 AND s.lease_number = $2 AND s.lease_holder IS NOT NULL \
@@ -231,19 +238,54 @@ pub(super) async fn next(
         let passed = SessionLease { number: lease.number + 1, ..lease };
         return db.all(grant(passed, &origin, millis(host.lease))).await.map(|_| None);
     }
-    let run = "UPDATE harness_turns SET running = 1 WHERE session = $1 AND turn_id = $2";
+    let run = "UPDATE harness_turns SET taken = 1 WHERE session = $1 AND turn_id = $2";
     db.all(sql!(run, lease.session, &work.turn_id)).await?;
     Ok(Some(work))
 }
 
+pub(super) async fn take_steers(
+    db: &mut dyn Connection,
+    session: SessionNo,
+    turn_id: String,
+) -> Stored<Vec<Steer>> {
+    let take = "UPDATE harness_turns SET taken = 1 WHERE session = $1 AND joins = $2 \
+        AND outcome IS NULL RETURNING position, turn_id, invocation_id, request";
+    let steer = |mut row: Row| {
+        let position = row.integer()?;
+        Ok((
+            position,
+            Steer { turn_id: row.text()?, invocation_id: row.text()?, request: row.text()? },
+        ))
+    };
+    let taken = db.all(sql!(take, session, turn_id)).await?.into_iter().map(steer);
+    Ok(taken.collect::<Stored<BTreeMap<_, _>>>()?.into_values().collect())
+}
+
+pub(super) fn flags(mut row: Row) -> Stored<Flags> {
+    Ok(Flags { cancelled: row.flag()?, steered: row.flag()? })
+}
+
 pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> Stored<Appended> {
-    let Append { lease, turn_id, after_seq, entries, summary_seq, outcome } = new;
+    let Append { lease, turn_id, after_seq, entries, summary_seq, .. } = new;
+    if new.unless_cancelled {
+        // The lock keeps a cancellation out until it can see what the turn waits for.
+        let cancelled =
+            "SELECT cancelled FROM harness_turns WHERE session = $1 AND turn_id = $2 @locked";
+        db.lock(Lock::Session(lease.session)).await?;
+        let row = db.first(sql!(cancelled, lease.session, &turn_id)).await?;
+        if row.map_or(Ok(true), |mut row| row.flag())? {
+            return Ok(Appended::Fenced);
+        }
+    }
     let advance = sql!(
-        "UPDATE harness_sessions SET last_seq = $4, updated_at = @now, lease_until = @now + $5, \
-            summary_seq = CASE WHEN $7 = 0 THEN summary_seq ELSE $7 END \
+        "UPDATE harness_sessions SET last_seq = $4, updated_at = @now, \
+            lease_expires_at = @now + $5, \
+            checkpoint_seq = CASE WHEN $7 = 0 THEN checkpoint_seq ELSE $7 END \
          WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL AND last_seq = $3 \
          RETURNING (SELECT COUNT(*) FROM harness_turns \
-            WHERE session = $1 AND turn_id = $6 AND cancelled = 1)",
+                WHERE session = $1 AND turn_id = $6 AND cancelled = 1), \
+            (SELECT COUNT(*) FROM harness_turns \
+                WHERE session = $1 AND joins = $6 AND outcome IS NULL AND taken = 0)",
         lease.session,
         lease.number,
         after_seq,
@@ -252,19 +294,40 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
         &turn_id,
         summary_seq.unwrap_or(0),
     );
-    let Some(mut row) = db.first(advance).await? else { return Ok(Appended::Fenced) };
+    let Some(row) = db.first(advance).await? else { return Ok(Appended::Fenced) };
 
-    let cells = |(seq, body): (u64, String)| [lease.session.into(), seq.into(), body.into()];
-    insert(db, "harness_events", (after_seq + 1..).zip(entries).map(cells).collect()).await?;
-    if let Some(outcome) = outcome {
-        db.all(sql!(
-            "UPDATE harness_turns SET outcome = $3, request = NULL \
-             WHERE session = $1 AND turn_id = $2",
-            lease.session,
-            &turn_id,
-            outcome,
-        ))
-        .await?;
+    add_entries(db, lease.session, after_seq, entries).await?;
+    for (turn_id, outcome) in new.outcomes {
+        let end = "UPDATE harness_turns SET outcome = $3, request = NULL \
+            WHERE session = $1 AND turn_id = $2";
+        db.all(sql!(end, lease.session, turn_id, outcome)).await?;
     }
-    Ok(Appended::Stored { cancelled: row.flag()? })
+    add_audit(db, new.audit).await?;
+    flags(row).map(Appended::Stored)
+}
+
+pub(super) async fn add_entries(
+    db: &mut dyn Connection,
+    session: SessionNo,
+    after_seq: u64,
+    entries: Vec<String>,
+) -> Stored<()> {
+    let cells = |(seq, body): (u64, String)| [session.into(), seq.into(), body.into()];
+    insert(db, "harness_events", (after_seq + 1..).zip(entries).map(cells).collect()).await
+}
+
+/// It comes last in a transaction, so that a reader of the audit log holds up no other lock.
+pub(super) async fn add_audit(db: &mut dyn Connection, rows: Vec<AuditRow>) -> Stored<()> {
+    let cells = |row: AuditRow| -> [Cell; 5] {
+        let capability_id = row.capability_id.as_ref().map(json::encode);
+        let (tenant, actor) = (tenant(&row.owner), actor(&row.owner));
+        let execution_id = json::encode(&row.execution_id);
+        [tenant.into(), actor.into(), capability_id.into(), execution_id.into(), row.body.into()]
+    };
+    if rows.is_empty() {
+        return Ok(());
+    }
+    db.lock(Lock::AuditWriter).await?;
+    let table = "harness_audit (tenant, actor, capability_id, execution_id, body)";
+    insert(db, table, rows.into_iter().map(cells).collect()).await
 }

@@ -8,6 +8,7 @@ mod postgres;
 mod pruning;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod upgrade;
 
 use async_trait::async_trait;
 use tokio::sync::broadcast;
@@ -43,8 +44,13 @@ impl<D: Database> Sql<D> {
 #[async_trait]
 impl<D: Database> Backend for Sql<D> {
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted> {
-        let host = host.clone();
-        self.0.write(move |db| Box::pin(inbox::submit(db, host, turn, max_queued))).await
+        let (host, steers) = (host.clone(), turn.kind == TurnKind::Steer);
+        let submitted =
+            self.0.write(move |db| Box::pin(inbox::submit(db, host, turn, max_queued))).await?;
+        if steers {
+            self.hint(Hint::Flagged);
+        }
+        Ok(submitted)
     }
 
     async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>> {
@@ -60,19 +66,26 @@ impl<D: Database> Backend for Sql<D> {
         let (owner, id) = (owner.clone(), invocation_id.to_owned());
         let turn = self.0.write(|db| Box::pin(inbox::cancel(db, owner, id, outcome))).await?;
         match &turn {
-            Some(TurnRow { outcome: None, .. }) => self.hint(Hint::Cancelled),
+            Some(TurnRow { outcome: None, .. }) => self.hint(Hint::Flagged),
             Some(ended) => self.hint(Hint::Settled(ended.session)),
             None => {}
         }
         Ok(turn)
     }
 
-    async fn cancelled_turns(&self) -> Stored<Vec<(SessionNo, String)>> {
+    async fn flagged_turns(&self) -> Stored<Vec<(SessionNo, String, Flags)>> {
         let flagged = sql!(
-            "SELECT session, turn_id FROM harness_turns \
-             WHERE cancelled = 1 AND outcome IS NULL AND running = 1"
+            "SELECT session, turn_id, 1, 0 FROM harness_turns \
+                WHERE cancelled = 1 AND outcome IS NULL AND taken = 1 \
+             UNION SELECT session, joins, 0, 1 FROM harness_turns \
+                WHERE joins IS NOT NULL AND outcome IS NULL AND taken = 0"
         );
-        self.rows(flagged, |mut row| Ok((row.integer()?, row.text()?))).await
+        self.rows(flagged, |mut row| Ok((row.integer()?, row.text()?, inbox::flags(row)?))).await
+    }
+
+    async fn take_steers(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Steer>> {
+        let turn_id = turn_id.to_owned();
+        self.0.write(move |db| Box::pin(inbox::take_steers(db, session, turn_id))).await
     }
 
     async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>> {
@@ -103,7 +116,7 @@ impl<D: Database> Backend for Sql<D> {
 
     async fn orphans(&self, limit: usize) -> Stored<Vec<SessionNo>> {
         let orphans = sql!(
-            "SELECT no FROM harness_sessions WHERE lease_until <= @now \
+            "SELECT no FROM harness_sessions WHERE lease_expires_at <= @now \
              AND no IN (SELECT session FROM harness_turns WHERE outcome IS NULL) LIMIT $1",
             limit,
         );
@@ -121,7 +134,7 @@ impl<D: Database> Backend for Sql<D> {
 
     async fn append(&self, host: &Host, append: Append) -> Stored<Appended> {
         let (host, session) = (host.clone(), append.lease.session);
-        let hint = if append.outcome.is_some() { Hint::Settled } else { Hint::Logged };
+        let hint = if append.outcomes.is_empty() { Hint::Logged } else { Hint::Settled };
         let appended = self.0.write(|db| Box::pin(inbox::append(db, host, append))).await?;
         self.hint(hint(session));
         Ok(appended)
@@ -186,7 +199,7 @@ impl<D: Database> Backend for Sql<D> {
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>> {
         let find = sql!(
-            "SELECT version, value FROM harness_values WHERE namespace = $1 AND key = $2",
+            "SELECT revision, value FROM harness_values WHERE namespace = $1 AND name = $2",
             json::encode(&namespace),
             json::encode(&key),
         );
@@ -198,11 +211,11 @@ impl<D: Database> Backend for Sql<D> {
         let write = match expected {
             0 => {
                 "INSERT INTO harness_values VALUES ($1, $2, $3 + 1, @now, $4) \
-                 ON CONFLICT DO NOTHING RETURNING version"
+                 ON CONFLICT DO NOTHING RETURNING revision"
             }
             _ => {
-                "UPDATE harness_values SET version = $3 + 1, updated_at = @now, value = $4 \
-                 WHERE namespace = $1 AND key = $2 AND version = $3 RETURNING version"
+                "UPDATE harness_values SET revision = $3 + 1, updated_at = @now, value = $4 \
+                 WHERE namespace = $1 AND name = $2 AND revision = $3 RETURNING revision"
             }
         };
         self.changes(sql!(write, json::encode(&namespace), json::encode(&key), expected, value))
@@ -210,12 +223,12 @@ impl<D: Database> Backend for Sql<D> {
     }
 
     async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
-        let remove = "DELETE FROM harness_values WHERE namespace = $1 AND key = $2";
+        let remove = "DELETE FROM harness_values WHERE namespace = $1 AND name = $2";
         self.changes(sql!(remove, json::encode(&namespace), json::encode(&key))).await.map(drop)
     }
 
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {
-        let all = "SELECT key, version FROM harness_values WHERE namespace = $1";
+        let all = "SELECT name, revision FROM harness_values WHERE namespace = $1";
         let decode = |mut row: Row| Ok((json::decode(&row.text()?)?, row.integer()?));
         self.rows(sql!(all, json::encode(&namespace)), decode).await
     }
@@ -253,23 +266,25 @@ async fn fork(
     db.lock(Lock::SessionExists(from)).await?;
     let create = sql!(
         "INSERT INTO harness_sessions \
-            (tenant, actor, id, title, created_at, updated_at, last_seq, summary_seq) \
+            (tenant, actor, id, title, created_at, updated_at, last_seq, checkpoint_seq) \
          SELECT tenant, actor, $2, title, @now, @now, $3, $4 FROM harness_sessions \
          WHERE no = $1 RETURNING no",
         from,
         id,
-        prefix.last_seq,
+        prefix.last_seq + prefix.then.len() as u64,
         prefix.summary_seq,
     );
     let Some(mut created) = db.first(create).await? else { return Ok(false) };
+    let fork = created.integer()?;
     db.all(sql!(
         "INSERT INTO harness_events \
          SELECT $2, seq, body FROM harness_events WHERE session = $1 AND seq <= $3",
         from,
-        created.integer()?,
+        fork,
         prefix.last_seq,
     ))
     .await?;
+    inbox::add_entries(db, fork, prefix.last_seq, prefix.then).await?;
     Ok(true)
 }
 

@@ -7,12 +7,12 @@ use super::{
     database::{Connection, Database, Lock, millis, sql},
     delete,
 };
-use crate::{json, store::*};
+use crate::store::*;
 
 /// No index serves it, since one on `updated_at` would tax every append. A pass reads the table once.
 const IDLE: &str = "SELECT no FROM harness_sessions s WHERE updated_at <= @now - $1 \
     AND NOT EXISTS (SELECT 1 FROM harness_turns WHERE session = s.no AND outcome IS NULL) \
-    AND NOT EXISTS (SELECT 1 FROM harness_approvals WHERE session = s.no AND due_at IS NOT NULL)";
+    AND NOT EXISTS (SELECT 1 FROM harness_executions WHERE session = s.no AND due_at IS NOT NULL)";
 
 #[async_trait]
 impl<D: Database> Pruning for Sql<D> {
@@ -31,30 +31,39 @@ impl<D: Database> Pruning for Sql<D> {
     }
 
     async fn prune(&self, rows: Prunable, age: Duration, limit: usize) -> Stored<usize> {
-        let prune = match rows {
-            Prunable::SettledApprovals => sql!(
-                "DELETE FROM harness_approvals WHERE no IN (SELECT no FROM harness_approvals \
-                    WHERE settled_at <= @now - $1 LIMIT $2 @unless_locked) RETURNING 1",
-                millis(age),
-                limit,
-            ),
-            // Numbers rise with time, so only the first rows can be old.
-            Prunable::Audit => sql!(
-                "DELETE FROM harness_audit WHERE stored_at <= @now - $1 AND no IN \
-                    (SELECT no FROM harness_audit ORDER BY no LIMIT $2 @unless_locked) RETURNING 1",
-                millis(age),
-                limit,
-            ),
-            Prunable::Values(namespace) => sql!(
-                "DELETE FROM harness_values WHERE namespace = $3 AND key IN \
-                    (SELECT key FROM harness_values WHERE namespace = $3 \
-                     AND updated_at <= @now - $1 LIMIT $2 @unless_locked) RETURNING 1",
-                millis(age),
-                limit,
-                json::encode(&namespace),
-            ),
+        const OLD: &str = "SELECT no FROM harness_executions WHERE settled_at <= @now - $1";
+        let delete = |which| {
+            format!(
+                "DELETE FROM harness_executions WHERE no IN ({OLD} AND {which} LIMIT $2 @unless_locked)"
+            )
         };
-        Ok(self.0.write(|db| db.all(prune)).await?.len())
+        // A keyed approval is two things to keep, and goes only with the later of them.
+        let strip = |what| {
+            format!(
+                "UPDATE harness_executions SET {what} WHERE no IN \
+                ({OLD} AND key IS NOT NULL AND status <> 'none' LIMIT $2 @unless_locked)"
+            )
+        };
+        let statements = match rows {
+            Prunable::Approvals => {
+                vec![delete("key IS NULL"), strip("status = 'none', payload = NULL")]
+            }
+            Prunable::Keys => {
+                vec![delete("key IS NOT NULL AND status = 'none'"), strip("key = NULL")]
+            }
+            // Numbers rise with time, so only the first rows can be old.
+            Prunable::Audit => vec![
+                "DELETE FROM harness_audit WHERE stored_at <= @now - $1 AND no IN \
+                    (SELECT no FROM harness_audit ORDER BY no LIMIT $2 @unless_locked)"
+                    .to_owned(),
+            ],
+        };
+        let mut pruned = 0;
+        for statement in statements {
+            let prune = sql!(statement + " RETURNING 1", millis(age), limit - pruned);
+            pruned += self.0.write(|db| db.all(prune)).await?.len();
+        }
+        Ok(pruned)
     }
 
     async fn scrub(&self) {

@@ -135,7 +135,7 @@ fn class(packages: &Packages, id: &Id, granted: &GrantSet) -> Class {
         let wrapped = capability.redact_output(move |output| {
             *output = json!({ "value": output.take(), "catalogVersion": catalog.version() });
         });
-        internal::behind(for_role(wrapped))
+        internal::behind(for_role(wrapped), "cordis.invoke")
     };
     let expose = packages.settings.surfaces.clone();
     Class { side_effect, risk, expose, longest: LONGEST_CALL, finish: Box::new(finish) }

@@ -21,7 +21,8 @@ use super::database::{
 };
 use crate::store::{Hint, StoreError, Stored};
 
-const MIGRATIONS: &[&str] = &[include_str!("../0001_postgres.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../0001_postgres.sql"), include_str!("../0002_postgres.sql")];
 const DIALECT: Dialect = Dialect {
     now: "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)",
     list: "(SELECT CAST(value AS BIGINT) FROM json_array_elements_text(CAST($1 AS JSON)))",
@@ -190,8 +191,8 @@ impl Connection for PgConnection {
         let statement = match lock {
             Lock::Session(no) => sql!(format!("{SESSION} $1 @locked"), no),
             Lock::SessionExists(no) => sql!(format!("{SESSION} $1 FOR KEY SHARE"), no),
-            Lock::SessionOfApproval(no) => sql!(
-                format!("{SESSION} (SELECT session FROM harness_approvals WHERE no = $1) @locked"),
+            Lock::SessionOfExecution(no) => sql!(
+                format!("{SESSION} (SELECT session FROM harness_executions WHERE no = $1) @locked"),
                 no
             ),
             Lock::AuditWriter => sql!(

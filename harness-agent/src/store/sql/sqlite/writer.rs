@@ -14,7 +14,8 @@ use crate::store::{
     sql::database::{self, Connection, closed, sql},
 };
 
-const MIGRATIONS: &[&str] = &[include_str!("../0001_sqlite.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../0001_sqlite.sql"), include_str!("../0002_sqlite.sql")];
 const MAX_CHANGES_PER_COMMIT: usize = 256;
 
 /// Tells a change's caller how the commit went.

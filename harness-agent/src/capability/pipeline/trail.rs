@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::{Span, field::Empty};
 
-use super::{handler::Call, request::Request};
+use super::request::Request;
 use crate::{
-    audit,
+    audit::Records,
+    capability::handler::Call,
     record::{AuditKind, AuditRecord, CallError, ErrorCode},
 };
 
@@ -34,6 +35,12 @@ impl CallError {
     }
 }
 
+/// A call that ended before its handler.
+pub(crate) struct Denied {
+    pub(crate) error: CallError,
+    pub(crate) audit: Records,
+}
+
 /// A record of `call` that says only who, how and where.
 pub(crate) fn audit_record(kind: AuditKind, call: &Call) -> AuditRecord {
     let record = AuditRecord::new(kind, Arc::clone(&call.execution_id), &call.actor, call.surface);
@@ -43,19 +50,22 @@ pub(crate) fn audit_record(kind: AuditKind, call: &Call) -> AuditRecord {
 
 /// Dropping it while the call is unfinished records a cancellation, so no call just trails off.
 pub(super) struct Trail {
-    ctx: Context,
+    /// Those that no commit has taken yet.
+    pub(super) records: Records,
     /// What is known so far. Each record is a copy of it.
     pub(super) known: AuditRecord,
     pub(super) span: Span,
     started: Option<Instant>,
+    /// Whether an earlier start may have had its effect, which no refusal may hide.
+    is_in_doubt: bool,
     is_open: bool,
 }
 
 impl Trail {
     pub(super) fn begin(ctx: &Context, request: &Request, with_actor_id: bool) -> Self {
-        let Request { target, scope, call, grant, repeats, .. } = request;
+        let Request { target, call, grant, repeats, .. } = request;
         // Records name the capability by its id however it was called, if there is one.
-        let found = target.find(&ctx.snapshot(), scope).map(|found| Arc::clone(&found.id));
+        let found = target.find(&ctx.snapshot(), &call.scope).map(|found| Arc::clone(&found.id));
         let span = tracing::info_span!(
             "agent.capability_call",
             gen_ai.operation.name = "execute_tool",
@@ -71,7 +81,9 @@ impl Trail {
             approval_id: grant.as_ref().map(|grant| Arc::clone(&grant.approval_id)),
             ..audit_record(AuditKind::Requested, call)
         };
-        let mut trail = Self { ctx: ctx.clone(), known, span, started: None, is_open: true };
+        let is_in_doubt = repeats.as_ref().is_some_and(|first| !first.side_effect.is_read_only());
+        let records = Records::new(ctx);
+        let mut trail = Self { records, known, span, started: None, is_in_doubt, is_open: true };
         if grant.is_none() && repeats.is_none() {
             trail.record(AuditKind::Requested);
         }
@@ -85,30 +97,23 @@ impl Trail {
 
     pub(super) fn record(&mut self, kind: AuditKind) {
         let record = self.next(kind);
-        audit::record(&self.ctx, record);
+        self.records.push(record);
     }
 
-    /// False if the record had to be stored first, and was not.
-    pub(super) async fn started(&mut self, is_strict: bool) -> bool {
-        let record = self.next(AuditKind::Started);
-        if !is_strict {
-            audit::record(&self.ctx, record);
-        } else if !Box::pin(audit::record_durably(&self.ctx, record)).await {
-            return false;
-        }
+    pub(super) fn enter_handler(&mut self) {
         self.started = Some(Instant::now());
-        true
     }
 
     pub(super) fn retried(&mut self, retry: u32) {
         let record = AuditRecord { count: Some(retry.into()), ..self.next(AuditKind::Retried) };
-        audit::record(&self.ctx, record);
+        self.records.push(record);
     }
 
-    pub(super) fn denied(mut self, Denial { error, reason }: Denial) -> CallError {
+    pub(super) fn deny(mut self, Denial { error, reason }: Denial) -> Denied {
+        let error = if self.is_in_doubt { CallError::outcome_unknown() } else { error };
         self.known.reason = Some(reason.into());
         self.end(Some(error.code));
-        error
+        Denied { error, audit: self.records.take() }
     }
 
     /// Records how the call ended: with this error, or with an output.

@@ -12,21 +12,27 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::{
-    catalog::Registered,
-    handler::{Bound, Failure, HandlerError},
-    info::CapabilityInfo,
-    middleware::{self, Middleware},
-    policy::Attempt,
-    trail::{Denial, Trail},
-};
+use super::trail::{Denial, Trail};
 use crate::{
+    capability::{
+        catalog::Registered,
+        handler::{Bound, Failure, HandlerError},
+        info::CapabilityInfo,
+        later::Later,
+        middleware::{self, Middleware},
+        policy::Attempt,
+    },
     json,
     record::{CallError, ErrorCode},
 };
 
 /// How long a handler has between its cancellation signal and being dropped.
 const WIND_DOWN: Duration = Duration::from_millis(250);
+
+pub(super) enum Output {
+    Now(Value),
+    Later(Later),
+}
 
 tokio::task_local! {
     static INSIDE_HANDLER: ();
@@ -47,7 +53,7 @@ pub(super) async fn consult<T>(
     let error = match Cause::catch_within(limit, code).await {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(HandlerError(Failure::Public(error)))) => error,
-        Ok(Err(HandlerError(Failure::Private(cause)))) => failed(info, cause),
+        Ok(Err(other)) => failed(info, other.into_cause()),
         Err(cause) => failed(info, cause),
     };
     Err(error.because("cannot_run"))
@@ -59,7 +65,7 @@ pub(super) async fn run(
     mut attempt: Attempt,
     handler: Bound,
     trail: &mut Trail,
-) -> Result<Value, CallError> {
+) -> Result<Output, CallError> {
     let info = &Arc::clone(&attempt.capability);
     middleware.sort_by_key(|layer| layer.order);
     let signal = attempt.call.cancel.child_token();
@@ -88,8 +94,8 @@ pub(super) async fn run(
 fn settle(
     info: &CapabilityInfo,
     code: ErrorCode,
-    output: Option<Value>,
-) -> Result<Value, CallError> {
+    output: Option<Output>,
+) -> Result<Output, CallError> {
     let what = match code {
         ErrorCode::Timeout => format!("The call did not finish within {:?}.", info.timeout),
         _ => "The call was cancelled.".to_owned(),
@@ -107,7 +113,7 @@ async fn try_until_done(
     attempt: &Attempt,
     mut handler: Bound,
     trail: &mut Trail,
-) -> Result<Value, CallError> {
+) -> Result<Output, CallError> {
     let (info, (retries, first_delay)) = (&capability.info, capability.retry);
     let (mut retry, mut in_doubt) = (0, false);
     loop {
@@ -117,7 +123,13 @@ async fn try_until_done(
         // Only a public error is the handler's own word that nothing happened.
         in_doubt |= !matches!(tried, Ok(Err(HandlerError(Failure::Public(_)))));
         let (error, is_transient) = match tried {
-            Ok(Ok(output)) => return Ok(output),
+            Ok(Ok(output)) => return Ok(Output::Now(output)),
+            Ok(Err(HandlerError(Failure::Later(later)))) if info.deferred.is_some() => {
+                return Ok(Output::Later(*later));
+            }
+            Ok(Err(later @ HandlerError(Failure::Later(_)))) => {
+                (failed(info, later.into_cause()), false)
+            }
             Ok(Err(HandlerError(Failure::Public(error)))) => {
                 let is_transient = error.retryable;
                 (error.with_retryable(is_transient && info.is_repeatable()), is_transient)
@@ -146,26 +158,27 @@ fn failed(info: &CapabilityInfo, cause: impl std::fmt::Display) -> CallError {
     CallError::new(ErrorCode::ExecutionFailed, "The capability failed.")
 }
 
-/// The output as its caller may have it.
+/// The output as its caller may have it, or what is wrong with it.
 pub(super) fn release(
     capability: &Registered,
     output: Value,
     limit: usize,
-) -> Result<Value, CallError> {
+) -> Result<Value, String> {
     let storable = |output: Value| json::unstorable(&output).map_or(Ok(output), Err);
-    let released = storable(output).and_then(|mut output| {
-        if capability.output.as_ref().is_some_and(|schema| schema.check(&output).is_err()) {
-            return Err("does not fit its schema".to_owned());
-        }
-        if let Some(redact) = &capability.redact_output {
-            output = storable(redact.apply(output).ok_or("could not be redacted")?)?;
-        }
-        let too_large = || format!("is over the limit of {limit} bytes (`tool_result_bytes`)");
-        json::fits_within(&output, limit).then_some(output).ok_or_else(too_large)
-    });
-    released.map_err(|fault| {
-        tracing::warn!(capability = capability.info.id, "the output {fault}");
-        let message = format!("The capability ran, but its output {fault}.");
-        CallError::new(ErrorCode::OutputInvalid, message)
-    })
+    let mut output = storable(output)?;
+    if capability.output.as_ref().is_some_and(|schema| schema.check(&output).is_err()) {
+        return Err("does not fit its schema".to_owned());
+    }
+    if let Some(redact) = &capability.redact_output {
+        output = storable(redact.apply(output).ok_or("could not be redacted")?)?;
+    }
+    let too_large = || format!("is over the limit of {limit} bytes (`tool_result_bytes`)");
+    json::fits_within(&output, limit).then_some(output).ok_or_else(too_large)
+}
+
+pub(super) fn invalid_output(info: &CapabilityInfo, fault: &str) -> CallError {
+    tracing::warn!(capability = info.id, "the output {fault}");
+    let message = format!("The capability ran, but its output {fault}.");
+    let error = CallError::new(ErrorCode::OutputInvalid, message);
+    CallError { in_doubt: !info.side_effect.is_read_only(), ..error }
 }

@@ -10,13 +10,17 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{engine::Engine, request::Queued};
-use crate::{model::ROUTES, store::SessionNo};
+use super::engine::Engine;
+use crate::{
+    model::ROUTES,
+    record::{Item, Queued},
+    store::SessionNo,
+};
 
 /// A host this young that lacks a turn's route has more likely been started wrongly than changed.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(300);
 
-pub(super) struct Remit {
+pub(super) struct TakeoverPolicy {
     started: Instant,
     takes_over: AtomicBool,
     /// The turns that a caller here is waiting for.
@@ -25,7 +29,7 @@ pub(super) struct Remit {
     declined: Mutex<HashMap<SessionNo, Instant>>,
 }
 
-impl Remit {
+impl TakeoverPolicy {
     pub(super) fn new() -> Self {
         let (awaited, declined) = Default::default();
         Self { started: Instant::now(), takes_over: AtomicBool::new(false), awaited, declined }
@@ -40,19 +44,22 @@ impl Remit {
 
 impl Engine {
     pub(crate) fn accept_others_turns(&self) {
-        self.remit.takes_over.store(true, Ordering::Relaxed);
+        self.takeover.takes_over.store(true, Ordering::Relaxed);
     }
 
     /// Whether to leave this turn, and so its session, in the inbox for another host.
     pub(super) fn declines(&self, session: SessionNo, turn_id: &str, turn: &Queued) -> bool {
-        let (remit, notice) = (&self.remit, turn.input.notice.as_ref());
-        if turn.accepted_by == self.host.id || notice.is_some_and(|notice| !notice.starts_turn) {
+        let (policy, item) = (&self.takeover, &turn.input.item);
+        if turn.accepted_by == self.host.id || !item.starts_turn() {
             return false;
         }
-        if remit.takes_over.load(Ordering::Relaxed) || remit.awaited.lock().contains(turn_id) {
+        if policy.takes_over.load(Ordering::Relaxed) || policy.awaited.lock().contains(turn_id) {
             let has_route = self.pipeline.ctx.snapshot().get(&ROUTES, &turn.route).is_some();
-            // An approval's outcome reaches the log whether or not a model can answer it.
-            if has_route || notice.is_some() || remit.started.elapsed() > TIME_TO_NOTICE {
+            // A wait's outcome reaches the log whether or not a model can answer it.
+            if has_route
+                || matches!(item, Item::Resolution { .. })
+                || policy.started.elapsed() > TIME_TO_NOTICE
+            {
                 return false;
             }
             tracing::warn!(
@@ -61,7 +68,7 @@ impl Engine {
                 turn.route
             );
         }
-        remit.declined.lock().insert(session, Instant::now() + self.host.lease / 2);
+        policy.declined.lock().insert(session, Instant::now() + self.host.lease / 2);
         true
     }
 }

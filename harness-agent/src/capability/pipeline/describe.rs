@@ -6,12 +6,12 @@ use serde::Serialize;
 use tokio::time::timeout;
 use wildmatch::WildMatch;
 
-use super::{
-    catalog, context, decision::Ruling, handler::Call, info::CapabilityInfo, pipeline::Pipeline,
-    policy::Attempt, trail::audit_record,
-};
+use super::{Pipeline, trail::audit_record};
 use crate::{
     audit,
+    capability::{
+        catalog, context, decision::Ruling, handler::Call, info::CapabilityInfo, policy::Attempt,
+    },
     guards::consistently,
     model::ToolDefinition,
     record::{AuditKind, AuditRecord, CallError, Phase},
@@ -114,7 +114,7 @@ impl Pipeline {
         policies.retain(|policy| policy.runs_in(Phase::Discovery));
         let exposed = catalog::visible(&snapshot, &filter.scope, call.surface);
         let candidates: Vec<_> = exposed
-            .filter(|it| it.is_behind == filter.looks_behind && filter.matches(&it.info))
+            .filter(|it| it.front.is_some() == filter.looks_behind && filter.matches(&it.info))
             .collect();
         let Some(first) = candidates.first() else { return Ok(Vec::new()) };
 

@@ -1,0 +1,68 @@
+//! What a fork takes of a log.
+
+use std::{pin::pin, sync::Arc};
+
+use futures::TryStreamExt;
+
+use crate::{
+    error::{Error, new_id},
+    json,
+    record::{Entry, LogEvent},
+    session::Log,
+    store::{Lookup, Prefix},
+    turn::Engine,
+};
+
+/// The log up to the end of `turn_id`, or of its last turn, and how its waits stand now.
+pub(super) async fn prefix(
+    engine: &Engine,
+    log: Log,
+    turn_id: Option<&str>,
+) -> Result<Prefix, Error> {
+    let (mut found, mut summary_seq, mut waits) = (None, 0, Vec::<String>::new());
+    let mut entries = pin!(log.entries(0));
+    while let Some(entry) = entries.try_next().await? {
+        let mut end = |id: &String| waits.retain(|wait| wait != id);
+        match &entry.event {
+            LogEvent::Summary(_) => summary_seq = entry.seq,
+            LogEvent::CallResolved { settlement, .. } => end(&settlement.id),
+            LogEvent::ApprovalResolved { resolution, .. } => end(&resolution.approval_id),
+            LogEvent::WaitForked { id } => end(id),
+            LogEvent::ApprovalRequested { approval, .. } if !waits.contains(&approval.id) => {
+                waits.push(approval.id.clone());
+            }
+            LogEvent::CallWaiting { wait, .. } if !waits.contains(&wait.id) => {
+                waits.push(wait.id.clone())
+            }
+            LogEvent::TurnEnded { .. } if turn_id.is_none_or(|id| *id == *entry.turn_id) => {
+                found = Some((entry.seq, summary_seq, waits.clone()));
+            }
+            _ => {}
+        }
+    }
+    let (last_seq, summary_seq, waits) = match (found, turn_id) {
+        (None, Some(turn_id)) => return Err(Error::not_found("finished turn", turn_id)),
+        (found, _) => found.unwrap_or_default(),
+    };
+
+    let mut events = Vec::new();
+    for id in waits {
+        match engine.find(Lookup::Id(&id)).await? {
+            Some(execution) if execution.is_done() => {
+                let quote_bytes = engine.settings().model_tool_result_bytes;
+                let settlement = Box::new(execution.settlement());
+                events.push(LogEvent::CallResolved { settlement, steps: 0, quote_bytes });
+            }
+            open => {
+                let review = open.and_then(|it| it.review()).filter(|it| it.approver.is_some());
+                events.extend(
+                    review.map(|review| LogEvent::ApprovalDecided { review: Box::new(review) }),
+                );
+                events.push(LogEvent::WaitForked { id });
+            }
+        }
+    }
+    let turn_id: Arc<str> = new_id().into();
+    let entry = |(seq, event)| json::encode(&Entry::new(seq, Arc::clone(&turn_id), event));
+    Ok(Prefix { last_seq, summary_seq, then: (last_seq + 1..).zip(events).map(entry).collect() })
+}

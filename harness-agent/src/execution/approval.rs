@@ -1,0 +1,232 @@
+//! An execution that waits for a person: asking, reading and deciding.
+
+use std::sync::Arc;
+
+use harness_core::{Actor, Cause, Parallel};
+use tracing::Instrument;
+
+use super::{
+    Executor,
+    stored::{Execution, Origin},
+};
+use crate::{
+    capability::{ApprovalDecision, Denied, Rights, Unapproved, Verdict, is_inside_handler},
+    error::{Error, check_id, new_id},
+    record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode, State},
+    store::{ApprovalFilter, Created, Due, Lookup, Owner, Stored},
+};
+
+/// When an approval has been stored: the place to tell its approvers. The call waits for the
+/// listeners, and their failure is only logged. A crash can lose the event, never the approval.
+pub const APPROVAL_REQUESTED: Parallel<Approval> = Parallel::new("approval/requested");
+
+const MAX_COMMENT_BYTES: usize = 4096;
+
+/// What can be refused on the caller's own task, before the decision gets one of its own.
+pub(crate) fn check_decision(decision: &ApprovalDecision) -> Result<(), Error> {
+    if is_inside_handler() {
+        let message = "A capability cannot decide an approval.";
+        return Err(CallError::new(ErrorCode::Forbidden, message).into());
+    } else if decision.comment.as_ref().is_some_and(|comment| comment.len() > MAX_COMMENT_BYTES) {
+        return Err(Error::Invalid(format!(
+            "a comment may have at most {MAX_COMMENT_BYTES} bytes"
+        )));
+    } else if decision.input.is_some() && !decision.approves {
+        return Err(Error::Invalid("only a decision to approve can have an input".to_owned()));
+    }
+    Ok(())
+}
+
+impl Executor {
+    /// Stores the call to wait, and gives the execution that stands for it, which may be an earlier
+    /// one. After an error it may have been stored all the same.
+    pub(crate) async fn request_approval(
+        self: &Arc<Self>,
+        mut call: Box<Unapproved>,
+        origin: Origin,
+    ) -> Stored<Result<Execution, Denied>> {
+        // Not atomic with the write, so calls at the same instant can overshoot a little.
+        let waiting = self.store.backend.pending_approvals(&Owner::of(&call.terms.actor)).await;
+        let limit = self.pipeline.settings.pending_approvals;
+        if waiting.is_ok_and(|waiting| waiting >= limit) {
+            let message = format!(
+                "You have {limit} approvals waiting (`pending_approvals`). Ask again once some are decided."
+            );
+            let error = CallError::new(ErrorCode::PolicyDenied, message).with_retryable(true);
+            return Ok(Err(call.deny(error, "too_many_approvals")));
+        }
+        let (id, span) = (new_id(), call.span());
+        let (due, stored) =
+            ((id.clone(), call.expires_in), (call.terms.clone(), call.payload.clone()));
+        let created = self.create(due, stored, origin, call.request_as(&id));
+        let row = match created.instrument(span.clone()).await {
+            Ok(Created::New(row)) => row,
+            Ok(Created::Known(row)) => {
+                call.request_as(&row.id);
+                row
+            }
+            Ok(Created::Fenced) => {
+                return Ok(Err(call.deny(CallError::not_started(), "lease_lost")));
+            }
+            Err(error) => {
+                tracing::error!("an approval could not be stored: {error}");
+                call.deny(CallError::internal(), "store_failed");
+                return Err(error);
+            }
+        };
+        call.leave_waiting();
+        let execution = self.open(row)?;
+        if let Some(approval) = execution.approval().filter(|approval| approval.id == id) {
+            let told =
+                async { Ok(self.pipeline.ctx.parallel(&APPROVAL_REQUESTED, approval).await?) };
+            let told = Cause::catch_within(self.pipeline.settings.hook_timeout, told);
+            if let Err(cause) = told.instrument(span).await {
+                tracing::error!(target: crate::CAUSES, approval = id, "approvers were not told: {cause}");
+            }
+        }
+        Ok(Ok(execution))
+    }
+
+    /// An approval of the actor's tenant. To any other tenant it does not exist.
+    async fn open_approval(
+        self: &Arc<Self>,
+        actor: &Actor,
+        id: &str,
+    ) -> Result<(Execution, Approval), Error> {
+        check_id("an approval's id", id)?;
+        let found = self.find(Lookup::Id(id)).await?;
+        let found = found.filter(|it| it.terms.actor.tenant() == actor.tenant());
+        let found = found.and_then(|it| it.approval().map(|approval| (it, approval)));
+        found.ok_or_else(|| Error::not_found("approval", id))
+    }
+
+    pub(crate) async fn approval(
+        self: &Arc<Self>,
+        reader: &Actor,
+        id: &str,
+    ) -> Result<Approval, Error> {
+        let (execution, approval) = self.open_approval(reader, id).await?;
+        execution.check_may_read(&Rights::current(&self.pipeline.ctx), reader)?;
+        Ok(approval)
+    }
+
+    /// Up to `limit` approvals that `reader` may read, newest first, each with its number.
+    pub(crate) async fn approvals(
+        self: &Arc<Self>,
+        reader: &Actor,
+        status: Option<ApprovalStatus>,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<(i64, Approval)>, Error> {
+        let rights = Rights::current(&self.pipeline.ctx);
+        // An empty list would tell an approver that nothing waits.
+        rights.check_complete()?;
+        let tenant = reader.tenant().map(str::to_owned);
+        let requester = (!rights.has_any(reader)).then(|| reader.id().to_owned());
+        let mut query = ApprovalFilter { tenant, requester, status, before, limit };
+        let mut readable = Vec::new();
+        loop {
+            let rows = self.store.backend.approvals(query.clone()).await?;
+            let is_last_page = rows.len() < limit;
+            for row in rows {
+                query.before = row.no;
+                match self.open(row) {
+                    Ok(it) if it.check_may_read(&rights, reader).is_ok() => {
+                        readable.extend(it.approval().map(|approval| (query.before, approval)));
+                    }
+                    Ok(_) => {}
+                    // One damaged row must not keep a tenant from all the others.
+                    Err(error) => {
+                        tracing::error!(no = query.before, "an approval is left out: {error}")
+                    }
+                }
+            }
+            if is_last_page || readable.len() >= limit {
+                readable.truncate(limit);
+                return Ok(readable);
+            }
+        }
+    }
+
+    pub(crate) async fn decide(
+        self: Arc<Self>,
+        id: String,
+        decision: ApprovalDecision,
+    ) -> Result<Approval, Error> {
+        // If someone else is first, the next round says what became of it.
+        loop {
+            let (mut execution, approval) = self.open_approval(&decision.by, &id).await?;
+            execution.check_decision(&approval, &decision).await?;
+            let (state, kind, due) = match decision.approves {
+                true => (State::Ready, AuditKind::Approved, Due::In(self.host.lease)),
+                false => (State::Done, AuditKind::Rejected, Due::Never),
+            };
+            let rejected = || CallError::rejected(decision.comment.as_deref()).into();
+            (execution.payload.state, execution.payload.outcome) =
+                (state, (!decision.approves).then(rejected));
+            let audit = execution.audit(kind, None);
+            if execution.save_or_retract(due, audit).await? {
+                if decision.approves && !execution.resume().await? {
+                    execution.reload().await?;
+                }
+                return execution.approval().ok_or_else(|| Error::not_found("approval", &id));
+            }
+        }
+    }
+}
+
+impl Execution {
+    fn check_may_read(&self, rights: &Rights, reader: &Actor) -> Result<(), CallError> {
+        let requester = &self.terms.actor;
+        if requester.id() == reader.id() {
+            return Ok(());
+        }
+        rights.check(&self.terms.types, requester, reader)
+    }
+
+    /// Puts the decision in the payload, unless it must be refused, which leaves the approval pending.
+    async fn check_decision(
+        &mut self,
+        approval: &Approval,
+        decision: &ApprovalDecision,
+    ) -> Result<(), CallError> {
+        let ApprovalDecision { by, comment, .. } = decision.clone();
+        let rights = Rights::current(&self.executor.pipeline.ctx);
+        let right = rights.check(&self.terms.types, &self.terms.actor, &by);
+        // The call itself is not over, so the record of a refusal has no code.
+        (self.payload.approver, self.payload.comment, self.payload.outcome) =
+            (Some(by), comment, None);
+        right.inspect_err(|_| drop(self.audit(AuditKind::Denied, Some("approver_lacks_right"))))?;
+        let already = |code, what| {
+            Err(CallError::new(code, format!("The approval has been {what} already.")))
+        };
+        match approval.status {
+            ApprovalStatus::Pending => {}
+            ApprovalStatus::Expired => return Err(CallError::expired()),
+            ApprovalStatus::Rejected => return already(ErrorCode::ApprovalRejected, "rejected"),
+            _ => return already(ErrorCode::ApprovalConsumed, "granted"),
+        }
+        self.payload.correction = decision.correction(approval, &rights)?;
+        if self.payload.correction.is_none() {
+            return Ok(());
+        }
+        let Denied { error, mut audit } =
+            match Box::pin(self.executor.pipeline.authorize(self.request())).await {
+                Verdict::Authorized(call) => {
+                    call.abandon();
+                    return Ok(());
+                }
+                Verdict::Unapproved(call) => call.deny(CallError::internal(), "new_demand"),
+                Verdict::Denied(denied) => denied,
+            };
+        audit.retract(|_| true);
+        drop(self.audit(AuditKind::Denied, Some("correction_refused")));
+        Err(match error.code {
+            ErrorCode::ApprovalResumeMismatch => {
+                let message = "The corrected call is not one that this approval covers.";
+                CallError::new(ErrorCode::PolicyDenied, message)
+            }
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! Ending a wait from outside: with a result, at its deadline, or by withdrawing it.
+
+use std::sync::Arc;
+
+use harness_core::Actor;
+use serde_json::{Value, json};
+
+use super::{Executor, stored::Execution};
+use crate::{
+    audit::Records,
+    capability::ResultFrom,
+    error::{Error, check_id},
+    json,
+    record::{AuditKind, CallError, Envelope, ErrorCode, State},
+    store::{Due, Lookup, Owner, SessionNo, Stored},
+    text::clip,
+};
+
+const MAX_ERROR_BYTES: usize = 16 << 10;
+
+impl Executor {
+    /// With a `caller`, any execution but its own does not exist.
+    pub(crate) async fn execution(
+        self: &Arc<Self>,
+        caller: Option<&Actor>,
+        id: &str,
+    ) -> Result<Execution, Error> {
+        check_id("an execution's id", id)?;
+        let is_own =
+            |it: &Execution| caller.is_none_or(|who| Owner::of(who) == Owner::of(&it.terms.actor));
+        let found = self.find(Lookup::ExecutionId(id)).await?.filter(is_own);
+        found.ok_or_else(|| Error::not_found("execution", id))
+    }
+
+    /// Gives a deferred call its result. Without a `caller`, it is the application that does.
+    pub(crate) async fn complete(
+        self: &Arc<Self>,
+        caller: Option<&Actor>,
+        id: &str,
+        result: Result<Value, String>,
+    ) -> Result<(), Error> {
+        while !self.execution(caller, id).await?.complete(caller.is_some(), result.clone()).await? {
+        }
+        Ok(())
+    }
+
+    /// A fork's log names the waits of its original too, and those are not its to end.
+    async fn wait(self: &Arc<Self>, session: SessionNo, id: &str) -> Stored<Option<Execution>> {
+        Ok(self.find(Lookup::Id(id)).await?.filter(|it| it.row.session == Some(session)))
+    }
+
+    /// Takes `text` as the result of the wait `id`, if that asked for the session's next message.
+    /// The turn of `invocation` then logs it, so no other is queued.
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        (session, id): (SessionNo, &str),
+        text: &str,
+        invocation: &str,
+    ) -> Stored<Option<Execution>> {
+        loop {
+            let Some(mut execution) = self.wait(session, id).await? else { return Ok(None) };
+            let field = execution.payload.deferral.as_ref().and_then(|it| it.message_field.clone());
+            let Some(field) = field.filter(|_| !execution.is_done()) else {
+                // The host that first took this message may have died before it could log that.
+                return Ok(Some(execution).filter(|it| it.continuation() == Some(invocation)));
+            };
+            execution.payload.continuation = Some(invocation.to_owned());
+            match execution.complete(false, Ok(json!({ field: text }))).await {
+                Ok(true) => return Ok(Some(execution)),
+                Ok(false) => {}
+                Err(Error::Store(error)) => return Err(error),
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    /// Ends the wait `id`, unless it has ended. Gives the invocation in which its job went on, if it had.
+    pub(crate) async fn withdraw(
+        self: &Arc<Self>,
+        session: SessionNo,
+        id: &str,
+    ) -> Stored<Option<String>> {
+        while let Some(mut execution) = self.wait(session, id).await? {
+            if execution.is_done() {
+                return Ok(execution
+                    .payload
+                    .continuation
+                    .filter(|_| !execution.payload.is_withdrawn));
+            }
+            (execution.payload.is_withdrawn, execution.payload.is_awaited) = (true, true);
+            if execution.stop(CallError::cancelled(), "withdrawn").await? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Has its turn hear of the end through the inbox, since that turn cannot watch it any longer.
+    pub(crate) async fn await_from_inbox(&self, execution: &mut Execution) -> Stored<()> {
+        while !execution.is_done() && !execution.payload.is_awaited {
+            execution.payload.is_awaited = true;
+            if !execution.save(Due::Unchanged, &mut Records::new(&self.pipeline.ctx)).await?
+                && !execution.reload().await?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Execution {
+    /// False if it has moved since it was read.
+    async fn complete(
+        &mut self,
+        is_by_caller: bool,
+        result: Result<Value, String>,
+    ) -> Result<bool, Error> {
+        let (id, hash) = (self.terms.execution_id.to_string(), json::digest(&json!(result)));
+        let gone = || CallError::not_found().with_retryable(true);
+        let (info, check) = self.executor.pipeline.output_check(&self.terms).ok_or_else(gone)?;
+        if is_by_caller && info.deferred != Some(ResultFrom::Caller) {
+            let message = "Only the application can give this call its result.";
+            return Err(CallError::new(ErrorCode::Forbidden, message).into());
+        } else if self.payload.result_hash.as_ref() == Some(&hash) {
+            return Ok(true);
+        }
+        let is_open = match self.payload.state {
+            State::Running => info.deferred.is_some() && self.payload.outcome.is_none(),
+            State::Deferred => !self.row.is_due,
+            _ => false,
+        };
+        if !is_open {
+            return Err(Error::NotWaiting { id });
+        }
+        let outcome = match result {
+            Ok(data) => Ok(check(data).map_err(|fault| {
+                CallError::new(ErrorCode::OutputInvalid, format!("The result {fault}."))
+            })?),
+            Err(message) => Err(CallError::new(
+                ErrorCode::ExecutionFailed,
+                clip(&message, MAX_ERROR_BYTES, "…"),
+            )),
+        };
+        (self.payload.outcome, self.payload.result_hash) = (Some(outcome.into()), Some(hash));
+        if self.payload.state == State::Running {
+            // The handler's host ends it, once the handler has returned.
+            let mut nothing = Records::new(&self.executor.pipeline.ctx);
+            return Ok(self.save(Due::Unchanged, &mut nothing).await?);
+        }
+        self.payload.state = State::Done;
+        Ok(self.save_or_retract(Due::Never, self.audit_of_result()).await?)
+    }
+
+    pub(super) fn audit_of_result(&self) -> Records {
+        let has_failed = self.payload.outcome.as_ref().and_then(Envelope::code).is_some();
+        self.audit(if has_failed { AuditKind::Failed } else { AuditKind::Completed }, None)
+    }
+
+    pub(super) async fn expire(&mut self) -> Stored<bool> {
+        if self.payload.start.is_none() {
+            return self.fail(CallError::expired(), "approval_expired").await;
+        }
+        let error = CallError::new(ErrorCode::Timeout, "The call's result did not come in time.");
+        self.stop(error, "result_expired").await
+    }
+
+    /// Ends it wherever it stands.
+    async fn stop(&mut self, error: CallError, reason: &'static str) -> Stored<bool> {
+        if self.payload.outcome.is_some() {
+            self.payload.state = State::Done;
+            return self.save_or_retract(Due::Never, self.audit_of_result()).await;
+        }
+        let error = self.error_if_stopped(error);
+        self.fail(error, reason).await
+    }
+
+    fn error_if_stopped(&self, error: CallError) -> CallError {
+        match &self.payload.start {
+            None => CallError::not_started(),
+            Some(start) if start.side_effect.is_read_only() => error,
+            Some(_) => error.in_doubt(),
+        }
+    }
+
+    /// The record that closes its audit trail when its session is deleted.
+    pub(crate) fn audit_deletion(mut self) {
+        let (kind, error) = match self.payload.start {
+            None => (AuditKind::Denied, CallError::expired()),
+            Some(_) => (AuditKind::Cancelled, CallError::cancelled()),
+        };
+        self.payload.outcome = Some(error.into());
+        drop(self.audit(kind, Some("session_deleted")));
+    }
+}

@@ -1,0 +1,102 @@
+//! What waits in a session's inbox.
+
+use std::sync::Arc;
+
+use harness_core::Actor;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Review, Settlement};
+use crate::{
+    model::{Message, RouteId, ToolDefinition},
+    scope::Scope,
+};
+
+/// An inbox's row, with all that a request left open decided.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Queued {
+    pub(crate) accepted_by: Arc<str>,
+    pub(crate) actor: Actor,
+    pub(crate) session_id: String,
+    pub(crate) route: RouteId,
+    pub(crate) input: Input,
+}
+
+/// An invocation is known again by the hash of this, so its JSON is part of the stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Input {
+    #[serde(flatten)]
+    pub(crate) item: Item,
+    #[serde(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum Item {
+    #[serde(rename = "messages")]
+    Prompt(Vec<Arc<Message>>),
+    /// For the running turn. If that ends first, it is a prompt like any other.
+    Steer(Vec<Arc<Message>>),
+    /// An approval has been granted, and its call is about to run. It is only logged.
+    Decision(Box<Review>),
+    /// A wait has ended.
+    Resolution {
+        settlement: Box<Settlement>,
+        /// If nobody acted, there is no news worth a model's answer, and it is only logged.
+        starts_turn: bool,
+        /// How many steps its job had taken.
+        steps: u32,
+    },
+}
+
+impl Item {
+    pub(crate) fn messages(&self) -> &[Arc<Message>] {
+        match self {
+            Self::Prompt(messages) | Self::Steer(messages) => messages,
+            Self::Decision(_) | Self::Resolution { .. } => &[],
+        }
+    }
+
+    pub(crate) fn starts_turn(&self) -> bool {
+        !matches!(self, Self::Decision(_) | Self::Resolution { starts_turn: false, .. })
+    }
+}
+
+/// How a request wants its turn to be run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Options {
+    #[serde(skip_serializing_if = "Scope::is_global")]
+    pub(crate) scope: Scope,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) instructions: String,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub(crate) sampling: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tools: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) caller_tools: Option<Vec<Arc<ToolDefinition>>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unattended: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) attached: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) append_only: bool,
+}
+
+/// What a waiting call keeps of its turn, so that any host can go on with the job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Job {
+    pub(crate) route: RouteId,
+    #[serde(default)]
+    pub(crate) options: Options,
+    #[serde(default)]
+    pub(crate) steps: u32,
+    #[serde(default)]
+    pub(crate) turn_id: Arc<str>,
+    #[serde(default)]
+    pub(crate) call_id: Option<String>,
+}

@@ -1,0 +1,266 @@
+//! The messages that a model is sent, kept in an order that every provider accepts: each call has
+//! its result straight after it, and the roles alternate.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    ops::Range,
+    sync::Arc,
+};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::excerpt::excerpt;
+use crate::{
+    json,
+    model::{AssistantMessage, Message, ToolCall},
+    record::{ApprovalStatus, Envelope, Resolution, ResultLimit, Settlement, Start, Wait},
+};
+
+const NO_ANSWER: &str = "[This turn ended without an answer.]";
+const INTERRUPTED: &str = "[A new message has arrived.]";
+const STOPPED: &str = "\n[This answer was cut off here.]";
+const AFTER_QUOTE: &str = "[The outcome that you noted above has just arrived. Go on.]";
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    messages: Vec<Arc<Message>>,
+    /// The long results as they were last cut, by position, since every step sends them again.
+    excerpts: HashMap<usize, (ResultLimit, Arc<Message>)>,
+    /// The last answer's calls from the first that has no result, in the model's order.
+    calls: VecDeque<OpenCall>,
+    /// What must wait until those have their results.
+    quotes: Vec<String>,
+    held_input: Vec<Arc<Message>>,
+    /// Where in the messages is what the user said in this turn. It is empty if that is nothing.
+    pub(crate) input: Range<usize>,
+    pub(crate) call_ids: HashSet<String>,
+    /// Roughly, the memory that this takes.
+    pub(crate) bytes: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct OpenCall {
+    pub(crate) call: ToolCall,
+    pub(crate) start: Option<Start>,
+    /// Whether the log has announced it.
+    pub(crate) is_announced: bool,
+    /// What it waits for, and what it reads as meanwhile.
+    pub(crate) waits: Option<(Wait, Envelope)>,
+    pub(crate) result: Option<String>,
+}
+
+impl Conversation {
+    pub(super) fn from_summary(messages: &[Arc<Message>], input: Range<usize>) -> Self {
+        let mut conversation = Self { input, ..Self::default() };
+        messages.iter().for_each(|message| conversation.push(Arc::clone(message)));
+        conversation
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.messages.len()
+    }
+
+    /// The messages, with each tool result cut to `limit`.
+    pub(crate) fn messages(&mut self, limit: ResultLimit) -> Vec<Arc<Message>> {
+        self.excerpts.retain(|_, (cut_to, _)| *cut_to == limit);
+        let for_model = |(at, message): (usize, &Arc<Message>)| match &**message {
+            Message::Tool { call_id, content } if content.len() > limit.bytes => {
+                let cut = || (limit, Arc::new(Message::tool(call_id, excerpt(content, limit))));
+                Arc::clone(&self.excerpts.entry(at).or_insert_with(cut).1)
+            }
+            _ => Arc::clone(message),
+        };
+        self.messages.iter().enumerate().map(for_model).collect()
+    }
+
+    /// The calls that have no result, in the model's order.
+    pub(crate) fn open_calls(&self) -> impl Iterator<Item = &OpenCall> {
+        self.calls.iter().filter(|open| open.result.is_none())
+    }
+
+    pub(crate) fn waits(&self) -> impl Iterator<Item = &Wait> {
+        self.open_calls().filter_map(|open| Some(&open.waits.as_ref()?.0))
+    }
+
+    pub(super) fn open_call(&mut self, call_id: &str) -> Option<&mut OpenCall> {
+        self.calls.iter_mut().find(|open| open.result.is_none() && open.call.id == call_id)
+    }
+
+    pub(super) fn begin_turn(&mut self) {
+        self.input = self.len()..self.len();
+    }
+
+    pub(super) fn add_input(&mut self, messages: &[Arc<Message>]) {
+        self.held_input = messages.to_vec();
+        self.flush(true);
+    }
+
+    pub(super) fn add_steer(&mut self, messages: &[Arc<Message>]) {
+        self.end_with_assistant(INTERRUPTED);
+        messages.iter().for_each(|message| self.push(Arc::clone(message)));
+    }
+
+    pub(super) fn add_answer(&mut self, message: &AssistantMessage) {
+        let open = |call: &ToolCall| OpenCall {
+            call: call.clone(),
+            start: None,
+            is_announced: false,
+            waits: None,
+            result: None,
+        };
+        self.calls = message.calls.iter().map(open).collect();
+        // Strict providers refuse an assistant message with neither text nor calls.
+        if !message.content.is_empty() || !message.calls.is_empty() {
+            self.push(Arc::new(Message::Assistant(message.clone())));
+        }
+    }
+
+    pub(super) fn add_stopped_answer(&mut self, content: &str) {
+        self.push(Arc::new(Message::assistant([content, STOPPED].concat())));
+    }
+
+    pub(super) fn add_result(&mut self, call_id: &str, content: String, is_in_turn: bool) {
+        if let Some(open) = self.open_call(call_id) {
+            open.result = Some(content);
+        }
+        while let Some(OpenCall { call, result, .. }) =
+            self.calls.pop_front_if(|it| it.result.is_some())
+        {
+            self.push(Arc::new(Message::tool(call.id, result.unwrap_or_default())));
+        }
+        self.flush(is_in_turn);
+    }
+
+    /// An outcome whose call has its result already stands as the model's own words. As the user's
+    /// or the system's, whatever a tool had slipped into it would gain their authority.
+    pub(super) fn add_quote(&mut self, settlement: &Settlement, bytes: usize, is_in_turn: bool) {
+        let Settlement { id, capability_id, .. } = settlement;
+        let outcome = excerpt(&settled_result(settlement), ResultLimit::new(bytes));
+        self.quotes.push(format!("[My earlier call of {capability_id}, which waited as {id}, has this outcome: {outcome}]"));
+        self.flush(is_in_turn);
+    }
+
+    /// How format 1 told of an approval's outcome. Its requests must be rebuilt as they were sent.
+    pub(super) fn add_invented_call(
+        &mut self,
+        call_id: &str,
+        resolution: &Resolution,
+        is_in_turn: bool,
+    ) {
+        let mut said = self.take_last_text();
+        // A step like any other, so that an outcome which is too long can be summarised.
+        self.begin_turn();
+        let arguments = serde_json::json!({ "approvalId": resolution.approval_id });
+        said.calls.push(ToolCall::new(call_id, "approval_result", arguments.to_string()));
+        self.push(Arc::new(Message::Assistant(said)));
+        let resolution =
+            Resolution { outcome: for_model(&resolution.outcome), ..resolution.clone() };
+        self.push(Arc::new(Message::tool(call_id, json::encode(&resolution))));
+        if !is_in_turn {
+            self.end_with_assistant("[The user has not been told of this yet.]");
+        }
+    }
+
+    /// Kept, an input that the provider refuses would fail every later turn too.
+    pub(super) fn drop_input(&mut self) {
+        self.messages.truncate(self.input.start);
+        self.excerpts.clear();
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        if self.calls.is_empty() {
+            self.end_with_assistant(NO_ANSWER);
+        }
+    }
+
+    /// Adds what was held back, if every call now has its result.
+    fn flush(&mut self, is_in_turn: bool) {
+        if !self.calls.is_empty() {
+            return;
+        }
+        let has_quotes = !self.quotes.is_empty();
+        for quote in std::mem::take(&mut self.quotes) {
+            let mut said = self.take_last_text();
+            said.content += if said.content.is_empty() { "" } else { "\n\n" };
+            said.content += &quote;
+            self.push(Arc::new(Message::Assistant(said)));
+        }
+        if !self.held_input.is_empty() {
+            self.end_with_assistant(INTERRUPTED);
+            self.input = self.len()..self.len() + self.held_input.len();
+            std::mem::take(&mut self.held_input).into_iter().for_each(|message| self.push(message));
+        } else if has_quotes && is_in_turn {
+            // No request may end with the model's own message.
+            self.push(Arc::new(Message::user(AFTER_QUOTE)));
+        }
+    }
+
+    /// Strict providers refuse two of the model's messages in a row, so more joins the last one.
+    fn take_last_text(&mut self) -> AssistantMessage {
+        let is_text = |last: &mut Arc<Message>| matches!(&**last, Message::Assistant(it) if it.calls.is_empty());
+        match self.messages.pop_if(is_text).map(Arc::unwrap_or_clone) {
+            Some(Message::Assistant(last)) => last,
+            _ => AssistantMessage::default(),
+        }
+    }
+
+    /// Strict providers refuse a user's message straight after another, or after a result.
+    fn end_with_assistant(&mut self, note: &str) {
+        if self.messages.last().is_some_and(|last| !matches!(**last, Message::Assistant(_))) {
+            self.push(Arc::new(Message::assistant(note)));
+        }
+    }
+
+    fn push(&mut self, message: Arc<Message>) {
+        self.bytes += size_of::<Message>() + message.content().len();
+        if let Message::Assistant(assistant) = &*message {
+            self.bytes += assistant.reasoning.len();
+            self.bytes += assistant.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
+            self.call_ids.extend(assistant.calls.iter().map(|call| call.id.clone()));
+        }
+        self.messages.push(message);
+    }
+}
+
+/// A model reads of a doubt in the message, and needs no flag.
+fn for_model(result: &Envelope) -> Envelope {
+    let mut result = result.clone();
+    if let Envelope::Error { error } = &mut result {
+        error.in_doubt = false;
+    }
+    result
+}
+
+/// The text of a tool message: the envelope, and what an approver has added to the call.
+pub(super) fn result_text(
+    result: &Envelope,
+    comment: Option<&str>,
+    corrected: Option<&Value>,
+) -> String {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Text<'a> {
+        #[serde(flatten)]
+        result: &'a Envelope,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        approver_said: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        input_as_corrected_by_approver: Option<&'a Value>,
+    }
+
+    let plain = result.is_in_doubt().then(|| for_model(result));
+    let result = plain.as_ref().unwrap_or(result);
+    json::encode(&Text {
+        result,
+        approver_said: comment,
+        input_as_corrected_by_approver: corrected,
+    })
+}
+
+pub(super) fn settled_result(Settlement { outcome, review, .. }: &Settlement) -> String {
+    // A rejection has the comment in its message.
+    let review = review.as_ref().filter(|it| it.status != ApprovalStatus::Rejected);
+    let comment = review.and_then(|it| it.comment.as_deref());
+    result_text(outcome, comment, review.and_then(|it| it.corrected_input.as_ref()))
+}

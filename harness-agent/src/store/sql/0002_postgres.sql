@@ -1,0 +1,26 @@
+-- An approval is one kind of execution. `id` is its approval's id if it has one, and otherwise
+-- its execution id, with the status 'none'. `key` is the hash of its owner and idempotency key.
+ALTER TABLE harness_approvals RENAME TO harness_executions;
+ALTER TABLE harness_executions ADD COLUMN execution_id TEXT COLLATE "C";
+ALTER TABLE harness_executions ADD COLUMN key TEXT COLLATE "C";
+ALTER TABLE harness_executions ADD COLUMN lease_number BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX harness_executions_by_id ON harness_executions (execution_id);
+CREATE UNIQUE INDEX harness_executions_by_key ON harness_executions (key) WHERE key IS NOT NULL;
+DROP INDEX harness_approvals_by_tenant;
+CREATE INDEX harness_approvals_by_tenant ON harness_executions (tenant, no) WHERE status <> 'none';
+DROP INDEX harness_approvals_by_fingerprint;
+CREATE INDEX harness_approvals_open ON harness_executions (fingerprint) WHERE due_at IS NOT NULL;
+
+-- The turn that a steer is for.
+ALTER TABLE harness_turns ADD COLUMN joins TEXT COLLATE "C";
+CREATE INDEX harness_turns_steers ON harness_turns (session)
+    WHERE joins IS NOT NULL AND outcome IS NULL;
+
+-- Each write of format 1 names one of these columns or the table above, so a host that still runs
+-- by those rules fails at its next one. Only its audit records are still taken.
+ALTER TABLE harness_sessions RENAME COLUMN lease_until TO lease_expires_at;
+ALTER TABLE harness_sessions RENAME COLUMN summary_seq TO checkpoint_seq;
+ALTER TABLE harness_turns RENAME COLUMN running TO taken;
+ALTER TABLE harness_values RENAME COLUMN key TO name;
+ALTER TABLE harness_values RENAME COLUMN version TO revision;
+DROP INDEX harness_values_by_age;
