@@ -19,11 +19,13 @@ pub(super) struct Seen {
     #[serde(flatten)]
     approval: Approval,
     may_decide: bool,
+    may_edit: bool,
 }
 
 impl Seen {
     fn by(actor: &Actor, agent: &Agent, approval: Approval) -> Self {
-        Self { may_decide: agent.may_decide(actor, &approval), approval }
+        let may_decide = agent.may_decide(actor, &approval);
+        Self { may_decide, may_edit: may_decide && agent.may_edit(&approval), approval }
     }
 }
 
@@ -54,6 +56,7 @@ pub(super) async fn show(caller: Caller, Id(id): Id) -> Result<Json<Seen>, ApiEr
 pub(super) struct DecisionBody {
     decision: Verb,
     comment: Option<String>,
+    input: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -74,5 +77,7 @@ pub(super) async fn decide(
         Verb::Reject => ApprovalDecision::reject(actor),
     };
     let decision = body.comment.into_iter().fold(decision, ApprovalDecision::comment);
-    Ok(Json(Seen { approval: agent.decide(&id, decision).await?, may_decide: false }))
+    let decision = body.input.into_iter().fold(decision, ApprovalDecision::input);
+    let approval = agent.decide(&id, decision).await?;
+    Ok(Json(Seen { approval, may_decide: false, may_edit: false }))
 }

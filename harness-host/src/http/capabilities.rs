@@ -71,8 +71,8 @@ fn may_have_written(agent: &Agent, id: &str, envelope: &Envelope) -> bool {
 
 fn status(envelope: &Envelope) -> StatusCode {
     match envelope.code() {
-        None if envelope.approval_id().is_some() => StatusCode::ACCEPTED,
-        None => StatusCode::OK,
+        None if matches!(envelope, Envelope::Ok { .. }) => StatusCode::OK,
+        None => StatusCode::ACCEPTED,
         Some(ErrorCode::InputInvalid) => StatusCode::BAD_REQUEST,
         Some(ErrorCode::Unauthenticated) => StatusCode::UNAUTHORIZED,
         Some(ErrorCode::PolicyDenied | ErrorCode::Forbidden) => StatusCode::FORBIDDEN,

@@ -22,13 +22,16 @@ pub(super) struct ApiError {
     code: &'static str,
     message: String,
     provider: Option<ModelError>,
+    /// For an invalid input, a `{path, message}` for each fault.
+    details: Box<[Value]>,
     /// A field of the body next to `error`.
     beside: Option<Box<(&'static str, Value)>>,
 }
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), provider: None, beside: None }
+        let (message, details) = (message.into(), Box::default());
+        Self { status, code, message, provider: None, details, beside: None }
     }
 
     #[cfg(feature = "plugins")]
@@ -58,6 +61,9 @@ impl ApiError {
         let mut error = self.provider.as_ref().map_or(json!({}), |provider| json!(provider));
         error["code"] = self.code.into();
         error["message"] = self.message.as_str().into();
+        if !self.details.is_empty() {
+            error["details"] = json!(self.details);
+        }
         [("error", error)].into_iter().chain(self.beside.as_deref().cloned()).collect()
     }
 
@@ -131,7 +137,11 @@ impl From<Error> for ApiError {
             }
             _ => error.to_string(),
         };
-        Self { status: status(&error), code: error.code(), message, provider, beside: None }
+        let details = match &error {
+            Error::Refused(refusal) => refusal.details.as_slice().into(),
+            _ => Box::default(),
+        };
+        Self { provider, details, ..Self::new(status(&error), error.code(), message) }
     }
 }
 
@@ -139,13 +149,20 @@ fn status(error: &Error) -> StatusCode {
     match error {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
         Error::NotFound { .. } | Error::Deleted => StatusCode::NOT_FOUND,
-        Error::Conflict { .. } | Error::Turn(TurnError::Cancelled) => StatusCode::CONFLICT,
+        Error::Conflict { .. }
+        | Error::NotWaiting { .. }
+        | Error::Turn(TurnError::Cancelled | TurnError::Expired) => StatusCode::CONFLICT,
         Error::Refused(refusal) => match refusal.code {
+            ErrorCode::InputInvalid | ErrorCode::OutputInvalid => StatusCode::BAD_REQUEST,
             ErrorCode::Unauthenticated => StatusCode::UNAUTHORIZED,
-            ErrorCode::Forbidden | ErrorCode::ApprovalSelfApproval => StatusCode::FORBIDDEN,
+            ErrorCode::Forbidden | ErrorCode::PolicyDenied | ErrorCode::ApprovalSelfApproval => {
+                StatusCode::FORBIDDEN
+            }
             ErrorCode::ApprovalConsumed
             | ErrorCode::ApprovalRejected
             | ErrorCode::ApprovalExpired => StatusCode::CONFLICT,
+            // The call still waits, and a host that has its capability can take the request.
+            ErrorCode::CapabilityNotFound => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         },
         Error::QueueFull { .. } | Error::Busy { .. } => StatusCode::TOO_MANY_REQUESTS,

@@ -1,11 +1,11 @@
 use axum::Json;
-use harness_agent::{Reply, TurnRequest, model::RouteId};
+use harness_agent::{Reply, Turn, TurnRequest, model::RouteId};
 use http::StatusCode;
 use serde::Deserialize;
 
 use super::{
     error::ApiError,
-    extract::{Chatter, Id},
+    extract::{Chatter, Id, Query},
     json_body::JsonBody,
 };
 
@@ -15,11 +15,38 @@ pub(super) struct Invocation {
     input: String,
     session_id: Option<String>,
     route: Option<RouteId>,
+    steer: Option<bool>,
+    tools: Option<Vec<String>>,
+}
+
+/// How long the response is held.
+#[derive(Deserialize)]
+pub(super) struct Patience {
+    #[serde(default)]
+    wait: Until,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Until {
+    #[default]
+    Turn,
+    Job,
+}
+
+impl Patience {
+    async fn reply(self, turn: Turn) -> Result<Json<Reply>, ApiError> {
+        Ok(Json(match self.wait {
+            Until::Turn => turn.finish().await?,
+            Until::Job => turn.finish_job().await?,
+        }))
+    }
 }
 
 pub(super) async fn invoke(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
+    Query(patience): Query<Patience>,
     JsonBody(invocation): JsonBody<Invocation>,
 ) -> Result<Json<Reply>, ApiError> {
     let mut request = TurnRequest::new(actor, invocation.input).invocation(id);
@@ -29,7 +56,22 @@ pub(super) async fn invoke(
     if let Some(route) = invocation.route {
         request = request.route(route);
     }
-    Ok(Json(agent.ask(request).await?))
+    if let Some(names) = invocation.tools {
+        request = request.tools(names);
+    }
+    if invocation.steer == Some(true) {
+        request = request.steer();
+    }
+    patience.reply(agent.start(request).await?).await
+}
+
+/// What a repeat would give, for a client that no longer has the input.
+pub(super) async fn show(
+    Chatter(agent, actor): Chatter,
+    Id(id): Id,
+    Query(patience): Query<Patience>,
+) -> Result<Json<Reply>, ApiError> {
+    patience.reply(agent.turn(&actor, &id).await?).await
 }
 
 pub(super) async fn cancel(

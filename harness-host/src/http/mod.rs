@@ -12,6 +12,7 @@ mod chat;
 #[cfg(feature = "plugins")]
 mod control;
 mod error;
+mod executions;
 mod extract;
 mod invocations;
 mod json_body;

@@ -10,8 +10,8 @@ use serde_json::json;
 #[cfg(feature = "mcp")]
 use super::mcp;
 use super::{
-    approvals, audit, capabilities, chat, error::ApiError, extract::Shared, invocations, login,
-    metrics, sessions,
+    approvals, audit, capabilities, chat, error::ApiError, executions, extract::Shared,
+    invocations, login, metrics, sessions,
 };
 
 #[cfg(feature = "web")]
@@ -35,6 +35,8 @@ pub enum Routes {
     Sessions,
     /// `/api/v1/capabilities` and all below it.
     Capabilities,
+    /// All below `/api/v1/executions`, for the results of deferred calls.
+    Executions,
     /// `/api/v1/approvals` and all below it.
     Approvals,
     /// `/api/v1/audit`
@@ -69,6 +71,7 @@ impl Routes {
             Self::Invocations,
             Self::Sessions,
             Self::Capabilities,
+            Self::Executions,
             Self::Approvals,
             Self::Audit,
             #[cfg(feature = "mcp")]
@@ -98,7 +101,7 @@ impl Routes {
             ],
             Self::Invocations => vec![(
                 "/api/v1/agent/invocations/{id}",
-                post(invocations::invoke).delete(invocations::cancel),
+                post(invocations::invoke).get(invocations::show).delete(invocations::cancel),
             )],
             Self::Sessions => vec![
                 ("/api/v1/sessions", get(sessions::list)),
@@ -110,6 +113,10 @@ impl Routes {
             Self::Capabilities => vec![
                 ("/api/v1/capabilities", get(capabilities::list)),
                 ("/api/v1/capabilities/{id}", post(capabilities::call)),
+            ],
+            Self::Executions => vec![
+                ("/api/v1/executions/{id}", get(executions::show)),
+                ("/api/v1/executions/{id}/result", post(executions::complete)),
             ],
             Self::Approvals => vec![
                 ("/api/v1/approvals", get(approvals::list)),

@@ -22,12 +22,20 @@ pub(crate) fn operators_rights() -> ApprovalType {
 /// Who decides approvals that are stored.
 pub(crate) fn with_rights(builder: HarnessBuilder, config: &Config) -> HarnessBuilder {
     if config.token.is_empty() {
-        return builder.plugin(operators_rights());
+        // Of a table, only `allow_edits` means anything to one who is alone.
+        let editable = config.approval.iter().filter(|(_, rights)| rights.allow_edits);
+        let editable = editable
+            .map(|(name, _)| ApprovalType::new(name).allow_requester(true).allow_edits(true));
+        return editable.fold(builder.plugin(operators_rights()), HarnessBuilder::plugin);
     }
     let builder = builder.plugin(current_actors(config));
-    config.approval.iter().fold(builder, |builder, (name, Rights { roles, allow_requester })| {
-        builder.plugin(ApprovalType::new(name).roles(roles).allow_requester(*allow_requester))
-    })
+    config.approval.iter().fold(
+        builder,
+        |builder, (name, Rights { roles, allow_requester, allow_edits })| {
+            let rights = ApprovalType::new(name).roles(roles);
+            builder.plugin(rights.allow_requester(*allow_requester).allow_edits(*allow_edits))
+        },
+    )
 }
 
 /// A stored approval or turn goes on as the actor that the file has now, not as it was then.

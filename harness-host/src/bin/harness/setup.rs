@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_agent::{Retention, Retry};
+use harness_agent::{AskUser, Retention, Retry};
 use harness_host::{
     HarnessBuilder,
     plugins::{Plugins, bridge},
@@ -32,7 +32,8 @@ pub(crate) fn server(args: &HostArgs, config: &mut Config) -> Result<HarnessBuil
 }
 
 fn agent(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
-    let builder = workspace::equip(governed(args, config), args, config)?.plugin(retention(config));
+    let builder = workspace::equip(governed(args, config), args, config)?;
+    let builder = builder.plugin(retention(config)).plugin(AskUser::default());
     let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
     Ok(routes.into_iter().fold(builder, HarnessBuilder::model))
 }

@@ -12,7 +12,7 @@ use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
-use harness_agent::{Error, EventKind, Turn, TurnError, model::RouteId};
+use harness_agent::{Error, EventKind, Reply, Turn, TurnError, model::RouteId};
 use http::{HeaderMap, HeaderValue};
 
 pub(super) use self::repeats::Repeats;
@@ -52,7 +52,7 @@ pub(super) async fn complete(
     let turn = agent.start(request).await?;
     let session_id = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
     let completion = Completion::new(turn.turn_id(), model);
-    let deltas = Deltas { turn, after_text: false, new_step: false };
+    let deltas = Deltas { turn, paragraph: String::new(), new_step: false };
     let exchange = Exchange { completion, attempt, continues_session: session.is_some() };
     let response = match streams {
         true => exchange.stream(deltas, wants_usage).await,
@@ -64,7 +64,8 @@ pub(super) async fn complete(
 /// A turn's text and reasoning.
 struct Deltas {
     turn: Turn,
-    after_text: bool,
+    /// The text of the last step that had any.
+    paragraph: String,
     new_step: bool,
 }
 
@@ -78,10 +79,14 @@ impl Deltas {
             match event.kind {
                 EventKind::Text { mut delta, .. } => {
                     // The client sees one message, so the texts of two steps become paragraphs.
-                    if std::mem::take(&mut self.new_step) && self.after_text {
+                    let is_next = std::mem::take(&mut self.new_step) && !self.paragraph.is_empty();
+                    if is_next {
+                        self.paragraph.clear();
+                    }
+                    self.paragraph += &delta;
+                    if is_next {
                         delta.insert_str(0, "\n\n");
                     }
-                    self.after_text = true;
                     return Ok(Some(("content", delta)));
                 }
                 EventKind::Reasoning { delta, .. } => {
@@ -98,6 +103,17 @@ impl Deltas {
             }
         }
         Ok(None)
+    }
+
+    /// The reply, and the part of its content that no delta has had: the sentence that says what it
+    /// waits for, if the model wrote nothing in that step.
+    async fn finish(self) -> Result<(Reply, Option<String>), Error> {
+        let reply = self.turn.finish().await?;
+        let content = &reply.message.content;
+        let is_unsent = !reply.waiting_for.is_empty() && *content != self.paragraph;
+        let gap = if self.paragraph.is_empty() { "" } else { "\n\n" };
+        let rest = is_unsent.then(|| format!("{gap}{content}"));
+        Ok((reply, rest))
     }
 }
 
@@ -134,14 +150,17 @@ impl Exchange {
             let reply = loop {
                 match delta {
                     Ok(Some((field, text))) => yield self.completion.delta(field, &text),
-                    Ok(None) => break deltas.turn.finish().await,
+                    Ok(None) => break deltas.finish().await,
                     Err(error) => break Err(error),
                 }
                 delta = deltas.next(&mut self.attempt).await;
             };
             self.attempt.may_be_retried = reply.is_err();
             let last = match reply {
-                Ok(reply) => self.completion.closing(&reply, wants_usage),
+                Ok((reply, rest)) => {
+                    let rest = rest.map(|text| self.completion.delta("content", &text));
+                    rest.unwrap_or_default() + &self.completion.closing(&reply, wants_usage)
+                }
                 Err(error) => sse_data(&self.failure(error).openai_body()),
             };
             // A retry may follow the last event at once, so the attempt must be over by then.

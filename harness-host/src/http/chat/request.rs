@@ -114,7 +114,8 @@ impl ChatRequest {
         let (instructions, mut history) = split(messages)?;
 
         let mut request = match session {
-            None => TurnRequest::from_messages(actor, history),
+            // The next request is another session, so it could not answer a question.
+            None => TurnRequest::from_messages(actor, history).unattended(),
             Some(_) if !tools.is_empty() => {
                 return Err(ApiError::invalid("a request with `tools` cannot continue a session"));
             }

@@ -80,10 +80,12 @@ impl Completion {
     }
 }
 
-/// OpenAI has no word for an ending that is in doubt, and its clients take `length` for a cut one.
+/// OpenAI has no word for an ending that is in doubt, or for a wait. Its clients take `length` for
+/// a cut answer, and `stop` for one to show.
 fn finish_reason(reply: &Reply) -> FinishReason {
     match reply.finish_reason {
         FinishReason::Unknown => FinishReason::Length,
+        FinishReason::Waiting => FinishReason::Stop,
         known => known,
     }
 }

@@ -98,10 +98,11 @@ pub(super) fn find_fault(policies: &[Arc<PolicyTable>]) -> Option<(usize, String
 pub(crate) struct Rights {
     pub(crate) roles: Vec<String>,
     pub(crate) allow_requester: bool,
+    pub(crate) allow_edits: bool,
 }
 
 impl Default for Rights {
     fn default() -> Self {
-        Self { roles: vec![roles::APPROVE.to_owned()], allow_requester: false }
+        Self { roles: vec![roles::APPROVE.to_owned()], allow_requester: false, allow_edits: false }
     }
 }
