@@ -29,8 +29,8 @@ const ANSWER_LOST = "The host's answer was lost, so the call may or may not have
 /**
  * The capabilities on the surface `direct`, by tool name, for `generateText` or `streamText`.
  *
- * A tool's output is the call's envelope, so the model reads of a refusal, or of an approval that
- * a person must give, and can say so. The host checks the input against its schema.
+ * A tool's output is the call's envelope, so the model reads of a refusal, of an approval that a
+ * person must give or of a result that comes later, and can say so. The host checks the input against its schema.
  */
 export async function harnessTools(client: Client, options: ToolOptions = {}): Promise<ToolSet> {
   const { filter = () => true, allowHighRisk = false, idempotencyKey = randomId, signal } = options;
@@ -71,7 +71,8 @@ function isRounded(value: unknown): boolean {
 }
 
 function failure(code: CallError["code"], message: string): Envelope {
-  return { status: "error", error: { code, message, retryable: false, details: [] } };
+  const doubt = code === "OUTCOME_UNKNOWN" && { inDoubt: true };
+  return { status: "error", error: { code, message, retryable: false, ...doubt, details: [] } };
 }
 
 /** Asks again for an answer that was lost. Left to the model, that would be a second call with a new key. */

@@ -2,6 +2,7 @@ import { randomId } from "../id.ts";
 import { Approvals } from "./approvals.ts";
 import { Capabilities } from "./capabilities.ts";
 import { Collection } from "./collection.ts";
+import { Executions } from "./executions.ts";
 import { Http, path, type Abortable, type ClientOptions } from "./http.ts";
 import { Plugins } from "./plugins.ts";
 import { Sessions } from "./sessions.ts";
@@ -13,6 +14,8 @@ import type { Invocation, Model, Reply } from "./types/session.ts";
 export interface InvokeOptions extends Abortable {
   /** Choose one to cancel the turn by, or to ask again for its answer. By default it is random. */
   invocationId?: string;
+  /** With `job`, the reply is that of the job's last turn, however many waits come before it. */
+  wait?: "job";
 }
 
 export interface AuditFilter {
@@ -28,6 +31,7 @@ export class Client {
   readonly sessions: Sessions;
   readonly capabilities: Capabilities;
   readonly approvals: Approvals;
+  readonly executions: Executions;
   /** The audit records of the caller's tenant, for an `admin`. */
   readonly audit: Collection<"events", AuditRecord, AuditFilter>;
   readonly plugins: Plugins;
@@ -38,21 +42,22 @@ export class Client {
     this.sessions = new Sessions(http);
     this.capabilities = new Capabilities(http);
     this.approvals = new Approvals(http);
+    this.executions = new Executions(http);
     this.audit = new Collection(http, "api/v1/audit", "events");
     this.plugins = new Plugins(http);
     this.#http = http;
   }
 
-  /** Runs a turn. Aborting `signal` ends only the wait; `cancel` ends the turn. */
+  /** Runs a turn, until it has an answer or a call waits. Aborting `signal` ends only the wait; `cancel` ends the turn. */
   async invoke(
     body: Invocation,
-    { invocationId = randomId(), signal }: InvokeOptions = {},
+    { invocationId = randomId(), wait, signal }: InvokeOptions = {},
   ): Promise<Reply> {
     const route = path`api/v1/agent/invocations/${invocationId}`;
-    return this.#http.json("POST", route, { body, signal });
+    return this.#http.json("POST", route, { query: { wait }, body, signal });
   }
 
-  /** Cancels a turn, whose `invoke` then throws `CANCELLED`. One that has ended is left alone. */
+  /** Cancels a job, whose `invoke` then throws `CANCELLED`, and withdraws what it waits for. One that has ended is left alone. */
   async cancel(invocationId: string, { signal }: Abortable = {}): Promise<void> {
     await this.#http.text("DELETE", path`api/v1/agent/invocations/${invocationId}`, { signal });
   }

@@ -5,6 +5,8 @@ export interface ErrorBody {
   error: {
     code: string;
     message: string;
+    /** What is wrong with a corrected input. */
+    details?: { path: string; message: string }[];
     /** These three come with a provider's error only. */
     kind?: string;
     retryable?: boolean;

@@ -34,8 +34,10 @@ export async function* follow(
       onConnection?.(true);
       for await (const { id, data } of readEvents(body, IDLE_MS)) {
         if (signal.aborted) return;
-        after = id;
-        yield { ...(http.parse(data) as SessionEvent), eventId: id };
+        const event = http.parse(data) as SessionEvent;
+        // Progress is not stored, so it is no place to resume from.
+        if (event.type !== "call.progress") after = id;
+        yield { ...event, eventId: after ?? id };
       }
     } catch (error) {
       if (signal.aborted) return;

@@ -7,6 +7,7 @@ export type { Backoff } from "../time.ts";
 export type { Approvals } from "./approvals.ts";
 export type { CallOptions, Capabilities, CapabilityFilter } from "./capabilities.ts";
 export type { Collection, Page, Paging } from "./collection.ts";
+export type { Executions } from "./executions.ts";
 export type { FollowOptions } from "./follow.ts";
 export type { Abortable, ClientOptions } from "./http.ts";
 export type { PackageOptions, PluginAction, Plugins } from "./plugins.ts";

@@ -22,16 +22,22 @@ export interface Capability {
   requiresApproval: boolean;
 }
 
-/** How a call ended. */
+/** How a call ended, or what it waits for. */
 export type Envelope<Data = unknown> =
   | { status: "ok"; data: Data }
   | { status: "approval-required"; approvalId: string; message: string }
+  | { status: "deferred"; executionId: string; message: string }
   | { status: "error"; error: CallError };
+
+/** The result of a deferred call: its output, or why it failed. */
+export type GivenResult<Data = unknown> = { data: Data } | { error: string | { message: string } };
 
 export interface CallError {
   code: string;
   message: string;
   retryable: boolean;
+  /** True if the call's side effects may have happened all the same. */
+  inDoubt?: boolean;
   details: { path: string; message: string }[];
 }
 
@@ -41,7 +47,10 @@ export interface Approval {
   id: string;
   status: ApprovalStatus;
   capabilityId: string;
+  /** As it was asked for. */
   input: unknown;
+  /** What runs in its place, if the approver corrected it. */
+  correctedInput?: unknown;
   /** What the call would do, as plain text such as a diff. */
   preview?: string;
   requester: ActorRef;
@@ -54,6 +63,8 @@ export interface Approval {
   outcome: Envelope | null;
   /** Whether it is pending and the caller has the right. Absent in a session's events. */
   mayDecide?: boolean;
+  /** Whether the caller's decision may carry an `input`. Absent in a session's events. */
+  mayEdit?: boolean;
   createdAt: string;
   expiresAt: string;
 }
@@ -61,6 +72,8 @@ export interface Approval {
 export interface Decision {
   decision: "approve" | "reject";
   comment?: string;
+  /** Approves the call with this input in place of its own, where the approval has `mayEdit`. */
+  input?: unknown;
 }
 
 export interface AuditRecord {

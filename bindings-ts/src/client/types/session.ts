@@ -1,3 +1,4 @@
+import type { ActorRef } from "./actor.ts";
 import type { Approval, ApprovalStatus, Envelope, SideEffect } from "./capability.ts";
 
 export interface Route {
@@ -11,10 +12,32 @@ export interface Invocation {
   sessionId?: string;
   /** By default the host's default, whichever model answered before. */
   route?: Route;
+  /** Joins the session's running turn before its next step, and gets that turn's reply. With none running, it is an ordinary turn. */
+  steer?: boolean;
+  /** The only tools that the model may use, by id or tool name. An empty list leaves it none. */
+  tools?: string[];
 }
 
-/** After `length` and `content_filter` the answer is cut, and after `unknown` it may be. */
-export type FinishReason = "stop" | "tool_calls" | "length" | "content_filter" | "unknown";
+/**
+ * After `length`, `content_filter` and `stopped` the answer is cut, and after `unknown` it may be.
+ * After `waiting` a call is open, and the job goes on in another turn.
+ */
+export type FinishReason = "stop" | "tool_calls" | "waiting" | "length" | "content_filter" | "stopped" | "unknown";
+
+/** Something that an open call waits for. */
+export interface Wait {
+  kind: "approval" | "result";
+  /** The approval's id, or for a result the execution's. */
+  id: string;
+  callId: string;
+  /** True if `invoke` goes on waiting too. */
+  waitedThrough?: boolean;
+}
+
+export interface Usage {
+  input: number;
+  output: number;
+}
 
 export interface Reply {
   invocationId: string;
@@ -22,8 +45,10 @@ export interface Reply {
   turnId: string;
   steps: number;
   finishReason: FinishReason;
+  /** Present if `finishReason` is `waiting`. */
+  waitingFor?: Wait[];
   /** Tokens, summed over the steps. */
-  usage: { input: number; output: number };
+  usage: Usage;
   message: AssistantMessage;
 }
 
@@ -54,11 +79,28 @@ export interface Session {
   transcript: TranscriptItem[];
 }
 
-export interface Resolution {
+/** Where an approval stands, and who decided it. */
+export interface Review {
   approvalId: string;
-  capabilityId: string;
   status: ApprovalStatus;
+  approver?: ActorRef;
   comment?: string;
+  /** What runs in place of the model's input. */
+  correctedInput?: unknown;
+}
+
+/** How an approval ended. One that was withdrawn is `expired`, and its outcome is `CANCELLED`. */
+export interface Resolution extends Review {
+  capabilityId: string;
+  callId?: string;
+  outcome: Envelope;
+}
+
+/** How a deferred call ended. */
+export interface DeferredResult {
+  executionId: string;
+  capabilityId: string;
+  callId: string | null;
   outcome: Envelope;
 }
 
@@ -67,6 +109,7 @@ export type TranscriptItem = { turnId: string; at: string } & (
   | (AssistantMessage & { finishReason?: FinishReason })
   | { role: "tool"; callId: string; result: Envelope | string }
   | ({ role: "approval" } & Resolution)
+  | ({ role: "result" } & DeferredResult)
 );
 
 export interface StartedCall {
@@ -82,20 +125,39 @@ export interface StartedCall {
 
 export type TurnStatus = "completed" | "cancelled" | "failed";
 
+export interface TurnFailure {
+  code: string;
+  message: string;
+}
+
 /** A later host may send other types, so ignore those that you do not know. */
 export type SessionEvent = {
-  /** Pass it as `after` to go on from here. */
+  /** Pass it as `after` to go on from here. A `call.progress` is not stored, and has that of the event before it. */
   eventId: string;
+  /** What happens between turns, such as a decision or an expiry, has an id that is no turn's. */
   turnId: string;
 } & (
   | { type: "turn.started"; input: string; invocationId?: string }
+  | { type: "turn.steered"; input: string; invocationId: string }
   | { type: "text"; delta: string }
   | { type: "reasoning"; delta: string }
-  | { type: "discard" }
+  | { type: "discard"; error?: TurnFailure; waitMs?: number }
   | ({ type: "call.started" } & StartedCall)
+  | { type: "call.progress"; callId: string; message: string }
   | { type: "call.finished"; callId: string; result: Envelope }
+  | ({ type: "call.resolved" } & DeferredResult)
   | { type: "approval.requested"; callId: string; approvalId: string; approval: Approval }
+  | ({ type: "approval.decided" } & Review)
   | ({ type: "approval.resolved" } & Resolution)
+  | { type: "wait.forked"; id: string }
   | { type: "compacted" }
-  | { type: "turn.finished"; status: TurnStatus; finishReason?: FinishReason; error?: { code: string; message: string } }
+  | {
+      type: "turn.finished";
+      status: TurnStatus;
+      finishReason?: FinishReason;
+      waitingFor?: Wait[];
+      usage?: Usage;
+      route?: Route;
+      error?: TurnFailure;
+    }
 );
