@@ -1,6 +1,8 @@
 import { useSignal } from "@preact/signals";
+import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Approval, Decision } from "../../src/client/index.ts";
+import { HarnessError, type Approval, type Decision } from "../../src/client/index.ts";
+import { isFinal } from "../chat/calls.ts";
 import { api, codeOf, describe } from "../state/api.ts";
 import { pendingApprovals } from "../state/lists.ts";
 import { useResource } from "../state/resource.ts";
@@ -12,8 +14,8 @@ import { Icon } from "../ui/icon.tsx";
 import { reveal } from "../ui/reveal.ts";
 import { Notice } from "../ui/states.tsx";
 import { now, RelativeTime } from "../ui/time.tsx";
-import { DecisionForm, forgetComment } from "./decision-form.tsx";
-import { Subject, subjectOf } from "./subject.tsx";
+import { DecisionForm, forgetDrafts } from "./decision-form.tsx";
+import { CorrectedInput, Subject, subjectOf } from "./subject.tsx";
 
 const looks: Record<Approval["status"], [label: string, Tone]> = {
   pending: ["Needs approval", "warning"],
@@ -34,21 +36,26 @@ interface ApprovalCardProps {
   approval: Approval;
   /** Outside its chat, a card also says who asked and what came of it, and never shrinks. */
   standalone?: boolean;
+  /** In a fork it is shown, and cannot be decided. */
+  readOnly?: boolean;
+  foot?: ComponentChildren;
 }
 
-export function ApprovalCard({ approval: given, standalone }: ApprovalCardProps) {
+export function ApprovalCard({ approval: given, standalone, readOnly, foot }: ApprovalCardProps) {
   const card = useRef<HTMLElement>(null);
   const [answered, setAnswered] = useState<Approval>();
   const showsAll = useSignal(false);
   // A problem is shown only while the status that it was met with lasts.
   const [problem, setProblem] = useState<{ text: string; status: Approval["status"] }>();
   // The answer to a decision may come before the card is told of its outcome.
-  const approval = answered && answered.status !== "pending" && !given.outcome ? answered : given;
-  const { id, status, capabilityId, reasons, comment, outcome } = approval;
-  const [label, tone] = looks[status];
+  const approval = answered && answered.status !== "pending" && !isFinal(given.outcome) ? answered : given;
+  const { id, status, capabilityId, reasons, approver, comment, outcome } = approval;
+  const isWithdrawn = status === "expired" && outcome?.status === "error" && outcome.error.code === "CANCELLED";
+  const [label, tone] = isWithdrawn ? (["Withdrawn", "neutral"] as const) : looks[status];
+  const isCorrected = approval.correctedInput !== undefined;
 
   useEffect(() => {
-    if (status !== "pending") forgetComment(id);
+    if (status !== "pending") forgetDrafts(id);
   }, [id, status]);
 
   async function decide(decision: Decision) {
@@ -61,7 +68,7 @@ export function ApprovalCard({ approval: given, standalone }: ApprovalCardProps)
       // Someone else may have decided it, or only the answer may have been lost.
       const current = await api.approvals.get(id).catch(() => approval);
       setAnswered(current);
-      setProblem({ text: explain(error), status: current.status });
+      setProblem({ text: explain(error, decision), status: current.status });
     }
     void pendingApprovals.refresh();
   }
@@ -73,6 +80,11 @@ export function ApprovalCard({ approval: given, standalone }: ApprovalCardProps)
         <code class="name">{capabilityId}</code>
         <Badge tone={tone}>{label}</Badge>
         {status === "pending" && <Expiry at={approval.expiresAt} />}
+        {!standalone && approver && status !== "expired" && (
+          <span class="approval-meta push">
+            {isCorrected ? "Corrected and approved" : label} by {approver.id}
+          </span>
+        )}
       </div>
       <div class="card-body stack">
         {standalone && <Origin approval={approval} />}
@@ -82,17 +94,15 @@ export function ApprovalCard({ approval: given, standalone }: ApprovalCardProps)
               <p>{reveal(reason)}</p>
             ))}
             <Subject approval={approval} showsAll={showsAll} />
-            {status === "pending" ? (
-              <Choice approval={approval} showsAll={showsAll.value} onDecide={decide} />
-            ) : (
-              <p class="decision row muted">{verdict(approval)}</p>
-            )}
+            {status === "pending" && !readOnly && <Choice approval={approval} showsAll={showsAll.value} onDecide={decide} />}
+            {status !== "pending" && <p class="decision row muted">{verdict(approval)}</p>}
           </>
         ) : (
-          <Fold summary="What was asked">
+          <Fold key={isCorrected} summary="What was asked" startsOpen={isCorrected}>
             <Subject approval={approval} showsAll={showsAll} />
           </Fold>
         )}
+        {isCorrected && <CorrectedInput approval={approval} />}
         {comment && <p>“{comment}”</p>}
         {standalone && outcome?.status === "ok" && <Json label="Result" value={outcome.data} />}
         {standalone && status === "consumed" && outcome?.status === "error" && (
@@ -102,12 +112,15 @@ export function ApprovalCard({ approval: given, standalone }: ApprovalCardProps)
         )}
         {problem?.status === status && <Notice tone="warning">{problem.text}</Notice>}
       </div>
+      {status === "pending" && foot}
     </section>
   );
 }
 
-function verdict({ approver }: Approval): string {
-  return approver ? `Decided by ${approver.id}.` : "Nobody decided it.";
+function verdict({ approver, status, outcome }: Approval): string {
+  if (!approver) return "Nobody decided it.";
+  const isRunning = (status === "approved" || status === "consumed") && !isFinal(outcome);
+  return `Decided by ${approver.id}.${isRunning ? " The call has not ended yet." : ""}`;
 }
 
 interface ChoiceProps {
@@ -118,19 +131,26 @@ interface ChoiceProps {
 
 /** The buttons, for someone who may use them. */
 function Choice({ approval, showsAll, onDecide }: ChoiceProps) {
-  const { id, mayDecide: given } = approval;
+  const { id } = approval;
+  const given = approval.mayDecide === undefined ? undefined : approval;
   // A session's events are the same for every reader, so they do not say.
-  const asked = useResource(async (signal) => given ?? (await api.approvals.get(id, { signal })).mayDecide, [id]);
-  const mayDecide = given ?? asked.data.value;
+  const asked = useResource(async (signal) => given ?? api.approvals.get(id, { signal }), [id]);
+  const { mayDecide, mayEdit = false } = given ?? asked.data.value ?? {};
   if (mayDecide === false) return <p class="decision row muted">It waits for someone else to decide.</p>;
   // If that cannot be learned, the host still checks the decision.
   if (!mayDecide && !asked.error.value) return null;
   const isPartlyHidden = !showsAll && subjectOf(approval).length > SHOWN_AT_FIRST;
-  return <DecisionForm approvalId={id} isPartlyHidden={isPartlyHidden} onDecide={onDecide} />;
+  return <DecisionForm approval={approval} mayEdit={mayEdit} isPartlyHidden={isPartlyHidden} onDecide={onDecide} />;
 }
 
-function explain(error: unknown): string {
-  switch (codeOf(error)) {
+function explain(error: unknown, { input }: Decision): string {
+  const code = codeOf(error) ?? "";
+  if (input !== undefined && ["INPUT_INVALID", "POLICY_DENIED", "FORBIDDEN"].includes(code)) {
+    const faults = error instanceof HarnessError ? (error.body.error.details ?? []) : [];
+    const listed = faults.map(({ path, message }) => `${path}: ${message}`);
+    return ["The correction was refused.", describe(error), listed.join("; ")].join(" ");
+  }
+  switch (code) {
     case "FORBIDDEN":
     case "APPROVAL_SELF_APPROVAL":
       return "You may not decide this one. It waits for someone who may.";

@@ -27,3 +27,8 @@ export function Subject({ approval, showsAll }: { approval: Approval; showsAll: 
     </>
   );
 }
+
+/** What an approver had run in place of the input that was asked for. */
+export function CorrectedInput({ approval }: { approval: Approval }) {
+  return <Code kind="subject" label="Corrected input" text={JSON.stringify(approval.correctedInput, null, 2)} paint={revealAll} />;
+}

@@ -1,5 +1,7 @@
 import { useRef } from "preact/hooks";
-import type { Turn } from "./transcript.ts";
+import { isGranted, questionOf, type Call } from "./calls.ts";
+import { openCalls, type Turn } from "./transcript.ts";
+import { retryText } from "./turn.tsx";
 
 /** Tells a screen reader how a turn goes. Reading out each token would drown everything else. */
 export function Announcer({ turn }: { turn: Turn | undefined }) {
@@ -12,8 +14,18 @@ export function Announcer({ turn }: { turn: Turn | undefined }) {
   );
 }
 
-function announcement({ status, parts, warning }: Turn): string {
-  const isWaiting = parts.some((part) => part.kind === "approval" && part.approval.status === "pending");
-  if (isWaiting || warning) return [isWaiting && "A call needs approval.", warning].filter(Boolean).join(" ");
+function announcement(turn: Turn): string {
+  const { status, warning, retry, hasWaited } = turn;
+  const [open] = openCalls([turn]);
+  const news = [open && waiting(open), retry && retryText(retry), warning].filter(Boolean);
+  if (news.length > 0) return news.join(" ");
+  if (hasWaited) return "The call no longer waits.";
   return { running: "Answering.", completed: "The answer is complete.", cancelled: "The answer was stopped.", failed: "" }[status];
+}
+
+function waiting(call: Call): string | undefined {
+  if (isGranted(call)) return "The call was approved, and is running.";
+  if (call.approval) return call.approval.status === "pending" ? "A call needs approval." : undefined;
+  const asked = questionOf(call);
+  return asked ? `You are asked: ${asked.question}` : "A call waits for its result.";
 }

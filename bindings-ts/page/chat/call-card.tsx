@@ -1,5 +1,4 @@
 import { useMemo, useState } from "preact/hooks";
-import type { Envelope } from "../../src/client/index.ts";
 import type { ToolRenderer } from "../../src/slots.ts";
 import { Outlet } from "../slots/outlet.tsx";
 import { toolRenderers } from "../slots/registry.ts";
@@ -10,16 +9,21 @@ import { Json } from "../ui/code.tsx";
 import { Fold } from "../ui/fold.tsx";
 import { Icon, type IconName } from "../ui/icon.tsx";
 import { reveal } from "../ui/reveal.ts";
+import { isFinal, isGranted, type Call } from "./calls.ts";
 import { useCapabilityId } from "./tool-ids.ts";
-import type { Call } from "./transcript.ts";
+import { WaitBar } from "./wait-bar.tsx";
 
-function stateOf(result: Envelope | undefined): [label: string, IconName, Tone] {
-  if (!result) return ["Running", "spinner", "accent"];
+function stateOf(call: Call): [label: string, IconName, Tone] {
+  const { result } = call;
+  if (result?.status === "deferred") return ["Waits for its result", "clock", "warning"];
+  if (!result || (isGranted(call) && !isFinal(result))) return ["Running", "spinner", "accent"];
   if (result.status === "ok") return ["Done", "check", "success"];
   if (result.status === "approval-required") return ["Needs approval", "shield", "warning"];
-  if (result.error.code === "CANCELLED") return ["Stopped", "close", "neutral"];
-  if (result.error.code === "OUTCOME_UNKNOWN") return ["May have run", "alert", "warning"];
-  return [result.error.code === "POLICY_DENIED" ? "Denied" : "Failed", "alert", "danger"];
+  const { code, inDoubt } = result.error;
+  if (code === "CANCELLED") return inDoubt ? ["Stopped, but may have run", "alert", "warning"] : ["Stopped", "close", "neutral"];
+  if (inDoubt || code === "OUTCOME_UNKNOWN") return ["May have run", "alert", "warning"];
+  if (code === "NOT_STARTED") return ["Not started", "close", "neutral"];
+  return [code === "POLICY_DENIED" ? "Denied" : "Failed", "alert", "danger"];
 }
 
 /** The input on one line. */
@@ -31,8 +35,15 @@ function gist(input: unknown): string {
   return fields.map(([name, value]) => `${name}: ${brief(value)}`).join(", ");
 }
 
-export function CallCard({ call: { name, input, result } }: { call: Call }) {
-  const [label, icon, tone] = stateOf(result);
+/** The host's message goes on to tell the model what to do next, which is not for the user. */
+function firstSentence(message: string): string {
+  return message.replace(/(?<=\.) .*/s, "");
+}
+
+export function CallCard({ call }: { call: Call }) {
+  const { name, result, progress, approval } = call;
+  const input = approval?.correctedInput ?? call.input;
+  const [label, icon, tone] = stateOf(call);
   const id = useCapabilityId(name);
   // A tool that is no longer offered most likely had the default name.
   const renderer = toolRenderers.value.findLast(({ tool }) => (id ? tool === id : tool.replaceAll(".", "_") === name));
@@ -55,6 +66,12 @@ export function CallCard({ call: { name, input, result } }: { call: Call }) {
         </div>
       </Fold>
       {result?.status === "ok" && renderer && <PluginView renderer={renderer} input={input} data={result.data} />}
+      {!result && progress && <WaitBar call={call} verb="Stop" text={progress} />}
+      {result?.status === "approval-required" && isGranted(call) && <WaitBar call={call} verb="Stop" text={progress ?? "It is running."} />}
+      {result?.status === "deferred" && <WaitBar call={call} verb="Withdraw" text={result.message} />}
+      {result?.status === "error" && result.error.code === "NOT_STARTED" && (
+        <p class="card-foot">{firstSentence(result.error.message)}</p>
+      )}
       {result?.status === "error" && tone !== "neutral" && (
         <div class="call-error">
           <CallFailure error={result.error} />

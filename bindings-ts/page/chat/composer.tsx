@@ -5,6 +5,7 @@ import { Icon } from "../ui/icon.tsx";
 import { SteadyButton } from "../ui/steady-button.tsx";
 import type { Conversation } from "./conversation.ts";
 import { ModelPicker } from "./model-picker.tsx";
+import { lastMessage } from "./transcript.ts";
 
 interface ComposerProps {
   conversation: Conversation;
@@ -35,10 +36,10 @@ export function Composer({ conversation, draft, onSend }: ComposerProps) {
 
   function onKeyDown(event: KeyboardEvent) {
     if (event.isComposing) return;
-    const lastInput = conversation.feed.turns.value.findLast((turn) => turn.input)?.input;
+    const lastInput = event.key === "ArrowUp" && draft.value === "" && lastMessage(conversation.feed.turns.value);
     if (event.key === "Enter" && !event.shiftKey && !isTouch.value) send();
-    else if (event.key === "Escape" && isBusy) void conversation.stop();
-    else if (event.key === "ArrowUp" && draft.value === "" && lastInput) draft.value = lastInput;
+    else if (event.key === "Escape" && conversation.canStop.value) void conversation.stop();
+    else if (lastInput) draft.value = lastInput;
     else return;
     event.preventDefault();
   }
@@ -46,6 +47,11 @@ export function Composer({ conversation, draft, onSend }: ComposerProps) {
   function onPress() {
     if (isBusy) void conversation.stop();
     else send();
+    focusComposer();
+  }
+
+  function steer() {
+    send();
     focusComposer();
   }
 
@@ -57,13 +63,18 @@ export function Composer({ conversation, draft, onSend }: ComposerProps) {
         rows={1}
         dir="auto"
         aria-label="Message"
-        placeholder="Write a message"
+        placeholder={isBusy ? "Write a message to steer the answer" : "Write a message"}
         value={draft.value}
         onInput={(event) => (draft.value = event.currentTarget.value)}
         onKeyDown={onKeyDown}
       />
       <div class="composer-tools">
         <ModelPicker choice={conversation.model} />
+        {isBusy && draft.value.trim() !== "" && (
+          <SteadyButton class="steer" title="Send it to the running turn (Enter)" blocked={!canSend} onClick={steer}>
+            Steer
+          </SteadyButton>
+        )}
         <SteadyButton
           class="icon-button primary send"
           aria-label={isBusy ? "Stop" : "Send"}

@@ -5,10 +5,12 @@ import { api, codeOf, describe } from "../state/api.ts";
 import { visible } from "../state/environment.ts";
 import { pendingApprovals, sessions } from "../state/lists.ts";
 import { recall, remember } from "../state/storage.ts";
+import { isGranted } from "./calls.ts";
 import { Feed } from "./feed.ts";
 import { ModelChoice } from "./model-choice.ts";
+import { openCalls } from "./transcript.ts";
 
-/** A message whose turn has not been seen to start. */
+/** A message that has not been seen to start a turn, or to join one. */
 export interface Outgoing {
   invocationId: string;
   body: Invocation;
@@ -47,8 +49,10 @@ export class Conversation {
   readonly stopProblem = signal<string | undefined>(undefined);
   readonly isSending = computed(() => this.outgoing.value !== undefined && !this.outgoing.value.failure);
   readonly isBusy = computed(() => this.isSending.value || this.#running() !== undefined);
+  /** Whether a turn or an approved call is running, or a message is on its way. */
+  readonly canStop = computed(() => this.#stoppable() !== undefined);
   /** A message that failed to go must be retried or taken back first, or it would be lost. */
-  readonly takesMessages = computed(() => !this.isBusy.value && !this.outgoing.value && this.model.isReady.value);
+  readonly takesMessages = computed(() => !this.outgoing.value && this.model.isReady.value);
   #request: AbortController | undefined;
 
   constructor(sessionId: string, state: "unborn" | "loading") {
@@ -74,9 +78,11 @@ export class Conversation {
     });
   }
 
+  /** While a turn runs, the message steers it. It still names the chat's model, in case it comes too late for that. */
   send(input: string): void {
     this.model.claim();
-    void this.#post({ invocationId: randomId(), body: { input, sessionId: this.sessionId, route: this.model.route.value } });
+    const steer = this.#running() ? true : undefined;
+    void this.#post({ invocationId: randomId(), body: { input, sessionId: this.sessionId, route: this.model.route.value, steer } });
   }
 
   /** Tries the message that failed to go. */
@@ -88,7 +94,7 @@ export class Conversation {
   }
 
   async stop(): Promise<void> {
-    const invocationId = this.#running()?.invocationId ?? this.outgoing.value?.invocationId;
+    const invocationId = this.#stoppable();
     if (!invocationId) return;
     this.isStopping.value = true;
     this.stopProblem.value = undefined;
@@ -100,6 +106,11 @@ export class Conversation {
       this.isStopping.value = false;
       this.stopProblem.value = describe(error);
     }
+  }
+
+  #stoppable(): string | undefined {
+    const sending = this.isSending.value ? this.outgoing.value : undefined;
+    return (this.#running() ?? sending ?? openCalls(this.feed.turns.value).findLast(isGranted))?.invocationId;
   }
 
   #running() {
@@ -123,8 +134,9 @@ export class Conversation {
 
   #notice(events: SessionEvent[]): void {
     const awaited = this.outgoing.value;
-    if (awaited && events.some((event) => event.type === "turn.started" && event.invocationId === awaited.invocationId)) {
-      this.model.confirm(awaited.invocationId, awaited.body.route);
+    const arrival = awaited && events.find((event) => "invocationId" in event && event.invocationId === awaited.invocationId);
+    if (awaited && arrival) {
+      if (arrival.type === "turn.started") this.model.confirm(awaited.invocationId, awaited.body.route);
       this.outgoing.value = undefined;
       this.#request?.abort();
       if (this.isStopping.value) void this.stop();

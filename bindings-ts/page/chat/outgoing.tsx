@@ -23,6 +23,8 @@ export function OutgoingView({ outgoing: { body, failure }, onRetry, onEdit }: O
         <Notice title="Not sent" actions={actions}>
           {describe(failure)}
         </Notice>
+      ) : body.steer ? (
+        <p class="steering muted">The model will read this before its next step.</p>
       ) : (
         <Working />
       )}

@@ -1,14 +1,14 @@
 import { useMemo } from "preact/hooks";
-import { ApprovalCard } from "../approvals/card.tsx";
 import { Markdown } from "../markdown/markdown.tsx";
 import { sentence } from "../state/api.ts";
 import { CopyButton } from "../ui/copy-button.tsx";
 import { Fold } from "../ui/fold.tsx";
 import { Notice } from "../ui/states.tsx";
 import { SteadyButton } from "../ui/steady-button.tsx";
-import { CallCard } from "./call-card.tsx";
+import { duration } from "../ui/time.tsx";
+import { CallView } from "./call.tsx";
 import { ForkButton } from "./session-actions.tsx";
-import { retryInput, type Part, type Turn } from "./transcript.ts";
+import { openCalls, retryInput, type Part, type Turn } from "./transcript.ts";
 
 interface TurnProps {
   sessionId: string;
@@ -23,19 +23,25 @@ export function TurnView({ sessionId, turn, onRetry }: TurnProps) {
 }
 
 function TurnBody({ sessionId, turn, onRetry }: TurnProps) {
-  const { id, input, parts, status, warning, error } = turn;
+  const { id, input, parts, status, hasWaited, warning, error } = turn;
   const isRunning = status === "running";
   const last = parts.at(-1);
   const showsProgress = last?.kind === "reasoning" || (last?.kind === "call" && !last.result);
   const answer = parts.flatMap((part) => (part.kind === "text" ? [part.text.trim()] : [])).join("\n\n");
-  const isSilent = parts.every((part) => part.kind === "compacted");
+  const isSilent = !hasWaited && parts.every((part) => part.kind === "compacted" || part.kind === "late");
+  const [next] = openCalls([turn]);
   const retry = onRetry && <SteadyButton onClick={() => onRetry(retryInput(turn))}>Retry</SteadyButton>;
   return (
     <article class="turn stack" data-status={status} aria-busy={isRunning}>
       {input && <Said text={input} />}
       {parts.map((part) => (
-        <PartView part={part} isLive={isRunning && part === last} />
+        <PartView sessionId={sessionId} part={part} isLive={isRunning && part === last} isNext={part === next} />
       ))}
+      {turn.retry && (
+        <Notice tone="warning" silent>
+          {retryText(turn.retry)}
+        </Notice>
+      )}
       {isRunning && !showsProgress && <Working />}
       {warning && (
         <Notice tone="warning" silent>
@@ -59,7 +65,19 @@ function TurnBody({ sessionId, turn, onRetry }: TurnProps) {
   );
 }
 
-function PartView({ part, isLive }: { part: Part; isLive: boolean }) {
+export function retryText({ error, waitMs }: NonNullable<Turn["retry"]>): string {
+  return `${sentence(error.message)} (${error.code}) Trying again${waitMs > 0 ? ` after ${duration(waitMs)}` : ""}.`;
+}
+
+interface PartProps {
+  sessionId: string;
+  part: Part;
+  isLive: boolean;
+  /** Whether it is the first of the turn's open calls. */
+  isNext: boolean;
+}
+
+function PartView({ sessionId, part, isLive, isNext }: PartProps) {
   return useMemo(() => {
     switch (part.kind) {
       case "text":
@@ -71,13 +89,15 @@ function PartView({ part, isLive }: { part: Part; isLive: boolean }) {
           </Fold>
         );
       case "call":
-        return <CallCard call={part} />;
+        return <CallView sessionId={sessionId} call={part} isNext={isNext} />;
+      case "steer":
+        return <Said text={part.input} />;
       case "compacted":
         return <p class="compacted">Earlier messages were summarised for the model</p>;
-      case "approval":
-        return <ApprovalCard approval={part.approval} />;
+      case "late":
+        return <p class="late">The earlier call of {part.capabilityId} has ended</p>;
     }
-  }, [part, isLive]);
+  }, [sessionId, part, isLive, isNext]);
 }
 
 export function Said({ text }: { text: string }) {

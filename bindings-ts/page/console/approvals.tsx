@@ -3,7 +3,7 @@ import type { Approval } from "../../src/client/index.ts";
 import { ApprovalCard } from "../approvals/card.tsx";
 import { api } from "../state/api.ts";
 import { pendingApprovals } from "../state/lists.ts";
-import { useResource } from "../state/resource.ts";
+import { useOutcome } from "../state/outcome.ts";
 import { Loaded } from "../ui/loaded.tsx";
 import { Empty } from "../ui/states.tsx";
 
@@ -39,6 +39,6 @@ export function Approvals() {
 
 /** One that has left the list of those pending is read again, to show what came of it. */
 function Entry({ approval, isListed }: { approval: Approval; isListed: boolean }) {
-  const latest = useResource(async (signal) => (isListed ? undefined : api.approvals.get(approval.id, { signal })), [isListed]);
-  return <ApprovalCard approval={latest.data.value ?? approval} standalone />;
+  const latest = useOutcome(isListed ? undefined : (signal) => api.approvals.get(approval.id, { signal }), [approval.id]);
+  return <ApprovalCard approval={latest ?? approval} standalone />;
 }

@@ -6,6 +6,12 @@ export function reveal(text: string): string {
   return text.replace(UNSEEN, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 }
 
+/** The same for JSON that is to be edited, which keeps its value. */
+export function escapeUnseen(json: string): string {
+  const escape = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return json.replace(UNSEEN, (hidden) => hidden.split("").map(escape).join(""));
+}
+
 /** The preview of a shell command starts each further line with `> `. */
 const EMPTY_LINES = /(?<=^|\n)(?:(?:> )?[ \t]*\r?\n){3,}/g;
 const RIGHT_TO_LEFT_WORD = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+/gu;
