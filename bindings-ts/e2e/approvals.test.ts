@@ -36,7 +36,7 @@ test("a call is approved from its card, and another rejected with a comment", as
   await openConsole(page, "Audit");
   await page.goto(chatUrl);
   await button(cards, "Reject").click();
-  await chat(page).getByText('"status":"rejected"').waitFor();
+  await chat(page).getByText('"code":"APPROVAL_REJECTED"').waitFor();
 
   await page.reload();
   await becomes(() => cards.locator(".badge").allTextContents(), ["Approved", "Rejected"]);

@@ -57,6 +57,33 @@ test("Stop ends the turn and the model's request, also after a reload", async (t
   }
 });
 
+test("a stopped answer stays on the page and in the model's history, marked in both", async (t) => {
+  const { model, page } = await setUp(t);
+  await say(page, "Count");
+  (await model.next()).text("one two");
+  await becomes(() => answers(page), ["one two"]);
+  await button(page, "Stop").click();
+  await say(page, "Go on");
+  const reply = await model.next();
+  assert.match(reply.request.messages.at(-2)?.content ?? "", /^one two\s+\S/);
+  reply.text("three").end();
+  await page.reload();
+  await becomes(() => answers(page), ["one two", "three"]);
+  await page.locator(".turn", { hasText: "one two" }).getByText("Stopped").waitFor();
+});
+
+test("a retry shows its cause and its wait, until the next attempt answers", async (t) => {
+  const { model, page } = await setUp(t);
+  await say(page, "Hello");
+  (await model.next()).refuse(429, "slow <b>down</b>", { "retry-after": "1" });
+  const notice = /slow <b>down<\/b>.* Trying again after 1(\.\d)? s\.$/;
+  await chat(page).getByText(notice).waitFor();
+  await page.getByRole("status").getByText(notice).waitFor();
+  (await model.next()).text("Hi.");
+  await becomes(() => answers(page), ["Hi."]);
+  assert.equal(await page.getByText(notice).count(), 0);
+});
+
 test("an answer that a restart of the host cuts off is replaced, not repeated", async (t) => {
   const model = await startModel(t);
   const host = await Host.start(t, { config: `${model.config}[agent]\nshutdown_grace_seconds = 0\nlease_seconds = 2` });

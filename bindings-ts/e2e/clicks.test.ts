@@ -62,10 +62,12 @@ test("a card that a chat has moved takes no click until it has stood still", asy
   const page = await newPage(t, { viewport: { width: 1280, height: 1200 } });
   await page.clock.install();
   await signIn(page, host);
-  await say(page, "Twice");
-  for (const text of ["first", "other"]) (await model.next()).call("echo", { text });
-  (await model.next()).text("Both wait.").end();
-  await page.getByText("Both wait.").waitFor();
+  for (const [index, text] of ["first", "other"].entries()) {
+    await say(page, text);
+    (await model.next()).call("echo", { text });
+    await button(page, "Withdraw").nth(index).waitFor();
+    await button(page, "Approve").nth(index).waitFor();
+  }
   await aimAt(button(page, "Approve").last());
   await stopClock(page);
 

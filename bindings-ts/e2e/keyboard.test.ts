@@ -29,8 +29,8 @@ test("a chat is held, approved, stopped and deleted by keyboard alone", async (t
   const first = await model.next();
   assert.equal(first.request.messages.at(-1)?.content, "one\ntwo");
   first.call("echo", { text: "hi" });
-  (await model.next()).text("It waits.").end();
-  await page.getByText("It waits.").waitFor();
+  await button(page, "Withdraw").waitFor();
+  await button(page, "Approve").waitFor();
 
   await tabTo(button(page, "Approve"), "Shift+Tab");
   await keyboard.press("Enter");

@@ -7,6 +7,7 @@ import { test } from "node:test";
 import { build, type Format } from "esbuild";
 import { openPage, say } from "../e2e/support/browser.ts";
 import { Host, TOKEN } from "../e2e/support/host.ts";
+import { startModel } from "../e2e/support/model.ts";
 import { pluginFiles } from "../e2e/support/plugins.ts";
 import { becomes, eventually } from "../e2e/support/wait.ts";
 import { Client } from "../src/client/index.ts";
@@ -17,10 +18,11 @@ import { Terminal } from "./support/terminal.ts";
 const PAGE = "docs/typescript.md";
 
 /** What the snippets leave to the reader. */
-const CLIENT_AND_MODEL = `
-  import { MockLanguageModelV4 } from "ai/test";
+const CLIENT = `
   import { Client } from "harness-bindings/client";
-  const client = new Client({ baseUrl: process.env.HOST_URL!, token: process.env.HARNESS_TOKEN });
+  const client = new Client({ baseUrl: process.env.HOST_URL!, token: process.env.HARNESS_TOKEN });`;
+const CLIENT_AND_MODEL = `${CLIENT}
+  import { MockLanguageModelV4 } from "ai/test";
   const inputTokens = { total: 1, noCache: 1, cacheRead: 0, cacheWrite: 0 };
   const step = { usage: { inputTokens, outputTokens: { total: 1, text: 1, reasoning: 0 } }, warnings: [] };
   const call = { type: "tool-call", toolCallId: "1", toolName: "orders_refund", input: '{"amount": 1}' } as const;
@@ -51,6 +53,7 @@ test("typescript", { concurrency: true }, async (t) => {
     ".npmrc": "prefer-offline=true\nignore-scripts=true\naudit=false\nupdate-notifier=false",
     "readme.ts": fill(snippet("bindings-ts/README.md", "ts"), { [DEFAULT_URL]: host.url }),
     "client.ts": fill(snippet(PAGE, "ts", "new Client"), { [DEFAULT_URL]: host.url }),
+    "waits.ts": CLIENT + snippet(PAGE, "ts", "waitingFor"),
     "tools.ts": CLIENT_AND_MODEL + snippet(PAGE, "ts", "harnessTools"),
     "index.ts": snippet(PAGE, "ts", "defineClientPlugin"),
     "testing.ts": DOCUMENT + snippet(PAGE, "ts", "TestPage"),
@@ -78,6 +81,20 @@ test("typescript", { concurrency: true }, async (t) => {
       await becomes(() => job.output, answer + answer);
       await client.sessions.delete("demo");
       assert.equal(await job.ended, 0);
+    }),
+
+    t.test("the client ends either kind of wait, and gets the job's last reply", async (t) => {
+      const model = await startModel(t);
+      const policy = '[[policy]]\nname = "refunds"\nids = ["orders.refund"]\ndecision = "require-approval"';
+      const host = await Host.start(t, { config: model.config + policy, catalog: ORDERS });
+      for (const [name, input] of [["orders_refund", { amount: 1 }], ["user_ask", { question: "Sure?" }]] as const) {
+        const printed = terminal.run(`HOST_URL=${host.url} node waits.ts`);
+        (await model.next()).call(name, input);
+        const last = await model.next();
+        assertHas(last.request.messages.at(-1)?.content ?? "", '"status":"ok"');
+        last.text("It is done.").end();
+        assert.equal((await printed).trim(), "It is done.");
+      }
     }),
 
     t.test("the AI SDK calls a host's tool", async () => {

@@ -123,7 +123,7 @@ test("nor does one that a proxy gives up on, and the model is told not to repeat
   };
   const client = new Client({ baseUrl, token: TOKEN, fetch: behindProxy });
   const told = await modelCalls(await harnessTools(client), "echo", { text: "hi" });
-  assert.equal(told.status === "error" && told.error.code, "OUTCOME_UNKNOWN");
+  assert.deepEqual(told.status === "error" && [told.error.code, told.error.inDoubt], ["OUTCOME_UNKNOWN", true]);
   assert.equal(await timesRun(client, "echo"), 1);
 });
 

@@ -62,6 +62,14 @@ test("a stream resumes after its last whole event, until the session is gone", a
   assert.deepEqual(states, [true, false, false, false, true, false]);
 });
 
+test("progress repeats the id before it, is never dropped, and does not move the place to resume from", async () => {
+  const progress = (id: number) => `id: ${id}\ndata: ${JSON.stringify({ type: "call.progress", turnId: "t", callId: "c", message: "Half" })}\n\n`;
+  const { client, requests } = scripted(trickle(text(2, "a") + progress(2) + progress(2) + progress(1)), refused(404, "NOT_FOUND"));
+  const events = await Array.fromAsync(client.sessions.events("s", { backoff }), ({ type, eventId }) => `${type} ${eventId}`);
+  assert.deepEqual(events, ["text 2", "call.progress 2", "call.progress 2", "call.progress 2"]);
+  assert.equal(requests[1]?.headers.get("Last-Event-ID"), "2");
+});
+
 test("a stream gives up where waiting would not help", async () => {
   const follow = (...answers: Response[]) =>
     Array.fromAsync(scripted(...answers).client.sessions.events("s", { backoff }));

@@ -105,8 +105,9 @@ export class Host {
   }
 
   /** A GET as the operator, or a POST if there is a body. */
-  fetch(path: string, body?: unknown, token = TOKEN): Promise<Response> {
+  fetch(path: string, body?: unknown, token = TOKEN, signal?: AbortSignal): Promise<Response> {
     return fetch(this.url + path, {
+      signal,
       headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
       ...(body === undefined ? {} : { method: "POST", body: JSON.stringify(body) }),
     });

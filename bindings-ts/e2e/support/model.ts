@@ -9,6 +9,7 @@ import { eventually } from "./wait.ts";
 interface ModelRequest {
   model: string;
   messages: { role: string; content: string | null }[];
+  tools?: { function: { name: string } }[];
 }
 
 /** One request to the model, which the test answers piece by piece. */
@@ -34,8 +35,13 @@ export class Reply {
 
   /** Ends the step with a tool call. */
   call(name: string, input: unknown, reason = "tool_calls"): void {
-    const call = { index: 0, id: crypto.randomUUID(), type: "function", function: { name, arguments: JSON.stringify(input) } };
-    this.#send({ tool_calls: [call] }).end(reason);
+    this.#sendCall(0, name, input).end(reason);
+  }
+
+  /** Ends the step with several. */
+  calls(...calls: [name: string, input: unknown][]): void {
+    calls.forEach(([name, input], index) => this.#sendCall(index, name, input));
+    this.end("tool_calls");
   }
 
   end(reason = "stop"): void {
@@ -47,8 +53,13 @@ export class Reply {
     this.#response.end();
   }
 
-  refuse(status: number, message: string): void {
-    this.#response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify({ error: { message } }));
+  refuse(status: number, message: string, headers: Record<string, string> = {}): void {
+    this.#response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify({ error: { message } }));
+  }
+
+  #sendCall(index: number, name: string, input: unknown): this {
+    const call = { index, id: crypto.randomUUID(), type: "function", function: { name, arguments: JSON.stringify(input) } };
+    return this.#send({ tool_calls: [call] });
   }
 
   #send(delta: object, reason: string | null = null): this {

@@ -18,6 +18,7 @@ const tones: Record<string, Tone> = {
   "capability.completed": "success",
   "capability.approved": "success",
   "capability.approval_requested": "warning",
+  "capability.deferred": "warning",
   "capability.retried": "warning",
   "capability.denied": "danger",
   "capability.rejected": "danger",

@@ -11,11 +11,14 @@ import type { AuditRecord } from "./types/capability.ts";
 import type { FiberTree } from "./types/plugin.ts";
 import type { Invocation, Model, Reply } from "./types/session.ts";
 
-export interface InvokeOptions extends Abortable {
+export interface ReplyOptions extends Abortable {
+  /** With `job`, the reply is that of the job's last turn, however many waits come before it. */
+  wait?: "turn" | "job";
+}
+
+export interface InvokeOptions extends ReplyOptions {
   /** Choose one to cancel the turn by, or to ask again for its answer. By default it is random. */
   invocationId?: string;
-  /** With `job`, the reply is that of the job's last turn, however many waits come before it. */
-  wait?: "job";
 }
 
 export interface AuditFilter {
@@ -55,6 +58,11 @@ export class Client {
   ): Promise<Reply> {
     const route = path`api/v1/agent/invocations/${invocationId}`;
     return this.#http.json("POST", route, { query: { wait }, body, signal });
+  }
+
+  /** What a repeat of the invocation would give, for a caller that no longer has its input. */
+  async reply(invocationId: string, { wait, signal }: ReplyOptions = {}): Promise<Reply> {
+    return this.#http.json("GET", path`api/v1/agent/invocations/${invocationId}`, { query: { wait }, signal });
   }
 
   /** Cancels a job, whose `invoke` then throws `CANCELLED`, and withdraws what it waits for. One that has ended is left alone. */

@@ -1,6 +1,6 @@
 /** A typed client for the HTTP API. It needs only `fetch`. Start at `Client`. */
 
-export { Client, type AuditFilter, type InvokeOptions } from "./client.ts";
+export { Client, type AuditFilter, type InvokeOptions, type ReplyOptions } from "./client.ts";
 export { HarnessError, type ErrorBody } from "./error.ts";
 
 export type { Backoff } from "../time.ts";
