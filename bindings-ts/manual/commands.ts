@@ -27,7 +27,7 @@ describe("commands", { concurrency: true }, () => {
 
   test("cli: four ways to run", async (t) => {
     const terminal = new Terminal(t);
-    const output = await terminal.run(snippet("docs/cli.md", "sh"));
+    const output = await terminal.run(snippet("docs/cli.md", "sh", "harness run"));
     assertHas(output, '{"text":"hi"}');
     const [first, second] = output.trim().split("\n").slice(-2).map((line) => JSON.parse(line));
     assert.equal(first.sessionId, second.sessionId);
@@ -40,6 +40,16 @@ describe("commands", { concurrency: true }, () => {
     terminal.configure('[[policy]]\nname = "ask"\ndecision = "require-approval"\nreason = "Say it only if you mean it."');
     const output = await terminal.run(`harness run '/call echo {"text": "hi"}'`);
     assertHas(output, snippet("docs/cli.md", "text").trim());
+  });
+
+  test("cli: a job that waits for approval", async (t) => {
+    const terminal = new Terminal(t);
+    terminal.configure('[[policy]]\nname = "ask"\ndecision = "require-approval"');
+    await terminal.serve();
+    const [invoke = "", ...rest] = commands(snippet("docs/cli.md", "sh", "--wait"));
+    const [, id = ""] = /reject (\S+)/.exec(await terminal.run(invoke)) ?? [];
+    terminal.env.APPROVAL = id;
+    assertHas(await terminal.run(rest.join("\n")), '{"status":"ok","data":{"text":"hi"}}');
   });
 
   test("workspace: the conversation", async (t) => {

@@ -3,7 +3,7 @@
 use std::future::ready;
 
 use harness_agent::{
-    AuditKind, AuditRecord, ErrorCode,
+    AGENT, AuditKind, AuditRecord, ErrorCode,
     hooks::{AUDIT_LOST, AUDITED, POST_STEP, TURN_ENDED},
 };
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
@@ -43,19 +43,14 @@ fn count_calls(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
         counter(registry, "approvals_total", "Requests for approval, and their ends.", &labels)?;
     let durations =
         histogram(registry, "capability_duration_seconds", "Time in handlers.", "capability")?;
+    let services = ctx.clone();
     ctx.on(&AUDITED, move |record| {
         // Its names are a page's own choice, so there is no end to them.
         if record.kind == AuditKind::Rpc {
             return;
         }
-        let capability = capability_label(record);
-        let approval_event = match record.kind {
-            AuditKind::ApprovalRequested => Some("requested"),
-            AuditKind::Approved => Some("approved"),
-            AuditKind::Rejected => Some("rejected"),
-            _ => (record.code == Some(ErrorCode::ApprovalExpired)).then_some("expired"),
-        };
-        if let Some(event) = approval_event {
+        let capability = capability_label(&services, record);
+        if let Some(event) = approval_event(record) {
             approvals.with_label_values(&[capability, event]).inc();
         }
         let has_ended = record.kind == AuditKind::Completed || record.code.is_some();
@@ -74,14 +69,30 @@ fn count_calls(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
     Ok(())
 }
 
+fn approval_event(record: &AuditRecord) -> Option<&'static str> {
+    let is_undecided = record.approval_id.is_some() && record.approver.is_none();
+    match record.kind {
+        AuditKind::ApprovalRequested => Some("requested"),
+        AuditKind::Approved => Some("approved"),
+        AuditKind::Rejected => Some("rejected"),
+        AuditKind::Cancelled if is_undecided => Some("withdrawn"),
+        _ => (record.code == Some(ErrorCode::ApprovalExpired)).then_some("expired"),
+    }
+}
+
 /// Until its input has been validated, a call's name may be anything that its caller made up.
-fn capability_label(record: &AuditRecord) -> &str {
-    let was_found = record.input_hash.is_some()
-        || matches!(
-            record.reason.as_deref(),
-            Some("input_invalid" | "policy_denied" | "policy_failed")
-        );
-    record.capability_id.as_deref().filter(|_| was_found).unwrap_or("unknown")
+fn capability_label<'a>(ctx: &Context, record: &'a AuditRecord) -> &'a str {
+    let exists = |id: &&str| match record.reason.as_deref() {
+        _ if record.input_hash.is_some() => true,
+        Some("input_invalid" | "policy_denied" | "policy_failed") => true,
+        // A call that an earlier one has stopped is never looked up.
+        Some("not_started") => {
+            let agent = ctx.lookup(&AGENT).ok().flatten();
+            agent.is_some_and(|agent| agent.catalog().iter().any(|it| it.id == *id))
+        }
+        _ => false,
+    };
+    record.capability_id.as_deref().filter(exists).unwrap_or("unknown")
 }
 
 fn count_turns(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {

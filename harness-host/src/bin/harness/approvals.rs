@@ -1,8 +1,8 @@
 //! `harness approvals`, and how an approval is shown to whoever decides it.
 
-use harness_agent::{Approval, ApprovalStatus, Envelope};
+use harness_agent::{Approval, ApprovalStatus, Envelope, ErrorCode};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Result,
@@ -16,11 +16,13 @@ pub(crate) async fn approvals(args: ApprovalsArgs) -> Result {
     let request = match &args.action {
         ApprovalsAction::List { status } => return list(&client, status, as_json).await,
         ApprovalsAction::Show { id } => client.request(Method::GET, &["approvals", id]),
-        ApprovalsAction::Approve(which) => decision(&client, which, "approve"),
-        ApprovalsAction::Reject(which) => decision(&client, which, "reject"),
+        ApprovalsAction::Approve { which, input } => {
+            decision(&client, which, "approve", input.as_ref())
+        }
+        ApprovalsAction::Reject(which) => decision(&client, which, "reject", None),
     };
     let body = client.json(request).await.map_err(|failure| match &args.action {
-        ApprovalsAction::Approve(which) | ApprovalsAction::Reject(which)
+        ApprovalsAction::Approve { which, .. } | ApprovalsAction::Reject(which)
             if failure.leaves_doubt() =>
         {
             format!(
@@ -39,16 +41,21 @@ pub(crate) async fn approvals(args: ApprovalsArgs) -> Result {
         _ => print_line(state(&approval))?,
     }
     match (&args.action, approval.outcome) {
-        (ApprovalsAction::Approve(_), Some(Envelope::Error { error })) => {
+        (ApprovalsAction::Approve { .. }, Some(Envelope::Error { error })) => {
             Err(format!("it was approved, but the call gave {}", error.code).into())
         }
         _ => Ok(()),
     }
 }
 
-fn decision(client: &Client, which: &DecisionArgs, verb: &str) -> reqwest::RequestBuilder {
+fn decision(
+    client: &Client,
+    which: &DecisionArgs,
+    verb: &str,
+    input: Option<&Value>,
+) -> reqwest::RequestBuilder {
     let request = client.request(Method::POST, &["approvals", &which.id, "decision"]);
-    request.json(&json!({ "decision": verb, "comment": which.comment }))
+    request.json(&json!({ "decision": verb, "comment": which.comment, "input": input }))
 }
 
 async fn list(client: &Client, status: &str, as_json: bool) -> Result {
@@ -92,17 +99,24 @@ pub(crate) fn describe(approval: &Approval) -> String {
 fn state(approval: &Approval) -> String {
     let by = approval.approver.as_ref().map(|it| format!(" by {}", it.id)).unwrap_or_default();
     let comment = approval.comment.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+    let corrected = approval.corrected_input.as_ref().map(|input| format!(" as {input}"));
+    let approved = format!("approved{by}{}{comment}", corrected.unwrap_or_default());
     match (approval.status, &approval.outcome) {
         (ApprovalStatus::Pending, _) => {
             let types = Vec::from_iter(approval.types.iter().map(String::as_str)).join(" and ");
             format!("pending until {}, for someone who may decide {types}", expiry(approval))
         }
         (ApprovalStatus::Rejected, _) => format!("rejected{by}{comment}"),
+        (ApprovalStatus::Expired, Some(outcome))
+            if outcome.code() == Some(ErrorCode::Cancelled) =>
+        {
+            "withdrawn".to_owned()
+        }
         (ApprovalStatus::Expired, _) => "expired".to_owned(),
-        (_, Some(Envelope::Ok { data })) => format!("approved{by}{comment}: {data}"),
-        (_, Some(Envelope::Error { error })) => format!("approved{by}{comment}: {error}"),
+        (_, Some(Envelope::Ok { data })) => format!("{approved}: {data}"),
+        (_, Some(Envelope::Error { error })) => format!("{approved}: {error}"),
         _ if approval.approver.is_none() => "used, in a session that has been deleted".to_owned(),
-        _ => format!("approved{by}{comment}, with no outcome yet"),
+        _ => format!("{approved}, with no outcome yet"),
     }
 }
 

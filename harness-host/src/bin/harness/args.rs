@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
+use serde_json::Value;
 
 /// An agent runtime whose every tool call is checked and logged.
 #[derive(Parser)]
@@ -26,6 +27,8 @@ pub(crate) enum Command {
     Sdk(SdkAction),
     /// Run one turn on a running host; Ctrl-C cancels it
     Invoke(InvokeArgs),
+    /// Stop an invocation on a running host, and withdraw what it waits for
+    Cancel(CancelArgs),
     /// Write, check, test or pack a plugin, or change those of a running host
     Plugin(PluginArgs),
     /// List, show, approve or reject approvals on a running host
@@ -178,7 +181,7 @@ pub(crate) struct RunArgs {
     /// Continue the last conversation in this workspace
     #[arg(long, short, conflicts_with = "session")]
     pub(crate) r#continue: bool,
-    /// Print each turn's result as one line of JSON instead of streaming it
+    /// Print each message's result as one line of JSON instead of streaming it
     #[arg(long)]
     pub(crate) json: bool,
     #[command(flatten)]
@@ -200,14 +203,33 @@ pub(crate) struct ClientArgs {
 
 #[derive(Args)]
 pub(crate) struct InvokeArgs {
-    /// What to say; piped input is added to it
-    pub(crate) prompt: String,
+    /// What to say; piped input is added to it. Leave it out to --wait for an earlier --id
+    #[arg(required_unless_present_all = ["id", "wait"])]
+    pub(crate) prompt: Option<String>,
     /// Continue this session, or start one with this id
     #[arg(long, value_name = "ID", value_parser = id)]
     pub(crate) session: Option<String>,
     /// The invocation's id; repeating the command with it never runs the turn twice
     #[arg(long, value_parser = id)]
     pub(crate) id: Option<String>,
+    /// Wait through approvals and questions, for the job's last answer
+    #[arg(long)]
+    pub(crate) wait: bool,
+    /// Join the session's running turn before its next step
+    #[arg(long, requires_all = ["session", "prompt"])]
+    pub(crate) steer: bool,
+    /// Offer the model only these tools, or with '' none
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',', requires = "prompt")]
+    pub(crate) tools: Option<Vec<String>>,
+    #[command(flatten)]
+    pub(crate) client: ClientArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct CancelArgs {
+    /// The invocation's id
+    #[arg(value_parser = id)]
+    pub(crate) id: String,
     #[command(flatten)]
     pub(crate) client: ClientArgs,
 }
@@ -274,7 +296,13 @@ pub(crate) enum ApprovalsAction {
         id: String,
     },
     /// Let the call run, and print its outcome
-    Approve(DecisionArgs),
+    Approve {
+        #[command(flatten)]
+        which: DecisionArgs,
+        /// Run it with this input instead, if its type allows edits
+        #[arg(long, value_name = "JSON", value_parser = json)]
+        input: Option<Value>,
+    },
     /// Refuse the call
     Reject(DecisionArgs),
 }
@@ -394,6 +422,10 @@ pub(crate) struct DecisionArgs {
     /// Words for the requester and its model
     #[arg(long, value_name = "TEXT")]
     pub(crate) comment: Option<String>,
+}
+
+fn json(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text)
 }
 
 /// A URL drops dot segments, tabs and line ends, so such an id would name something else.

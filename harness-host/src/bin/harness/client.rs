@@ -101,6 +101,11 @@ impl Client {
         let Some((code, mut message)) = field("code").zip(field("message")) else {
             return Err(Failure::Foreign { origin: self.origin(), status });
         };
+        for fault in body["error"]["details"].as_array().into_iter().flatten() {
+            if let Some((path, why)) = fault["path"].as_str().zip(fault["message"].as_str()) {
+                message += &format!(" At `{path}`: {why}");
+            }
+        }
         if status == StatusCode::UNAUTHORIZED {
             message = format!("{message}; it came from {}", self.token_source);
         }

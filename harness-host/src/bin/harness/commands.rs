@@ -1,10 +1,8 @@
-//! The commands that talk to a running host.
+//! `harness sessions` and `harness capabilities`, which read from a running host.
 
 use std::{
     collections::BTreeMap,
     io::{self, Write},
-    pin::pin,
-    time::Duration,
 };
 
 use harness_agent::model::FinishReason;
@@ -14,74 +12,10 @@ use serde_json::{Value, json};
 
 use crate::{
     Result,
-    args::{ClientArgs, InvokeArgs, SessionsAction, SessionsArgs},
-    client::{Client, Failure},
-    piped,
-    signals::Signals,
-    terminal::{note, note_if_cut, print_line, print_table, summary},
+    args::{ClientArgs, SessionsAction, SessionsArgs},
+    client::Client,
+    terminal::{print_line, print_table, summary},
 };
-
-pub(crate) async fn invoke(args: InvokeArgs) -> Result {
-    let (mut signals, client) = (Signals::catch()?, Client::new(&args.client)?);
-    let input = piped::message(&args.prompt, &mut signals).await?;
-    let id = args.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-    let invocation = client.request(Method::POST, &["agent", "invocations", &id]);
-    let body = json!({ "input": input, "sessionId": args.session });
-    let mut answered = pin!(client.json(invocation.json(&body)));
-    // Without the id, a second try would be a second turn.
-    let rejoin =
-        format!("the turn may go on; repeat the command with `--id {id}` to get its answer");
-
-    let outcome = tokio::select! {
-        outcome = &mut answered => outcome,
-        signal = signals.next() => {
-            // Only the turn's own outcome tells whether it was stopped in time.
-            let outcome = tokio::select! {
-                outcome = &mut answered => outcome,
-                failure = cancel(&client, &id) => {
-                    return Err(format!("cannot cancel: {failure}; {rejoin}").into());
-                }
-                again = signals.next() => {
-                    note(format_args!("· {rejoin}"));
-                    return Err(again.into());
-                }
-            };
-            if outcome.as_ref().is_err_and(|failure| failure.has_code("CANCELLED")) {
-                return Err(signal.into());
-            }
-            outcome
-        }
-    };
-    let reply = outcome.map_err(|failure| match failure.leaves_doubt() {
-        true => format!("{failure}; {rejoin}"),
-        false => failure.to_string(),
-    })?;
-    if args.client.json {
-        return Ok(print_line(reply)?);
-    }
-    print_line(text(&reply["message"]["content"]))?;
-    if let Ok(reason) = FinishReason::deserialize(&reply["finishReason"]) {
-        note_if_cut(&reason);
-    }
-    if args.session.is_none() {
-        note(format_args!("· to continue: --session {}", text(&reply["sessionId"])));
-    }
-    Ok(())
-}
-
-/// Ends only if the host does not take the cancellation.
-async fn cancel(client: &Client, id: &str) -> Failure {
-    loop {
-        match client.send(client.request(Method::DELETE, &["agent", "invocations", id])).await {
-            Ok(_) => std::future::pending().await,
-            // It has overtaken the request that it is to cancel.
-            Err(failure) if failure.has_code("NOT_FOUND") => {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-            Err(failure) => return failure,
-        }
-    }
-}
 
 pub(crate) async fn sessions(args: SessionsArgs) -> Result {
     let (client, as_json) = (Client::new(&args.client)?, args.client.json);
@@ -136,12 +70,16 @@ fn print_said(said: &Value) -> io::Result<()> {
     if said["role"] == "tool" {
         return print_line(summary(&format!("← {}", text(&said["result"]))));
     }
+    let (capability, outcome) = (text(&said["capabilityId"]), &said["outcome"]);
+    if said["role"] == "result" {
+        return print_line(summary(&format!("← result of {capability}: {outcome}")));
+    }
     if said["role"] == "approval" {
-        let (capability, status) = (text(&said["capabilityId"]), text(&said["status"]));
-        return print_line(summary(&format!(
-            "← approval of {capability}, {status}: {}",
-            said["outcome"]
-        )));
+        if let (Some(input), by) = (said.get("correctedInput"), text(&said["approver"]["id"])) {
+            print_line(summary(&format!("· {by} corrected the input to {input}")))?;
+        }
+        let status = text(&said["status"]);
+        return print_line(summary(&format!("← approval of {capability}, {status}: {outcome}")));
     }
     if said["content"].as_str().is_some_and(|content| !content.is_empty()) {
         print_line(format_args!("{}: {}", text(&said["role"]), text(&said["content"])))?;

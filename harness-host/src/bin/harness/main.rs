@@ -8,6 +8,7 @@ mod builtin;
 mod client;
 mod commands;
 mod config;
+mod invoke;
 mod mcp;
 #[cfg(feature = "otel")]
 mod otlp;
@@ -72,7 +73,8 @@ async fn dispatch(command: Command) -> Result {
         Command::Workspace(WorkspaceAction::Init(args)) => workspace::init(args).await,
         Command::Workspace(WorkspaceAction::Trust(args)) => workspace::trust(*args).await,
         Command::Sdk(SdkAction::Export { out }) => scaffold::export_sdk(&out),
-        Command::Invoke(args) => commands::invoke(args).await,
+        Command::Invoke(args) => invoke::invoke(args).await,
+        Command::Cancel(args) => invoke::cancel(args).await,
         Command::Plugin(args) => plugins::plugin(args).await,
         Command::Approvals(args) => approvals::approvals(args).await,
         Command::Sessions(args) => commands::sessions(args).await,

@@ -35,6 +35,7 @@ pub(super) fn result(name: &str, result: &Envelope) -> String {
     match result.clone().into_result() {
         Ok(data) => cut(&gist(name, &data).unwrap_or_else(|| data.to_string()), RESULT_CHARS),
         Err(error) if error.code == ErrorCode::ApprovalRejected => "rejected".to_owned(),
+        Err(error) if error.code == ErrorCode::NotStarted => "not started".to_owned(),
         Err(error) => summary(&error.to_string()),
     }
 }

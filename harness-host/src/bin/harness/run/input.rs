@@ -77,6 +77,27 @@ impl Input {
         matches!(self, Self::Person(_))
     }
 
+    /// Whether someone could answer a question. A pipe's lines were written without knowing it.
+    pub(super) fn is_attended(&self) -> bool {
+        matches!(self, Self::Person(_) | Self::Spent(Some(_)))
+    }
+
+    /// Asks until the line is not blank. `None` if the input ends first.
+    pub(super) async fn words(&self, prompt: &str) -> Result<Option<String>> {
+        loop {
+            let typed = match self {
+                Self::Person(_) => keyboard::ask(&io::stdin(), prompt).await,
+                Self::Spent(Some(terminal)) => keyboard::ask(terminal, prompt).await,
+                Self::Pipe(_) | Self::Spent(None) => return Ok(None),
+            };
+            match typed.map_err(unreadable)? {
+                end if end.is_empty() => return Ok(None),
+                blank if blank.trim().is_empty() => {}
+                line => return Ok(Some(line.trim().to_owned())),
+            }
+        }
+    }
+
     /// The next message, or `None` at the end. Drop this future only to end the program.
     pub(super) async fn message(&mut self) -> Result<Option<String>> {
         match self {

@@ -2,15 +2,16 @@
 
 use std::{
     collections::HashMap,
+    fmt::Display,
     io::{self, IsTerminal, Write},
 };
 
 use harness_agent::{Approval, EventKind};
 
-use super::brief;
+use super::{brief, question};
 use crate::{
     approvals,
-    terminal::{note, print},
+    terminal::{note, print, summary},
 };
 
 /// Plain attributes, the usual character set, and long lines wrapped.
@@ -44,16 +45,29 @@ impl TurnView {
                 self.end_line()?;
                 let call = brief::call(name, arguments);
                 if is_styled() {
-                    // With wrapping off, so that it stays on the one line that will be erased.
-                    write!(io::stderr(), "\x1b[?7l→ {call} …\x1b[?7h")?;
-                    self.has_status = true;
+                    self.status(format_args!("→ {call} …"))?;
                 }
                 self.calls.insert(call_id.clone(), (name.clone(), call));
+            }
+            EventKind::CallProgress { call_id, message, .. } => {
+                self.end_line()?;
+                let call = self.calls.get(call_id).map_or("", |(_, call)| call);
+                let line = format!("→ {call} … {}", summary(message));
+                if is_styled() { self.status(line)? } else { note(line) }
             }
             EventKind::CallFinished { call_id, result, .. } => {
                 self.end_line()?;
                 let (name, call) = self.calls.remove(call_id).unwrap_or_default();
-                note(format_args!("→ {call} ← {}", brief::result(&name, result)));
+                // A question is shown whole, once it is its turn to be answered.
+                if name != question::TOOL_NAME || result.execution_id().is_none() {
+                    note(format_args!("→ {call} ← {}", brief::result(&name, result)));
+                }
+            }
+            EventKind::Discard { error: Some(error), wait_ms, .. } => {
+                self.end_line()?;
+                let seconds = wait_ms.unwrap_or_default() as f64 / 1000.0;
+                let cause = summary(&error.to_string());
+                note(format_args!("· trying again in {seconds:.1} s: {cause}"));
             }
             EventKind::Compacted { .. } => {
                 self.end_line()?;
@@ -62,6 +76,12 @@ impl TurnView {
             _ => {}
         }
         Ok(())
+    }
+
+    /// With wrapping off, so that it stays on the one line that will be erased.
+    fn status(&mut self, line: impl Display) -> io::Result<()> {
+        self.has_status = true;
+        write!(io::stderr(), "\x1b[?7l{line}\x1b[?7h")
     }
 
     /// A call that was cut off keeps its line, since it may have had an effect.
