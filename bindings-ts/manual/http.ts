@@ -53,7 +53,7 @@ describe("http", { concurrency: true }, () => {
     (await model.next()).text("On its").text(" way.").end();
     // The mock counts no tokens.
     const usage = { ...(await reply).usage, input: 412, output: 37 };
-    assertSample(snippet(PAGE, "json", '"invocationId"'), "Reply", { ...(await reply), usage });
+    assertSample(snippet(PAGE, "json", '"invocationId": "first"'), "Reply", { ...(await reply), usage });
 
     const frame = /^id: \d+\.\d+\ndata: (.*"On its".*)\n/m;
     let stream = "";
@@ -63,6 +63,15 @@ describe("http", { concurrency: true }, () => {
     }
     const event = JSON.parse(frame.exec(stream)?.[1] ?? assert.fail(stream));
     assertSample(frame.exec(snippet(PAGE, "text"))?.[1], "Event", event);
+  });
+
+  test("a reply that waits", async (t) => {
+    const model = await startModel(t);
+    const host = await Host.start(t, { config: `${HOLD_PAYMENTS}\n${model.config}` });
+    const reply = host.json<Reply>("/api/v1/agent/invocations/pay", { input: "Pay.", sessionId: "demo" });
+    (await model.next()).call("echo", { text: "pay 900" });
+    const usage = { input: 398, output: 21 };
+    assertSample(snippet(PAGE, "json", '"waitingFor"'), "Reply", { ...(await reply), usage });
   });
 
   test("the envelopes", async (t) => {
