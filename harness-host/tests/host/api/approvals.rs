@@ -71,7 +71,8 @@ async fn a_rejection_keeps_its_comment_and_is_final() {
     for malformed in [
         json!({}),
         json!({ "decision": "approved" }),
-        json!({ "decision": "approve", "input": { "amount": 900 } }),
+        json!({ "decision": "approve", "amount": 900 }),
+        json!({ "decision": "reject", "input": { "amount": 900 } }),
         json!({ "decision": "approve", "comment": "x".repeat(4097) }),
     ] {
         decide(malformed).await.fails(400, "INVALID_REQUEST");
@@ -146,7 +147,7 @@ async fn an_expired_approval_cannot_be_decided() {
 async fn the_session_shows_the_request_and_then_the_outcome_in_a_turn_of_its_own() {
     let call = Script::default().then_call("pay", json!({ "amount": 500 }));
     let host = shop().await;
-    host.model.push([call, Script::text("I have asked."), Script::text("It is paid.")]);
+    host.model.push([call, Script::text("It is paid.")]);
     host.ada.say("s", "pay").await.ok();
     let mut events = host.ada.get("/api/v1/sessions/s/events").open().await;
     let first = events.turn().await;
@@ -154,8 +155,8 @@ async fn the_session_shows_the_request_and_then_the_outcome_in_a_turn_of_its_own
     let requested = of_type(&first, "approval.requested");
     let id = requested["approvalId"].as_str().unwrap();
     let mut read = host.ada.get(&path(id)).await.ok();
-    // That is about the reader, and an event is the same for all.
-    read.as_object_mut().unwrap().remove("mayDecide");
+    // These are about the reader, and an event is the same for all.
+    read.as_object_mut().unwrap().retain(|name, _| name != "mayDecide" && name != "mayEdit");
     assert_eq!(requested["approval"], read);
     assert_eq!(requested["approval"]["sessionId"], "s");
     assert_eq!(of_type(&first, "call.finished")["result"]["approvalId"], id);
@@ -168,7 +169,7 @@ async fn the_session_shows_the_request_and_then_the_outcome_in_a_turn_of_its_own
     assert_eq!(of_type(&second, "text")["delta"], "It is paid.");
 
     let session = host.ada.get("/api/v1/sessions/s").await.ok();
-    let roles = ["user", "assistant", "tool", "assistant", "approval", "assistant"];
+    let roles = ["user", "assistant", "tool", "approval", "assistant"];
     assert_eq!(each(&session["transcript"], "role"), roles);
 }
 

@@ -67,6 +67,15 @@ impl Client {
         self.post(&format!("/api/v1/approvals/{id}/decision"), json!({ "decision": decision }))
     }
 
+    pub(super) fn correct(&self, id: &str, input: Value) -> Pending {
+        let decision = json!({ "decision": "approve", "input": input });
+        self.post(&format!("/api/v1/approvals/{id}/decision"), decision)
+    }
+
+    pub(super) fn complete(&self, id: &str, result: Value) -> Pending {
+        self.post(&format!("/api/v1/executions/{id}/result"), result)
+    }
+
     pub(super) fn chat(&self, mut json: Value) -> Pending {
         let hello = json!([{ "role": "user", "content": "Hello" }]);
         json.as_object_mut().unwrap().entry("messages").or_insert(hello);
@@ -182,6 +191,16 @@ impl Answer {
         self.json["approvalId"].as_str().unwrap().to_owned()
     }
 
+    /// The id of the one thing that an invocation waits for, which is of this kind.
+    #[track_caller]
+    pub(super) fn waits_for(self, kind: &str) -> String {
+        let reply = self.ok();
+        assert_eq!(reply["finishReason"], "waiting", "{reply}");
+        let [wait] = &reply["waitingFor"].as_array().unwrap()[..] else { panic!("{reply}") };
+        assert_eq!(wait["kind"], kind);
+        wait["id"].as_str().unwrap().to_owned()
+    }
+
     #[track_caller]
     pub(super) fn fails(self, status: u16, code: &str) -> Self {
         let found = (self.status, self.json["error"]["code"].as_str());
@@ -238,6 +257,11 @@ impl Events {
 
     pub(super) async fn turn(&mut self) -> Vec<Value> {
         self.through(|event| event["type"] == "turn.finished").await
+    }
+
+    /// Skips to the next event of this type.
+    pub(super) async fn first(&mut self, kind: &str) -> Value {
+        self.through(|event| event["type"] == kind).await.pop().unwrap()
     }
 
     async fn through(&mut self, is_last: impl Fn(&Value) -> bool) -> Vec<Value> {

@@ -1,15 +1,18 @@
 //! A host with a scripted model, a few capabilities and a few users.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
 };
 
 use harness_host::{
     HarnessBuilder, HttpApiBuilder, Tokens,
     agent::{
-        Retry,
-        model::{ModelError, ModelErrorKind},
+        Later, ResultFrom, Retry,
+        model::{Message, ModelError, ModelErrorKind},
         testing::{Gate, Script, ScriptedModel},
     },
     prelude::*,
@@ -54,6 +57,18 @@ impl Host {
 
     pub(super) fn stranger(&self) -> Client {
         Client { token: None, ..self.ada.clone() }
+    }
+
+    /// The results of calls in the model's last request.
+    pub(super) fn results(&self) -> Vec<Value> {
+        let request = self.model.requests().pop().unwrap();
+        let results = request.messages.iter().filter(|it| matches!(***it, Message::Tool { .. }));
+        results.map(|it| serde_json::from_str(it.content()).unwrap()).collect()
+    }
+
+    /// The names of the tools in that request.
+    pub(super) fn offered(&self) -> Vec<String> {
+        self.model.requests().pop().unwrap().tools.iter().map(|it| it.name().to_owned()).collect()
     }
 
     /// Ada's client for another API over this host.
@@ -117,6 +132,14 @@ pub(super) fn pay() -> Capability {
 /// A read whose every call needs this approval.
 pub(super) fn gated(id: &str, demand: Demand) -> Capability {
     exposed(Capability::read(id, "Wait.", |_: NoInput, _| async { Ok(()) })).approval(demand)
+}
+
+/// A write whose result, a number, is given later.
+pub(super) fn deferred(id: &str, from: ResultFrom, within: Duration) -> Capability {
+    let start = move |_: NoInput, _| async move {
+        Err::<u32, _>(HandlerError::later(Later::within(within)))
+    };
+    exposed(Capability::write(id, "Start.", start)).output::<u32>().deferred(from)
 }
 
 /// Streams `one`, waits at the gate, then streams ` two`.

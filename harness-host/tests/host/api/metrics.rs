@@ -1,14 +1,14 @@
 use std::time::Duration;
 
 use harness_host::{
-    agent::{AuditSink, testing::Script},
+    agent::{AuditSink, ResultFrom, testing::Script},
     prelude::*,
 };
 use serde_json::json;
 
 use super::{
     client::soon,
-    fixture::{Host, gated, outage, pay},
+    fixture::{Host, deferred, gated, outage, pay},
 };
 
 async fn scrape(host: &Host) -> String {
@@ -65,6 +65,33 @@ async fn an_approval_that_nobody_decides_is_counted_when_it_expires() {
     .await;
     host.ada.call("brief", json!({})).await.held();
     wait_for(&host, r#"harness_approvals_total{capability="brief",event="expired"} 1"#).await;
+}
+
+#[tokio::test]
+async fn a_call_that_waits_is_counted_when_it_ends_and_so_are_those_behind_it() {
+    let plan = Script::call("pay", json!({ "amount": 500 })).then_call("count", json!({}));
+    let export = deferred("export", ResultFrom::Caller, Duration::from_secs(3600));
+    let scripts = [plan.then_call("invented", json!({}))];
+    let host = Host::with(scripts, |builder| builder.plugin(pay()).plugin(export)).await;
+    host.ada.say("s", "go").await.waits_for("approval");
+    let id = host.ada.call("export", json!({})).await.json["executionId"].take();
+    assert_eq!(samples(&scrape(&host).await, "harness_capability_calls_total"), [""; 0]);
+
+    for _ in 0..2 {
+        host.ada.complete(id.as_str().unwrap(), json!({ "data": 1 })).await.ok();
+        host.ada.delete("/api/v1/agent/invocations/go").await;
+    }
+    let calls = [
+        r#"{capability="count",outcome="NOT_STARTED",surface="agent"} 1"#,
+        r#"{capability="export",outcome="ok",surface="direct"} 1"#,
+        r#"{capability="pay",outcome="CANCELLED",surface="agent"} 1"#,
+        r#"{capability="unknown",outcome="NOT_STARTED",surface="agent"} 1"#,
+    ];
+    wait_for(&host, &format!("harness_capability_calls_total{}", calls[3])).await;
+    let text = scrape(&host).await;
+    assert_eq!(samples(&text, "harness_capability_calls_total"), calls);
+    let approvals = [r#""requested"} 1"#, r#""withdrawn"} 1"#];
+    assert_eq!(samples(&text, r#"harness_approvals_total{capability="pay",event="#), approvals);
 }
 
 #[tokio::test]

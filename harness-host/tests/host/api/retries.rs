@@ -21,7 +21,7 @@ fn call(name: &str) -> Script {
 }
 
 #[tokio::test]
-async fn a_failure_gets_424_only_after_a_write_or_a_request_for_approval() {
+async fn a_failure_gets_424_only_after_a_write() {
     let host = Host::with([], |builder| builder.plugin(pay())).await;
     let error = |kind| ModelError::new(kind, "no");
     let pay = |amount: u32| Script::call("pay", json!({ "amount": amount }));
@@ -31,7 +31,6 @@ async fn a_failure_gets_424_only_after_a_write_or_a_request_for_approval() {
             (None, error(ModelErrorKind::Auth), 502, Some("false")),
             (Some(call("echo")), outage(), 502, None),
             (Some(pay(5000)), outage(), 502, None),
-            (Some(pay(500)), outage(), 424, Some("false")),
             (Some(call("count")), outage(), 424, Some("false")),
         ] {
             host.model.push(before.into_iter().chain([Script::error(error)]));

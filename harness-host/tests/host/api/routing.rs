@@ -24,6 +24,7 @@ async fn only_the_groups_that_are_asked_for_are_served() {
         (Routes::Invocations, "/api/v1/agent/invocations/i"),
         (Routes::Sessions, "/api/v1/sessions"),
         (Routes::Capabilities, "/api/v1/capabilities"),
+        (Routes::Executions, "/api/v1/executions/e"),
         (Routes::Approvals, "/api/v1/approvals"),
         (Routes::Audit, "/api/v1/audit"),
         (Routes::Login, "/api/v1/me"),
@@ -34,8 +35,9 @@ async fn only_the_groups_that_are_asked_for_are_served() {
         let api = HttpApi::builder(host.harness.clone(), tokens()).routes(served.clone());
         let mut app = Router::new().fallback_service(api.build());
         for (group, path) in samples {
-            let (status, _) = get(&mut app, path).await;
-            assert_eq!(status != 404, served.contains(&group), "{path} in {served:?}");
+            let (_, body) = get(&mut app, path).await;
+            let is_served = body["error"]["code"] != "ROUTE_NOT_FOUND";
+            assert_eq!(is_served, served.contains(&group), "{path} in {served:?}");
         }
     }
 }

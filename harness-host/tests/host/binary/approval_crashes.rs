@@ -5,7 +5,7 @@ use std::fs;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::support::{Api, Follower, Home, Host, Mock, assert_has};
+use super::support::{Api, Follower, Home, Host, Mock};
 
 const SESSION: &str = "s";
 
@@ -22,9 +22,7 @@ impl Scene {
         let (mock, home) = (Mock::start().await, Home::new());
         let mut scene = Self { mock, home, approval: String::new() };
         let host = scene.serve("nowhere").await;
-        let answer = host.api.invoke(SESSION, "ask", &format!("call {tool}")).await.answer();
-        let envelope: Value = serde_json::from_str(answer.strip_prefix("Got ").unwrap()).unwrap();
-        scene.approval = envelope["approvalId"].as_str().unwrap().to_owned();
+        scene.approval = host.api.invoke(SESSION, "ask", &format!("call {tool}")).await.waits_for();
         host.kill().await;
         assert_eq!(scene.ledger(), [""; 0]);
         scene
@@ -57,15 +55,19 @@ impl Scene {
         assert_eq!(follower.of_type("turn.finished")[1]["status"], "completed");
         let request = self.mock.last_request();
         assert_eq!(request.said_by("user").len(), 1, "the outcome came as a prompt");
-        assert_has(&request.body.to_string(), "approval_result");
-        let mut told: Value = serde_json::from_str(request.said_by("tool")[1]).unwrap();
-        assert_eq!(told["outcome"], api.approval(&self.approval).await["outcome"]);
+        let [result] = request.said_by("tool").try_into().unwrap();
+        let told: Value = serde_json::from_str(result).unwrap();
+        let mut outcome = api.approval(&self.approval).await["outcome"].take();
+        // A model reads of a doubt in the message.
+        outcome.get_mut("error").and_then(|it| it.as_object_mut()?.remove("inDoubt"));
+        assert_eq!(told, outcome);
+        assert_eq!(api.job("ask").await.answer(), format!("Got {result}"));
 
         assert_eq!(api.invoke(SESSION, "next", "more").await.answer(), "You said more");
         follower.until("turn.finished", 3).await;
         assert_eq!(follower.of_type("approval.resolved").len(), 1);
-        assert_eq!(self.mock.requests().len(), 4);
-        told["outcome"].take()
+        assert_eq!(self.mock.requests().len(), 3);
+        told
     }
 
     fn ledger(&self) -> Vec<String> {

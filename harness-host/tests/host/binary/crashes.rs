@@ -315,3 +315,25 @@ async fn a_killed_terminal_turn_ends_as_cancelled() {
     assert_eq!(scene.follower.of_type("turn.finished")[1]["status"], "cancelled");
     scene.assert_sound(&["hello", "a long story"]).await;
 }
+
+#[tokio::test]
+async fn a_calls_audit_records_are_as_durable_as_its_start_and_its_result() {
+    for (stall, end) in [("in write", "failed"), ("after write", "completed")] {
+        let (scene, _) = Scene::crash_at(stall, "call write").await;
+        assert_eq!(scene.host.api.audited("write").await, ["requested", "started", end]);
+    }
+}
+
+#[tokio::test]
+async fn no_direct_call_that_was_answered_is_missing_from_the_audit_log() {
+    let mut scene = Scene::ledger("nowhere").await;
+    let calls = (0..16).map(|_| scene.host.api.call("write", json!({})));
+    for answer in futures::future::join_all(calls).await {
+        answer.ok();
+    }
+    scene.crash().await;
+    let kinds = scene.host.api.audited("write").await;
+    for kind in ["requested", "started", "completed"] {
+        assert_eq!(kinds.iter().filter(|it| *it == kind).count(), 16, "{kind}");
+    }
+}

@@ -25,4 +25,5 @@ mod serve;
 pub(crate) mod support;
 mod terminal;
 mod traces;
+mod waiting;
 mod workspace;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use rustix::process::{Pid, test_kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::support::{Answer, Home, Mock, Point, Process, Signal, assert_has, eventually, python};
 
@@ -70,6 +70,10 @@ impl Terminal {
 
 fn shell(command: &str) -> Answer {
     Answer::call("shell_run", json!({ "command": command }))
+}
+
+fn question(text: &str, choices: &[&str]) -> (String, Value) {
+    ("user_ask".to_owned(), json!({ "question": text, "choices": choices }))
 }
 
 #[tokio::test]
@@ -251,4 +255,51 @@ async fn a_program_that_asks_at_the_terminal_fails_at_once() {
         terminal.until("Got ").await;
         assert_has(mock.last_request().said_by("tool").last().unwrap(), "nobody there");
     }
+}
+
+#[tokio::test]
+async fn the_models_questions_are_prompts_and_json_gives_one_result_for_the_job() {
+    let mock = Mock::start().await;
+    let questions = vec![question("Which?", &["Red", "Blue"]), question("Why\x1b[2K?\nSay.", &[])];
+    mock.script([Answer::Calls(questions), shell("true"), Answer::Text("Done.".into())]);
+    let home = Home::using(&mock, "");
+    let mut terminal = Terminal::running(&home, "harness run go --workspace . --json >result");
+    terminal.until("? Which?\r\n  1. Red\r\n  2. Blue\r\nA number, or your own answer: ").await;
+    terminal.press("2\r").await;
+    terminal.until("? Why\\u{1b}[2K?\r\n? Say.\r\nYour answer: ").await;
+    terminal.press("\r").await;
+    terminal.until("Your answer: ").await;
+    terminal.press("It is calm.\r").await;
+    terminal.until(QUESTION).await;
+    terminal.press("y\r").await;
+    terminal.process.finish().await.ok();
+
+    let request = mock.last_request();
+    let answers = ["Blue", "It is calm."]
+        .map(|answer| format!(r#"{{"status":"ok","data":{{"answer":"{answer}"}}}}"#));
+    assert_eq!(request.said_by("tool")[..2], answers);
+    assert_eq!(request.said_by("user"), ["go"]);
+    let result = fs::read_to_string(home.path("current/result")).unwrap();
+    let reply: Value = serde_json::from_str(&result).unwrap();
+    assert_eq!(reply["message"]["content"], "Done.");
+    assert_eq!((&reply["steps"], &reply["usage"]["input"]), (&json!(3), &json!(30)));
+}
+
+#[tokio::test]
+async fn ctrl_c_or_ctrl_d_withdraws_a_question_so_the_next_message_is_no_answer() {
+    let mock = Mock::start().await;
+    let home = Home::using(&mock, "");
+    let mut terminal = Terminal::open(&home);
+    for (key, note) in [(CTRL_C, "· stopped"), ("\x04", "is withdrawn")] {
+        mock.script([Answer::Calls(vec![question("Which?", &[])])]);
+        terminal.say("go").await;
+        terminal.until("Your answer: ").await;
+        terminal.press(key).await;
+        terminal.until(note).await;
+
+        terminal.say("next").await;
+        terminal.until("You said next").await;
+        assert_has(mock.last_request().said_by("tool").last().unwrap(), "CANCELLED");
+    }
+    terminal.leave().await;
 }

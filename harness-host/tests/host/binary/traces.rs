@@ -46,7 +46,7 @@ async fn a_turn_is_one_tree_under_the_callers_span() {
     Response::to(request.header("traceparent", parent).json(&json!({ "input": "go" }))).await.ok();
     assert_has(
         &host.api.get("/metrics").await.text,
-        r#"direction="input",model="mock",provider="mock"} 30"#,
+        r#"direction="input",model="mock",provider="mock"} 20"#,
     );
     host.stop().await;
 
@@ -56,13 +56,13 @@ async fn a_turn_is_one_tree_under_the_callers_span() {
     let expected = format!(
         "http.request(invoke_agent(chat mock, \
          {CALL}(agent.policy_evaluation, agent.procedure_execution), chat mock, \
-         {CALL}(agent.policy_evaluation, agent.approval_request), chat mock))"
+         {CALL}(agent.policy_evaluation, agent.approval_request)))"
     );
     assert_eq!(tree(&spans, &spans[0]), expected);
     assert_eq!(named(&spans, CALL).into_iter().map(outcome).collect::<Vec<_>>(), ["ok", "ok"]);
     for (name, key, value) in [
         ("http.request", "http.response.status_code", "200"),
-        ("invoke_agent", "gen_ai.usage.input_tokens", "30"),
+        ("invoke_agent", "gen_ai.usage.input_tokens", "20"),
         ("chat mock", "gen_ai.usage.output_tokens", "5"),
         (CALL, "gen_ai.tool.name", "echo"),
         (CALL, "harness.surface", "agent"),

@@ -27,9 +27,7 @@ fn invoke(arguments: Value) -> Value {
 /// Has the model make a call in a turn of its own, and gives the approval for which that waits.
 async fn asked(mock: &Mock, host: &Host, session: &str, name: &str, input: Value) -> Value {
     mock.script([Answer::call(name, input)]);
-    let answer = host.api.invoke(session, session, "go").await.answer();
-    let envelope: Value = serde_json::from_str(answer.strip_prefix("Got ").unwrap()).unwrap();
-    host.api.approval(envelope["approvalId"].as_str().unwrap_or_else(|| panic!("{answer}"))).await
+    host.api.approval(&host.api.invoke(session, session, "go").await.waits_for()).await
 }
 
 /// Gives the outcome once the session's model has answered it.
@@ -93,6 +91,59 @@ async fn an_approval_to_invoke_or_promote_covers_only_the_code_that_was_there() 
         }
         assert_eq!(approve(&host, &fresh).await["status"], "ok");
         assert_has(&fs::read_to_string(file).unwrap(), "second");
+    }
+}
+
+#[tokio::test]
+async fn a_read_and_a_command_behind_an_edit_wait_their_turns() {
+    let mock = Mock::start().await;
+    let calls = [
+        ("files_edit", json!({ "path": "a.txt", "oldText": "old", "newText": "new" })),
+        ("files_read", json!({ "path": "a.txt" })),
+        ("shell_run", json!({ "command": "cp a.txt b.txt" })),
+    ];
+    mock.script([Answer::Calls(calls.map(|(name, input)| (name.to_owned(), input)).into())]);
+    let home = Home::using(&mock, "");
+    home.write("current/a.txt", "old\n");
+    let host = home.serve(&["--workspace", "."]).await;
+    host.api.invoke("s", "job", "go").await.waits_for();
+
+    for (turns, capability) in [(1, "files.edit"), (2, "shell.run")] {
+        host.api.logged("s", "turn.ended", turns).await;
+        let pending = host.api.get("/api/v1/approvals?status=pending").await.ok();
+        let [only] = &pending["approvals"].as_array().unwrap()[..] else { panic!("{pending}") };
+        assert_eq!(only["capabilityId"], capability);
+        host.api.approve(only["id"].as_str().unwrap()).await.ok();
+    }
+    host.api.job("job").await.ok();
+    assert_has(mock.last_request().said_by("tool")[1], "new");
+    assert_eq!(fs::read_to_string(home.path("current/b.txt")).unwrap(), "new\n");
+    assert_eq!(mock.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn no_direct_changes_governs_a_module_call_that_was_stored_for_approval_before_it() {
+    const HOLD: &str = "[[policy]]\nname = 'p'\nids = ['scratch.*']\ndecision = 'require-approval'";
+    let page = include_str!("../../../../docs/workspace.md");
+    let policy = page.split("```").find_map(|fence| fence.strip_prefix("toml\n")).unwrap();
+    let mock = Mock::start().await;
+    let home = Home::using(&mock, HOLD);
+    let host = home.serve(&GATEWAY).await;
+    host.api.call("cordis.define", define("input.n * 2")).await.ok();
+    let hold = async |n| host.api.call("cordis.invoke", invoke(json!({ "n": n }))).await.held();
+    assert_has(&host.api.approve(&hold(21).await).await.text, r#""value":42"#);
+    let direct = hold(1).await;
+    let models = asked(&mock, &host, "s", "cordis_invoke", invoke(json!({ "n": 2 }))).await;
+    host.stop().await;
+
+    let file = fs::read_to_string(home.path(".config/harness/harness.toml")).unwrap();
+    home.configure(&format!("{policy}{file}"));
+    let host = home.serve(&GATEWAY).await;
+    let outcome = host.api.approve(&direct).await.ok()["outcome"].take();
+    assert_eq!(outcome["error"]["code"], "CAPABILITY_NOT_FOUND");
+    assert_eq!(approve(&host, &models).await["data"]["value"], 4);
+    for (id, input) in [("cordis.invoke", invoke(json!({}))), ("scratch.mine.go", json!({}))] {
+        assert_eq!(host.api.call(id, input).await.status, 404, "{id}");
     }
 }
 

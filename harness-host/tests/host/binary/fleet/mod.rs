@@ -9,7 +9,6 @@ mod turns;
 use std::fs;
 
 use harness_agent::internal::ScratchSchema;
-use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::support::{Home, Host, Mock, eventually};
@@ -75,7 +74,5 @@ impl Fleet {
 
 /// Has the model ask for `pay`, and gives the id of the approval that this waits for.
 async fn ask_to_pay(host: &Host) -> String {
-    let answer = host.api.invoke(SESSION, "ask", "call pay").await.answer();
-    let envelope: Value = serde_json::from_str(answer.strip_prefix("Got ").unwrap()).unwrap();
-    envelope["approvalId"].as_str().unwrap().to_owned()
+    host.api.invoke(SESSION, "ask", "call pay").await.waits_for()
 }

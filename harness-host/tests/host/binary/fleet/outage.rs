@@ -2,7 +2,9 @@
 
 use std::{
     cell::Cell,
+    fs,
     process::{Command, Output},
+    time::Duration,
 };
 
 use futures::future::join_all;
@@ -105,4 +107,34 @@ async fn requests_fail_clearly_then_hosts_recover_and_nothing_acknowledged_is_lo
         assert_eq!(log.iter().filter(|it| it["type"] == "turn.ended").count(), numbers.len());
     }
     tokio::join!(left.stop(), right.stop());
+}
+
+#[tokio::test]
+async fn a_keyed_call_and_its_repeat_agree_after_an_outage_longer_than_a_lease() {
+    const LEASE: Duration = Duration::from_secs(4);
+    let (server, mock, home) = (Server(TempDir::new().unwrap()), Mock::start().await, Home::new());
+    let (url, lease) = (server.run("start").await, LEASE.as_secs().to_string());
+    let flags = ["--state", ".", "--base-url", mock.url(), "--database", &url];
+    let stall = ["--lease-seconds", &lease, "--stall", "in write", "--resumes"];
+    let mut host = home.serve_fixture("ledger_host", &[flags.as_slice(), &stall].concat()).await;
+
+    let outage = async {
+        host.process.stdout.wait_for("stalled").await;
+        server.run("crash").await;
+        home.write("current/go", "");
+        // The length of the outage is the case itself, and no wait for something to happen.
+        tokio::time::sleep(LEASE).await;
+        server.run("start").await;
+    };
+    let (first, ()) = tokio::join!(host.api.call_once("write", "key"), outage);
+    let repeat = eventually("the repeat to be answered", async || {
+        Some(host.api.call_once("write", "key").await).filter(|it| it.status != 503)
+    });
+    let repeat = repeat.await;
+    match first.status {
+        // On a busy machine the outage can outlast the host's tries. Then it has promised nothing.
+        503 => assert_has(&first.text, "STORE_UNAVAILABLE"),
+        _ => assert_eq!(first.ok(), repeat.ok()),
+    }
+    assert_eq!(fs::read_to_string(home.path("current/ledger")).unwrap().lines().count(), 1);
 }

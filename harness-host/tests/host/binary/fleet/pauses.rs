@@ -35,7 +35,7 @@ async fn supersede_and_wake(
 
     // It still serves, and has not kept its own idea of the history.
     assert_eq!(stopped.api.invoke(SESSION, "next", "more").await.answer(), "You said more");
-    assert_eq!(fleet.mock.last_request().said_by("tool").len(), turns);
+    assert_eq!(fleet.mock.last_request().said_by("tool").len(), 1);
     assert_eq!(fleet.tools_run(), before.1);
     response
 }

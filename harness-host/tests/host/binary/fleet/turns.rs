@@ -5,7 +5,10 @@ use http::Method;
 use serde_json::json;
 
 use super::{Fleet, GOT_DONE, SESSION, ask_to_pay};
-use crate::binary::support::{Follower, Point, Response, assert_has};
+use crate::binary::support::{Answer, Follower, Home, Point, Response, assert_has};
+
+/// A session that waits holds no lease, so nobody need outwait its dead host.
+const UNLEASED: &str = "harness_sessions WHERE lease_holder IS NULL";
 
 #[tokio::test]
 async fn a_killed_hosts_turn_is_finished_by_another_whose_follower_sees_no_gap() {
@@ -108,4 +111,37 @@ async fn of_many_decisions_on_other_hosts_one_runs_the_call() {
     let [resolved] = follower.of_type("approval.resolved")[..] else { panic!("not told once") };
     assert_eq!(resolved["outcome"], json!({ "status": "ok", "data": "done" }));
     assert_eq!(fleet.tools_run(), ["pay"]);
+}
+
+#[tokio::test]
+async fn a_job_is_asked_on_one_host_decided_on_another_and_awaited_on_a_third() {
+    let fleet = Fleet::new().await;
+    let (asker, decider, waiter) =
+        tokio::join!(fleet.steady_host(), fleet.steady_host(), fleet.steady_host());
+    let approval = asker.api.invoke(SESSION, "ask", "call pay write put").await.waits_for();
+    fleet.until_there_are(1, UNLEASED).await;
+    asker.kill().await;
+    assert_eq!(fleet.tools_run(), [""; 0]);
+
+    let manager = decider.api.with_token("manager");
+    let (end, _) = tokio::join!(waiter.api.job("ask"), manager.approve(&approval));
+    assert_eq!(end.answer(), GOT_DONE);
+    assert_eq!(fleet.tools_run(), ["pay", "write", "put"]);
+    assert_eq!(fleet.mock.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_question_outlives_its_host_and_is_answered_on_another() {
+    let fleet = Fleet::new().await;
+    let (home, flags) = (Home::using(&fleet.mock, ""), ["--database", fleet.schema.url()]);
+    let (asker, other) = tokio::join!(home.serve(&flags), home.serve(&flags));
+    fleet.mock.script([Answer::call("user_ask", json!({ "question": "Which?" }))]);
+    let id = asker.api.invoke(SESSION, "ask", "go").await.waits_for();
+    fleet.until_there_are(1, UNLEASED).await;
+    asker.kill().await;
+
+    let (path, result) = (format!("/api/v1/executions/{id}/result"), json!({ "answer": "B" }));
+    other.api.post(&path, json!({ "data": result })).await.ok();
+    let told = format!(r#"Got {{"status":"ok","data":{result}}}"#);
+    assert_eq!(other.api.job("ask").await.answer(), told);
 }

@@ -51,6 +51,24 @@ impl Database {
         }
     }
 
+    /// The database's error, if it refuses the statement. Nothing is kept either way.
+    pub(super) async fn refusal_of(&self, statement: &str) -> Option<String> {
+        let (url, sql) =
+            (self.url(), raw_sql(AssertSqlSafe(format!("BEGIN; {statement}; ROLLBACK"))));
+        let outcome = match self {
+            Self::Sqlite(_) => {
+                let mut db = SqliteConnection::connect(&url).await.unwrap();
+                let outcome = sql.execute(&mut db).await.map(drop);
+                db.close().await.unwrap();
+                outcome
+            }
+            Self::Postgres(_) => {
+                sql.execute(&mut PgConnection::connect(&url).await.unwrap()).await.map(drop)
+            }
+        };
+        outcome.err().map(|error| error.to_string())
+    }
+
     pub(super) async fn format(&self) -> u32 {
         let latest = self.run("SELECT CAST(MAX(version) AS TEXT) FROM harness_migrations").await;
         latest.unwrap().parse().unwrap()

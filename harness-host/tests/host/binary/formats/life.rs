@@ -1,10 +1,9 @@
 //! A host's life that leaves some of everything in its store, and a later host's use of it all.
 
-use http::Method;
 use serde_json::{Value, json};
 
 use super::database::Database;
-use crate::binary::support::{Answer, Home, Host, Mock, Point, Response};
+use crate::binary::support::{Answer, Home, Host, Mock, Point};
 
 const AWKWARD: &str = "Grüße, 'quoted' \\ \0 😀";
 const MANIFEST: &str = "[plugin]\nid = 'test.tally'\nversion = '1.0.0'\nruntime_api = '1'
@@ -29,7 +28,7 @@ const READS: [&str; 9] = [
     "/api/control/v1/plugins/test.tally",
 ];
 
-async fn serve(database: &Database, mock: &Mock, key: &str) -> (Home, Host) {
+pub(super) async fn serve(database: &Database, mock: &Mock, key: &str) -> (Home, Host) {
     let settings = format!("agent.lease_seconds = 2\nplugins.trusted_keys = ['{key}']");
     let home = Home::using(mock, &settings);
     let host = home.serve(&["--database", &database.url()]).await;
@@ -37,12 +36,10 @@ async fn serve(database: &Database, mock: &Mock, key: &str) -> (Home, Host) {
 }
 
 async fn add_once(host: &Host) -> Value {
-    let request = host.api.request(Method::POST, "/api/v1/capabilities/tally.add");
-    let request = request.header("idempotency-key", "once").json(&json!({ "input": {} }));
-    Response::to(request).await.ok()
+    host.api.call_once("tally.add", "once").await.ok()
 }
 
-async fn pending(host: &Host) -> String {
+pub(super) async fn pending(host: &Host) -> String {
     let pending = host.api.get("/api/v1/approvals?status=pending").await.ok();
     pending["approvals"][0]["id"].as_str().unwrap().to_owned()
 }
@@ -78,11 +75,13 @@ pub(super) async fn live(database: &Database) -> Value {
     host.api.invoke("summarised", "over", "two").await.ok();
 
     host.api.invoke("waiting", "asked", "call tally_add").await.ok();
-    let in_the_year_2500 = "UPDATE harness_approvals \
-        SET expires_at = 16725225600000, due_at = 16725225600000 WHERE status = 'pending'";
+    mock.script([Answer::call("user_ask", json!({ "question": "Which?" }))]);
+    let question = host.api.invoke("asking", "question", "Choose.").await.waits_for();
+    let in_the_year_2500 = "UPDATE harness_executions \
+        SET expires_at = 16725225600000, due_at = 16725225600000 WHERE due_at IS NOT NULL";
     database.run(in_the_year_2500).await;
 
-    let mut record = json!({ "key": key, "first": first });
+    let mut record = json!({ "key": key, "first": first, "question": question });
     for path in READS {
         record[path] = read(&host, path).await;
     }
@@ -110,6 +109,13 @@ pub(super) async fn go_on(database: &Database, record: &Value) {
 
     assert_eq!(add_once(&host).await["data"], 2);
     assert_eq!(host.api.approve(&pending(&host).await).await.ok()["outcome"]["data"], 3);
+    // Format 1 had no jobs, and no deferred calls.
+    if let Some(id) = record["question"].as_str() {
+        assert_eq!(host.api.job("asked").await.answer(), r#"Got {"status":"ok","data":3}"#);
+        let answer = json!({ "data": { "answer": "This." } });
+        host.api.post(&format!("/api/v1/executions/{id}/result"), answer).await.ok();
+        assert!(host.api.job("question").await.answer().contains("This."));
+    }
     host.stop().await;
 }
 

@@ -5,6 +5,7 @@
 //! tests with `HARNESS_RECORD_FORMAT=N` to add the folder `N`.
 
 mod database;
+mod first;
 mod life;
 
 use std::{env, fs, path::PathBuf};
@@ -15,6 +16,14 @@ use self::database::Database;
 
 fn formats() -> PathBuf {
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats").into()
+}
+
+/// Gives what the release of that format answered about it.
+async fn restore(database: &Database, format: u32) -> Value {
+    let folder = formats().join(format.to_string());
+    database.restore(&folder).await;
+    let record = fs::read(folder.join(format!("{}.json", database.name()))).unwrap();
+    serde_json::from_slice(&record).unwrap()
 }
 
 async fn every_format_opens(new: impl AsyncFn() -> Database) {
@@ -29,10 +38,8 @@ async fn every_format_opens(new: impl AsyncFn() -> Database) {
     life::go_on(&database, &record).await;
 
     for format in 1..=database.format().await {
-        let (database, folder) = (new().await, formats().join(format.to_string()));
-        database.restore(&folder).await;
-        let record = fs::read(folder.join(format!("{name}.json"))).unwrap();
-        life::go_on(&database, &serde_json::from_slice::<Value>(&record).unwrap()).await;
+        let database = new().await;
+        life::go_on(&database, &restore(&database, format).await).await;
     }
 }
 

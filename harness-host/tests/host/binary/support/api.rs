@@ -62,6 +62,17 @@ impl Api {
         tokio::spawn(async { Response::try_to(request).await.ok() })
     }
 
+    /// Waits for the end of an invocation's job.
+    pub(crate) async fn job(&self, id: &str) -> Response {
+        self.get(&format!("/api/v1/agent/invocations/{id}?wait=job")).await
+    }
+
+    /// A call with no input, and this idempotency key.
+    pub(crate) async fn call_once(&self, id: &str, key: &str) -> Response {
+        let request = self.request(Method::POST, &format!("/api/v1/capabilities/{id}"));
+        Response::to(request.header("idempotency-key", key).json(&json!({}))).await
+    }
+
     pub(crate) async fn call(&self, id: &str, input: Value) -> Response {
         self.post(&format!("/api/v1/capabilities/{id}"), json!({ "input": input })).await
     }
@@ -157,6 +168,13 @@ impl Response {
         assert_eq!(self.status, 202, "{self:?}");
         let envelope: Value = serde_json::from_str(&self.text).unwrap();
         envelope["approvalId"].as_str().unwrap().to_owned()
+    }
+
+    /// The id of what an invocation waits for.
+    #[track_caller]
+    pub(crate) fn waits_for(&self) -> String {
+        let id = self.ok()["waitingFor"][0]["id"].as_str().map(str::to_owned);
+        id.unwrap_or_else(|| panic!("it does not wait: {}", self.text))
     }
 
     /// The text of an invocation's answer.

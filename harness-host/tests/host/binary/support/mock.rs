@@ -51,6 +51,12 @@ impl Request {
         let messages = self.body["messages"].as_array().unwrap().iter();
         messages.filter(|it| it["role"] == role).filter_map(|it| it["content"].as_str()).collect()
     }
+
+    /// The names of the tools that it offers.
+    pub(crate) fn tools(&self) -> Vec<&str> {
+        let tools = self.body["tools"].as_array().into_iter().flatten();
+        tools.filter_map(|it| it["function"]["name"].as_str()).collect()
+    }
 }
 
 /// Each one reports 10 tokens of input and 5 of output.
