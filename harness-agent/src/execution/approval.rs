@@ -58,9 +58,14 @@ impl Executor {
         let (id, span) = (new_id(), call.span());
         let (due, stored) =
             ((id.clone(), call.expires_in), (call.terms.clone(), call.payload.clone()));
+        // A turn can wait for an approval that is granted already, and a key stands for its envelope.
+        let can_join = !matches!(origin, Origin::Direct);
         let created = self.create(due, stored, origin, call.request_as(&id));
         let row = match created.instrument(span.clone()).await {
             Ok(Created::New(row)) => row,
+            Ok(Created::Known(row)) if !can_join && row.status != Some(ApprovalStatus::Pending) => {
+                return Ok(Err(call.deny_as_decided(&row.id)));
+            }
             Ok(Created::Known(row)) => {
                 call.request_as(&row.id);
                 row

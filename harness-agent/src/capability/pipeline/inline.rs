@@ -16,7 +16,7 @@ use crate::{
     audit::{self, Records},
     capability::rights::{Inline, Rights},
     error::new_id,
-    record::{ApprovalStatus, AuditKind, CallError},
+    record::{ApprovalStatus, AuditKind, CallError, ErrorCode},
 };
 
 impl Pipeline {
@@ -108,6 +108,16 @@ impl Unapproved {
     /// Ends this stretch of the call, which now waits in the store.
     pub(crate) fn leave_waiting(mut self: Box<Self>) {
         self.trail.close(None);
+    }
+
+    /// Ends a repeat of a call that has been approved as `id`, and has no outcome yet.
+    pub(crate) fn deny_as_decided(mut self: Box<Self>, id: &str) -> Denied {
+        self.request_as(id).retract(|kind| kind == AuditKind::ApprovalRequested);
+        let message = format!(
+            "This call has been decided already, as approval {id}. Do not repeat it: its outcome is reported there."
+        );
+        self.trail
+            .deny(CallError::new(ErrorCode::ApprovalPending, message).because("already_decided"))
     }
 
     /// Ends a call that cannot wait after all.
