@@ -116,6 +116,11 @@ impl Execution {
         self.payload.continuation.as_deref()
     }
 
+    /// The job that made the call, if it was made in a turn.
+    pub(crate) fn job(&self) -> Option<&Job> {
+        self.payload.job.as_ref()
+    }
+
     /// How many steps its job had taken.
     pub(crate) fn steps(&self) -> u32 {
         self.payload.job.as_ref().map_or(0, |job| job.steps)
@@ -170,10 +175,17 @@ impl Execution {
         match &self.payload.outcome {
             _ if !self.is_done() => self.deferred(),
             Some(outcome) => outcome.clone(),
-            None => {
-                CallError::new(ErrorCode::Cancelled, "The call's session has been deleted.").into()
-            }
+            None => self.deleted().into(),
         }
+    }
+
+    /// Its start was erased with its session, so only its capability can show that it was a read.
+    fn deleted(&self) -> CallError {
+        let error = CallError::new(ErrorCode::Cancelled, "The call's session has been deleted.");
+        let has_started = self.row.status.is_none_or(|it| it == ApprovalStatus::Consumed);
+        let capability = self.executor.pipeline.output_check(&self.terms);
+        let is_read = capability.is_some_and(|(info, _)| info.side_effect.is_read_only());
+        if has_started && !is_read { error.in_doubt() } else { error }
     }
 
     fn deferred(&self) -> Envelope {
