@@ -59,6 +59,8 @@ pub(crate) struct TurnSoFar {
     /// Where in the messages is what the user said in it. It is empty after an approval.
     pub(crate) input: Range<usize>,
     pub(crate) steps: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resolved: Option<String>,
     pub(crate) takeovers: u32,
     pub(crate) usage: Usage,
     pub(crate) call_ids: Vec<String>,

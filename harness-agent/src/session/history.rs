@@ -56,6 +56,8 @@ pub(crate) struct Progress {
     pub(crate) has_failed_to_summarise: bool,
     /// With those of the earlier turns of its job.
     pub(crate) steps: u32,
+    /// The wait whose end opened it, and so whose job it goes on with.
+    pub(crate) resolved: Option<String>,
     /// Attempts at the current step that the provider failed.
     pub(crate) failures: u32,
     pub(crate) takeovers: u32,
@@ -160,7 +162,7 @@ impl History {
                 }
             }
             LogEvent::CallResolved { settlement, steps, quote_bytes } => {
-                turn.steps = turn.steps.max(*steps);
+                (turn.steps, turn.resolved) = (turn.steps.max(*steps), Some(settlement.id.clone()));
                 self.resolve(settlement, *quote_bytes);
             }
             LogEvent::ApprovalRequested { approval, .. } => self.note_pending(approval),
@@ -182,13 +184,14 @@ impl History {
 
     /// What a summary must carry of the open turn, once its input has moved to `input`.
     pub(crate) fn turn_so_far(&self, input: Range<usize>) -> TurnSoFar {
-        let Progress { steps, takeovers, usage, ref call_ids, .. } = self.turn;
-        TurnSoFar { input, steps, takeovers, usage, call_ids: call_ids.clone() }
+        let Progress { steps, takeovers, usage, .. } = self.turn;
+        let (call_ids, resolved) = (self.turn.call_ids.clone(), self.turn.resolved.clone());
+        TurnSoFar { input, steps, resolved, takeovers, usage, call_ids }
     }
 
     /// Nothing is taken from what came before, so a host that starts reading here has the same.
     fn from_summary(entry: &Entry, summary: &Summary) -> Self {
-        let TurnSoFar { input, steps, takeovers, usage, call_ids } = summary.turn.clone();
+        let TurnSoFar { input, steps, resolved, takeovers, usage, call_ids } = summary.turn.clone();
         let mut conversation = Conversation::from_summary(&summary.messages, input);
         conversation.call_ids.extend(call_ids.iter().cloned());
         let summarised = Some(summary.cause);
@@ -199,7 +202,15 @@ impl History {
             pending: summary.waiting.clone(),
             seen_window: summary.seen_window.clone(),
             open_turn: Some(Arc::clone(&entry.turn_id)),
-            turn: Progress { call_ids, summarised, steps, takeovers, usage, ..Progress::default() },
+            turn: Progress {
+                call_ids,
+                summarised,
+                steps,
+                resolved,
+                takeovers,
+                usage,
+                ..Progress::default()
+            },
             ..Self::default()
         }
     }

@@ -4,9 +4,12 @@ use std::sync::{Arc, atomic::Ordering};
 
 use super::run::{Run, Stop};
 use crate::{
-    execution::Origin,
+    execution::{Execution, Origin},
     model::{Message, ModelError, ModelErrorKind},
-    record::{ApprovalStatus, ErrorCode, Halt, Item, LogEvent, Outcome, Settlement, TurnError},
+    record::{
+        ApprovalStatus, ErrorCode, Halt, Item, Job, LogEvent, Options, Outcome, Settlement,
+        TurnError,
+    },
     session::Interrupted,
     store::Lookup,
 };
@@ -72,7 +75,7 @@ impl Run<'_> {
 
     /// Gives the message to the first call that waits, if that has asked for it.
     async fn answer_open_call(
-        &self,
+        &mut self,
         messages: &[Arc<Message>],
     ) -> Result<Option<(Settlement, u32)>, Stop> {
         let (Some(wait), [message]) = (self.journal.history.conversation.waits().next(), messages)
@@ -81,7 +84,17 @@ impl Run<'_> {
         };
         let wait = (self.journal.lease().session, &*wait.id);
         let answered = self.executor.answer(wait, message.content(), &self.invocation_id).await?;
+        answered.iter().for_each(|execution| self.take_options(execution));
         Ok(answered.map(|execution| (execution.settlement(), execution.steps())))
+    }
+
+    /// A message that answers a call carries only its text, and the job's options hold.
+    fn take_options(&mut self, answered: &Execution) {
+        let Some(Job { route, options, .. }) = answered.job().cloned() else { return };
+        let info = Arc::make_mut(&mut self.info);
+        (info.route, info.scope) = (route, options.scope.clone());
+        let Options { attached, append_only, .. } = self.options;
+        self.options = Options { attached, append_only, ..options };
     }
 
     fn is_open(&self, settlement: &Settlement) -> bool {
@@ -111,6 +124,11 @@ impl Run<'_> {
 
     async fn resume(&mut self) -> Result<(), Stop> {
         tracing::info!(turn = &*self.info.turn_id, "going on with a turn that was interrupted");
+        if let Some(id) = &self.journal.history.turn.resolved
+            && let Some(answered) = self.executor.find(Lookup::Id(id)).await?
+        {
+            self.take_options(&answered);
+        }
         self.journal.record(LogEvent::TurnResumed);
         // The last host may have taken steers that it did not live to log.
         self.steered.store(true, Ordering::Relaxed);
