@@ -1,8 +1,9 @@
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use harness_agent::{
-    ApprovalDecision, Capability, Demand, HandlerError, NoInput, Retry, SideEffect, Store,
+    ApprovalDecision, ApprovalType, AskUser, Capability, Demand, HandlerError, NoInput, Retry,
+    SideEffect, Store,
     hooks::PRE_STEP,
     model::{Chunk, Message, ModelEvent, ToolCall, ToolDefinition},
     testing::{Gate, Script, TestAgent},
@@ -29,7 +30,7 @@ async fn varied_log() -> Vec<Value> {
     let mut signed = ToolCall::new("c1", "save", "[]");
     signed.extra = Some(json!({"signature": "x"}));
     let scripts = [
-        Script::error(outage().with_retry_after(std::time::Duration::from_secs(1))),
+        Script::error(outage().with_retry_after(Duration::from_secs(1))),
         calls(&["save", "unknown"]).then_raw_call(signed).then_reasoning("hm").usage(1, 2),
         halfway(&gate),
     ];
@@ -65,27 +66,63 @@ async fn varied_log() -> Vec<Value> {
         second.ask(failing).await.unwrap_err();
     }
     let mut cancelled = begin(&second, "cancelled").await;
-    cancelled.next_event().await.unwrap();
+    while outline(cancelled.next_event().await.unwrap().as_slice()) != "half" {}
     cancelled.cancel().await.unwrap();
     cancelled.finish().await.unwrap_err();
     export(&second).await
 }
 
-/// A log in which one approval is granted, one is rejected and one expires.
+/// A log in which approvals are granted, corrected, rejected, passed by and left to expire.
 async fn log_of_approvals() -> Vec<Value> {
-    let save = Probe::open(SideEffect::Write, "save").tool().approval(Demand::new("Always."));
-    let ask = || [calls(&["save"]), done(), done()];
-    let agent = scripted([ask(), ask(), ask()].concat()).plugin(save).start().await.unwrap();
-    for decide in [ApprovalDecision::approve, ApprovalDecision::reject] {
-        agent.say("save").await.unwrap();
-        let id = &agent.pending(&TestAgent::approver()).await.unwrap()[0].id;
-        agent.decide(id, decide(TestAgent::approver()).comment("Seen.")).await.unwrap();
+    let save = constant("save", 1).input_schema(json!({"type": "object"}));
+    let rights = ApprovalType::fallback().allow_edits(true);
+    let agent = scripted([]).plugin(save.approval(Demand::new("Always."))).plugin(rights);
+    let (agent, by) = (agent.start().await.unwrap(), TestAgent::approver);
+    let ask = async || {
+        agent.model().push([calls(&["save", "save"]), done()]);
+        agent.say("save").await.unwrap().waiting_for.remove(0).id
+    };
+    let corrected = ApprovalDecision::approve(by()).input(json!({"n": 1}));
+    for decision in [corrected, ApprovalDecision::reject(by())] {
+        agent.decide(&ask().await, decision.comment("Seen.")).await.unwrap();
         agent.idle().await;
     }
-    agent.say("save").await.unwrap();
-    agent.advance_clock(std::time::Duration::from_secs(3600)).await.unwrap();
+    ask().await;
+    agent.say("meanwhile").await.unwrap();
+    let fork = session(&agent).await.fork(None).await.unwrap();
+    agent.advance_clock(Duration::from_secs(48 * 3600)).await.unwrap();
     agent.idle().await;
+
+    let forked = agent.session(&TestAgent::actor(), &fork).await.unwrap().export();
+    let forked = forked.map(|line| serde_json::from_str(&line.unwrap()).unwrap());
+    [export(&agent).await, forked.collect().await].concat()
+}
+
+/// A log with a question that a message answers, and a steer.
+async fn log_of_messages() -> Vec<Value> {
+    let slow = Probe::held(SideEffect::Read, "slow");
+    let question = Script::call("user_ask", json!({"question": "Which?"}));
+    let agent = scripted([question, calls(&["slow"]), done()]).plugin(AskUser::default());
+    let agent = agent.plugin(slow.tool()).start().await.unwrap();
+    agent.say("ask").await.unwrap();
+    begin(&agent, "red").await;
+    slow.gate.reached().await;
+    let steer = agent.start(TestAgent::request("blue").steer()).await.unwrap();
+    slow.gate.open();
+    steer.finish().await.unwrap();
     export(&agent).await
+}
+
+/// The one type that this version reads and no longer writes.
+fn line_of_format_1() -> Value {
+    json!({
+        "v": 1, "seq": 9, "at": "2026-01-01T00:00:00Z", "turnId": "t",
+        "type": "approval.resolved", "callId": "c",
+        "resolution": {
+            "approvalId": "a", "capabilityId": "save", "status": "consumed",
+            "outcome": {"status": "ok", "data": 1},
+        },
+    })
 }
 
 /// A log with a summary that fails, and one that carries an approval and a doubt.
@@ -96,6 +133,7 @@ async fn log_of_summaries() -> Vec<Value> {
     });
     let agent = model.host().plugin(exposed(send)).start().await.unwrap();
     model.will_answer([pay("Ada"), calls(&["send"]), fetch([5000])]);
+    agent.say("pay").await.unwrap();
     model.will_summarise([Script::error(outage())]);
     agent.say("first").await.unwrap_err();
     agent.say("second").await.unwrap();
@@ -104,7 +142,8 @@ async fn log_of_summaries() -> Vec<Value> {
 
 #[tokio::test(start_paused = true)]
 async fn exported_lines_of_every_type_fit_the_schema() {
-    let log = [varied_log().await, log_of_approvals().await, log_of_summaries().await].concat();
+    let log = [varied_log().await, log_of_approvals().await, log_of_summaries().await];
+    let log = [log.concat(), log_of_messages().await, vec![line_of_format_1()]].concat();
     let (validator, schema) = (validator(), schema());
     for line in &log {
         assert!(validator.is_valid(line), "{line}");
@@ -128,7 +167,8 @@ fn a_wrong_line_is_refused() {
     assert!(validator.is_valid(&line(json!({"type": "dream", "ignorable": true, "of": "sheep"}))));
 
     let faults = [
-        json!({"v": 2}),
+        json!({"v": 3}),
+        json!({"type": "wait.forked", "id": "in format 1"}),
         json!({"seq": 0}),
         json!({"at": "noon"}),
         json!({"stray": 1}),
