@@ -82,7 +82,8 @@ impl TestAgent {
         Ok(found.into_iter().rev().map(|(_, approval)| approval).collect())
     }
 
-    /// Approves all that are [`pending`](Self::pending), and gives them with their outcomes.
+    /// Approves all that are [`pending`](Self::pending), and gives them with their outcomes. A
+    /// later call of the same answer asks only once its turn goes on: see [`idle`](Self::idle).
     pub async fn approve_all(&self, approver: &Actor) -> Result<Vec<Approval>, Error> {
         self.decide_all(ApprovalDecision::approve(approver.clone())).await
     }
@@ -105,7 +106,7 @@ impl TestAgent {
         self.engine.idle().await;
     }
 
-    /// Moves forward the clock by which approvals expire, and settles those that do.
+    /// Moves forward the clock by which approvals and deferred calls expire, and settles those that do.
     ///
     /// # Panics
     /// Unless the store is in memory: a database has its own clock.

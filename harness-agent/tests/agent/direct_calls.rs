@@ -80,7 +80,8 @@ async fn a_call_cut_off_by_shutdown_runs_again_only_if_it_is_idempotent() {
         let tool = if idempotent { save.tool().idempotent() } else { save.tool() };
         let first = host(&store, []).plugin(tool.clone()).start().await.unwrap();
         let (cut_off, ()) = tokio::join!(first.call(keyed("save")), first.shutdown());
-        assert_eq!(cut_off.unwrap().code(), Some(ErrorCode::Cancelled));
+        // A call that will run again has no result yet, so its caller is given none.
+        assert_eq!(cut_off.map(|it| it.code()), code.map(Some).ok_or(Error::ShuttingDown));
 
         save.gate.open();
         let second = host(&store, []).plugin(tool).start().await.unwrap();

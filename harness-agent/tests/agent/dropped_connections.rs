@@ -50,7 +50,7 @@ async fn a_commit_is_tried_again_and_costs_no_takeover() {
 #[tokio::test]
 async fn an_approval_that_was_not_stored_is_asked_for_again() {
     let schema = ScratchSchema::create().await;
-    let agent = host_that_is_cut_off(&schema, "harness_approvals", Duration::from_secs(10)).await;
+    let agent = host_that_is_cut_off(&schema, "harness_executions", Duration::from_secs(10)).await;
     let ask = || agent.ask(TestAgent::request("Pay.").invocation("once"));
     assert_eq!(ask().await.unwrap_err().code(), "STORE_UNAVAILABLE");
 

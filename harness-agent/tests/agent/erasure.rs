@@ -94,7 +94,7 @@ async fn marked(database: &Database) -> (TestAgent, Small) {
         agent.idle().await;
     }
     assert!(export(&agent).await.iter().any(|line| line["type"] == "summary"));
-    let tables = ["approvals", "events", "sessions", "turns"].map(|it| format!("harness_{it}"));
+    let tables = ["events", "executions", "sessions", "turns"].map(|it| format!("harness_{it}"));
     assert_eq!(database.tables_with(MARKER).await, tables);
     (agent, model)
 }
@@ -141,12 +141,12 @@ async fn retention_leaves_no_marker_and_disturbs_no_live_turn() {
         tokio::time::timeout(patience, talk_until_gone(MARKER)).await.unwrap();
 
         let call = CallRequest::new(TestAgent::actor(), "plain", json!({}));
-        assert_eq!(agent.call(call.idempotency_key("KEY")).await.unwrap().code(), None);
-        assert_eq!(database.tables_with("harness/calls").await, ["harness_values"]);
-        assert_eq!(database.tables_with(&settled).await, ["harness_approvals", "harness_audit"]);
+        assert_eq!(agent.call(call.idempotency_key("ONCE")).await.unwrap().code(), None);
+        assert_eq!(database.tables_with("ONCE").await, ["harness_executions"]);
+        assert_eq!(database.tables_with(&settled).await, ["harness_audit", "harness_executions"]);
         mount(&agent, rule.approvals(AGE).audit(AGE).idempotency_keys(AGE)).await;
-        // The one is in approvals and audit records, the other names the keys' rows.
-        for text in [&*settled, "harness/calls"] {
+        // The one is in approvals and audit records, the other only in its keyed call.
+        for text in [&*settled, "ONCE"] {
             tokio::time::timeout(patience, talk_until_gone(text)).await.unwrap();
         }
 

@@ -92,7 +92,8 @@ async fn an_event_serialises_with_its_type_and_turn() {
     let error = json!({"code": "PROVIDER_ERROR", "message": "the provider is down"});
     let expected = json!([
         {"type": "turn.started", "invocationId": "go", "input": "go", "turnId": turn.turn_id()},
-        {"type": "turn.finished", "status": "failed", "error": error, "turnId": turn.turn_id()},
+        {"type": "turn.finished", "status": "failed", "error": error, "turnId": turn.turn_id(),
+            "usage": {"input": 0, "output": 0}, "route": {"provider": "test", "model": "scripted"}},
     ]);
     assert_eq!(json!(read_to_end(&mut turn).await), expected);
 }

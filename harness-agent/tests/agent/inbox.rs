@@ -67,7 +67,7 @@ async fn a_cancel_through_another_host_stops_a_streaming_turn() {
     other.cancel(&TestAgent::actor(), "go").await.unwrap();
     assert_eq!(outline(&read_to_end(&mut turn).await), ">go | half | Cancelled");
     agent.say("next").await.unwrap();
-    assert!(!history(&agent).concat().contains("half"));
+    assert_eq!(history(&agent), ["go", "half\n[This answer was cut off here.]", "next"]);
 }
 
 #[tokio::test(start_paused = true)]

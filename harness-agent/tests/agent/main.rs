@@ -31,3 +31,4 @@ mod stored_file;
 mod support;
 mod takeover;
 mod turn_loop;
+mod waiting;

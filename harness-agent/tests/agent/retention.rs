@@ -42,7 +42,7 @@ fn guarded() -> harness_agent::Capability {
 async fn sessions_go_by_their_last_write_unless_they_have_work_left() {
     let gate = Gate::new();
     let agent = scripted(vec![done(); MANY + 1])
-        .script([calls(&["guarded"]), done(), halfway(&gate), done()])
+        .script([calls(&["guarded"]), halfway(&gate), done()])
         .plugin(guarded());
     let agent = agent.start().await.unwrap();
     let request = |id: &str| TestAgent::request("hi").session(id);

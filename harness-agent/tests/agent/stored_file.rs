@@ -1,6 +1,6 @@
 //! The agent on a SQLite file that the test also reads and changes behind its back.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use harness_agent::{
     Error, SideEffect, Store, StoreError,
@@ -29,6 +29,11 @@ impl File {
         let mut db = SqliteConnectOptions::new().filename(&self.path).connect().await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(sql.into())).execute(&mut db).await.unwrap();
         db.close().await.unwrap();
+    }
+
+    pub(crate) async fn column(&self, sql: &'static str) -> Vec<String> {
+        let mut db = SqliteConnectOptions::new().filename(&self.path).connect().await.unwrap();
+        sqlx::query_scalar(sql).fetch_all(&mut db).await.unwrap()
     }
 
     /// Logs an event as a later version might.
@@ -105,7 +110,10 @@ async fn a_store_failure_stops_the_turn_and_a_repeat_never_starts_a_write_twice(
         let (file, save) = (File::new().await, Probe::open(SideEffect::Write, "save"));
         // An answer is stored with its first call's start, so it is asked for again if that fails.
         let scripts = vec![calls(&["save"]); 2 - starts].into_iter().chain([done()]);
-        let agent = host(&file.store, scripts).plugin(save.tool()).start().await.unwrap();
+        // A host tries for a few leases to store a write's result.
+        let agent =
+            host(&file.store, scripts).configure(|it| it.lease = Duration::from_millis(500));
+        let agent = agent.plugin(save.tool()).start().await.unwrap();
         file.execute(format!(
             "CREATE TRIGGER fault BEFORE INSERT ON harness_events \
              WHEN NEW.body ->> 'type' = '{unwritable}' BEGIN SELECT RAISE(ABORT, 'no room'); END"

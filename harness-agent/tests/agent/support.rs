@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use futures::{Stream, StreamExt, TryStreamExt};
 use harness_agent::{
-    Agent, Call, Capability, Error, Event, EventKind, NoInput, Risk, Session, SideEffect, Store,
-    Surface, Turn, TurnError,
-    model::{Model, ModelError, ModelErrorKind, ModelRequest, ModelRoute, ModelStream},
+    Agent, Call, Capability, Envelope, Error, Event, EventKind, NoInput, Risk, Session, SideEffect,
+    Store, Surface, Turn, TurnError,
+    model::{Message, Model, ModelError, ModelErrorKind, ModelRequest, ModelRoute, ModelStream},
     testing::{Gate, Script, TestAgent, TestAgentBuilder},
 };
 use harness_core::Mount;
@@ -146,9 +146,10 @@ pub(crate) async fn export(agent: &Agent) -> Vec<Value> {
     lines.map_ok(|line| serde_json::from_str(&line).unwrap()).try_collect().await.unwrap()
 }
 
-/// The envelopes in the test session's log.
+/// What each call in the test session was answered with: its result, or that it waits.
 pub(crate) async fn results(agent: &Agent) -> Vec<Value> {
-    export(agent).await.iter().filter_map(|line| line.get("result").cloned()).collect()
+    let answer = |line: &Value| line.get("result").or(line.get("meanwhile")).cloned();
+    export(agent).await.iter().filter_map(answer).collect()
 }
 
 /// For each call in the test session, `ok` or its error's code.
@@ -180,6 +181,34 @@ pub(crate) async fn follow_turn(events: impl Stream<Item = Result<Event, Error>>
     seen
 }
 
+/// `ok`, `approval-required`, `deferred`, or the error's code.
+pub(crate) fn code(envelope: &Envelope) -> &'static str {
+    match envelope {
+        Envelope::ApprovalRequired { .. } => "approval-required",
+        Envelope::Deferred { .. } => "deferred",
+        _ => envelope.code().map_or("ok", |code| code.as_str()),
+    }
+}
+
+/// The roles in the model's latest request, with the names of the calls, as in `user call(a) tool`.
+pub(crate) fn shape(agent: &TestAgent) -> String {
+    let role = |message: &Message| match message {
+        Message::User { .. } => "user".to_owned(),
+        Message::Tool { .. } => "tool".to_owned(),
+        Message::Assistant(said) if !said.calls.is_empty() => {
+            format!("call({})", Vec::from_iter(said.calls.iter().map(|it| &*it.name)).join(","))
+        }
+        _ => "assistant".to_owned(),
+    };
+    let request = agent.model().requests().pop().unwrap();
+    request.messages.iter().map(|message| role(message)).collect::<Vec<_>>().join(" ")
+}
+
+/// The last message of the model's latest request, which must be a call's result.
+pub(crate) fn last_result(agent: &TestAgent) -> Value {
+    serde_json::from_str(&agent.model().last_message()).unwrap()
+}
+
 /// Events in short, as in `>hi | call save | ok | some text | Completed`.
 pub(crate) fn outline(events: &[Event]) -> String {
     let describe = |event: &Event| match &event.kind {
@@ -187,9 +216,16 @@ pub(crate) fn outline(events: &[Event]) -> String {
         EventKind::Text { delta, .. } => delta.clone(),
         EventKind::Reasoning { delta, .. } => format!("({delta})"),
         EventKind::CallStarted { name, .. } => format!("call {name}"),
-        EventKind::CallFinished { result, .. } => {
-            result.code().map_or("ok".to_owned(), |code| code.to_string())
-        }
+        EventKind::CallFinished { result, .. } => code(result).to_owned(),
+        EventKind::Discard { .. } => "Discard".to_owned(),
+        EventKind::TurnSteered { input, .. } => format!("+{input}"),
+        EventKind::CallProgress { message, .. } => format!("...{message}"),
+        EventKind::ApprovalRequested { .. } => "requested".to_owned(),
+        EventKind::ApprovalDecided(review) => review.status.to_string(),
+        EventKind::ApprovalResolved(it) => format!("resolved {}", code(&it.outcome)),
+        EventKind::CallResolved(it) => format!("resolved {}", code(&it.outcome)),
+        EventKind::WaitForked { .. } => "forked".to_owned(),
+        EventKind::TurnFinished { waiting_for, .. } if !waiting_for.is_empty() => "Waiting".into(),
         EventKind::TurnFinished { status, .. } => format!("{status:?}"),
         other => format!("{other:?}"),
     };

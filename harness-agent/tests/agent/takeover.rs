@@ -49,7 +49,7 @@ async fn a_started_write_is_unknown_and_does_not_run_again() {
         let events = taken_over(&store, probe.tool().idempotent()).await;
         assert_eq!(
             events,
-            ">go | call tool | OUTCOME_UNKNOWN | call later | ok | done | Completed"
+            ">go | call tool | OUTCOME_UNKNOWN | call later | NOT_STARTED | done | Completed"
         );
         assert_eq!(probe.starts(), 1);
     }

@@ -27,7 +27,7 @@ async fn a_pending_approval_stays_in_view_until_it_is_resolved() {
 
         agent.approve_all(&TestAgent::approver()).await.unwrap();
         agent.idle().await;
-        let outcome = model.seen().pop().unwrap();
+        let outcome = model.seen().into_iter().nth_back(1).unwrap();
         assert!(outcome.contains(&id) && outcome.contains(r#""data":"Ada""#), "{outcome}");
         outgrow(&agent).await;
         assert!(!model.seen().concat().contains("is pending"));
@@ -54,17 +54,22 @@ async fn more_approvals_than_the_context_holds_are_counted() {
 
 #[tokio::test(start_paused = true)]
 async fn an_approved_calls_outcome_may_be_longer_than_the_context() {
-    let model = Small::new(1500, false);
-    let dump = constant("dump", words("rows", 20_000)).approval(Demand::new("Always."));
-    let agent = model.host().plugin(dump).start().await.unwrap();
-    model.will_answer([calls(&["dump"])]);
-    agent.say("dump").await.unwrap();
-    agent.approve_all(&TestAgent::approver()).await.unwrap();
-    agent.idle().await;
+    for is_late in [false, true] {
+        let model = Small::new(1500, false);
+        let dump = constant("dump", words("rows", 20_000)).approval(Demand::new("Always."));
+        let agent = model.host().plugin(dump).start().await.unwrap();
+        model.will_answer([calls(&["dump"])]);
+        agent.say("dump").await.unwrap();
+        if is_late {
+            agent.say("meanwhile").await.unwrap();
+        }
+        agent.approve_all(&TestAgent::approver()).await.unwrap();
+        agent.idle().await;
 
-    assert_eq!(logged(&agent, "model.answer").await.len(), 3);
-    assert!(model.summarised().contains("rows"));
-    model.check(&agent).await;
+        assert_eq!(logged(&agent, "model.answer").await.len(), 2 + usize::from(is_late));
+        assert!(model.summarised().contains("rows"));
+        model.check(&agent).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -76,14 +76,19 @@ async fn any_mix_of_sizes_approvals_and_cancellations_keeps_a_session_alive() {
         for turn in 0..25 {
             let gate = Gate::new();
             let mut steps = Vec::new();
+            let mut waits = false;
             for _ in 0..random.usize(0..3) {
                 steps.push(match random.usize(0..8) {
                     0 => fetch([random.usize(0..room * 2)]),
-                    1 | 2 => pay(&words(&turn.to_string(), random.usize(0..room / 2))),
+                    1 | 2 => {
+                        waits = true;
+                        pay(&words(&turn.to_string(), random.usize(0..room / 2)))
+                    }
                     _ => fetch((0..random.usize(1..5)).map(|_| random.usize(0..room / 4))),
                 });
             }
-            let is_cancelled = random.usize(0..6) == 0;
+            // A turn that waits ends before its last answer, where it would be cancelled.
+            let is_cancelled = random.usize(0..6) == 0 && !waits;
             let answer = Script::text(words("answer", random.usize(0..room / 4)));
             steps.push(if is_cancelled { halfway(&gate) } else { answer });
             model.will_answer(steps);

@@ -8,4 +8,4 @@ mod small;
 mod tight;
 mod unreported;
 
-pub(crate) use small::{Small, fetch, pay};
+pub(crate) use small::{Small, check_history, fetch, pay};

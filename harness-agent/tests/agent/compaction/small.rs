@@ -169,7 +169,7 @@ impl Model for Small {
     }
 }
 
-fn check_history(messages: &[Arc<Message>]) -> Result<(), &'static str> {
+pub(crate) fn check_history(messages: &[Arc<Message>]) -> Result<(), &'static str> {
     let (mut ids, mut open, mut is_models_turn) = (HashSet::new(), HashSet::new(), false);
     for message in messages {
         match &**message {

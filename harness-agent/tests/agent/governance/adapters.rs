@@ -2,6 +2,7 @@
 
 use harness_agent::{
     CallRequest, Filter, Surface, TurnRequest,
+    model::{FinishReason, Message},
     testing::{Adapter, Conformance, Script, TestAgent},
 };
 use harness_core::Actor;
@@ -20,9 +21,10 @@ async fn check<A: Adapter>(surface: Surface, adapter: impl FnOnce(TestAgent) -> 
 struct TurnLoop(TestAgent);
 
 impl TurnLoop {
-    async fn play(&self, actor: &Actor, scripts: impl IntoIterator<Item = Script>) {
+    async fn play(&self, actor: &Actor, scripts: impl IntoIterator<Item = Script>) -> FinishReason {
         self.0.model().push(scripts);
-        self.0.ask(TurnRequest::new(actor.clone(), "go").session("chat")).await.unwrap();
+        let request = TurnRequest::new(actor.clone(), "go").session("chat");
+        self.0.ask(request).await.unwrap().finish_reason
     }
 }
 
@@ -41,8 +43,13 @@ impl Adapter for TurnLoop {
     }
 
     async fn call(&self, actor: &Actor, name: &str, input: Value) -> Value {
-        self.play(actor, [Script::call(name, input), done()]).await;
-        serde_json::from_str(&self.0.model().last_message()).unwrap()
+        if self.play(actor, [Script::call(name, input), done()]).await == FinishReason::Waiting {
+            // The model reads of a call that waits once there is a new message.
+            self.play(actor, []).await;
+        }
+        let messages = self.0.model().requests().pop().unwrap().messages;
+        let result = messages.iter().rfind(|it| matches!(***it, Message::Tool { .. }));
+        serde_json::from_str(result.unwrap().content()).unwrap()
     }
 }
 

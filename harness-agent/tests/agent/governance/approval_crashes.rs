@@ -7,6 +7,7 @@ use harness_agent::{
     hooks::APPROVAL_REQUESTED,
     testing::{Gate, TestAgent, TestAgentBuilder},
 };
+use serde_json::json;
 
 use super::{fixtures::*, stores::*};
 
@@ -66,14 +67,14 @@ async fn a_granted_call_that_expired_meanwhile_does_not_run(place: Place) {
     let id = ask(&agent, 5).await;
     crash_checking(&place, till.guarded(), &id);
 
-    place.pass(&agent, AN_HOUR).await;
+    place.pass(&agent, TWO_DAYS).await;
 
     assert_eq!((outcome(Ok(settled(&agent, &id).await)), till.runs()), ("APPROVAL_EXPIRED", 0));
 }
 
 async fn a_started_write_is_unknown_and_its_session_is_told(place: Place) {
     let till = Till::held();
-    let agent = place.host(till.guarded()).script([refund_call(5), done(), done()]);
+    let agent = place.host(till.guarded()).script([refund_call(5), done()]);
     let agent = agent.start().await.unwrap();
     agent.say("refund").await.unwrap();
     let session = session(&agent).await;
@@ -83,7 +84,7 @@ async fn a_started_write_is_unknown_and_its_session_is_told(place: Place) {
     till.gate.open();
 
     // Past the expiry too, which must not make it look as if it never ran.
-    place.pass(&agent, AN_HOUR).await;
+    place.pass(&agent, TWO_DAYS).await;
 
     follow_turn(session.events(asked.id)).await;
     assert!(agent.model().last_message().contains("OUTCOME_UNKNOWN"));
@@ -108,7 +109,7 @@ async fn a_started_idempotent_write_runs_again_with_the_same_key(place: Place) {
 #[tokio::test(start_paused = true)]
 async fn a_live_host_keeps_a_call_that_outlasts_many_leases() {
     let (place, till) = (Place::Memory(Store::memory()), Till::held());
-    let tool = || till.guarded().idempotent().timeout(AN_HOUR);
+    let tool = || till.guarded().idempotent().timeout(TWO_DAYS);
     let (agent, _rival) = (place.agent(tool()).await, place.agent(tool()).await);
     let id = ask(&agent, 5).await;
 
@@ -135,10 +136,11 @@ async fn a_turn_that_died_asking_does_not_ask_again_for_what_has_since_run() {
         (begin(&agent, "go").await, gate.reached().await, agent)
     });
 
-    let agent = host(&store, [done(), done()]).plugin(till.guarded()).start().await.unwrap();
+    let agent = host(&store, [done()]).plugin(till.guarded()).start().await.unwrap();
     agent.approve_all(&TestAgent::approver()).await.unwrap();
-    begin(&agent, "go").await.finish().await.unwrap();
+    begin(&agent, "go").await.finish_job().await.unwrap();
 
-    assert_eq!((codes(&agent).await, till.runs()), (vec!["APPROVAL_PENDING".to_owned()], 1));
+    assert_eq!((shape(&agent), till.runs()), ("user call(refund) tool".to_owned(), 1));
+    assert_eq!(last_result(&agent), json!({"status": "ok", "data": {"refunded": 5}}));
     assert_eq!(agent.pending(&TestAgent::approver()).await.unwrap(), []);
 }

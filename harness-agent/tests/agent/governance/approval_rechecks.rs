@@ -77,7 +77,7 @@ async fn an_expired_approval_cannot_be_decided(place: Place) {
     let agent = place.agent(till.guarded()).await;
     let id = ask(&agent, 5).await;
 
-    place.pass(&agent, AN_HOUR).await;
+    place.pass(&agent, TWO_DAYS).await;
 
     assert_eq!((outcome(approve(&agent, &id).await), till.runs()), ("APPROVAL_EXPIRED", 0));
     assert_eq!(read_approval(&agent, &id).await.status, ApprovalStatus::Expired);
@@ -102,13 +102,14 @@ mod edited_file {
         let agent = host(&file.store, []).plugin(till.guarded()).start().await.unwrap();
         for (edit, expected) in edits {
             let id = ask(&agent, 5).await;
-            file.execute(format!("UPDATE harness_approvals SET {edit} WHERE id = '{id}'")).await;
+            file.execute(format!("UPDATE harness_executions SET {edit} WHERE id = '{id}'")).await;
             assert_eq!(outcome(approve(&agent, &id).await), expected, "{edit}");
         }
 
         let id = ask(&agent, 5).await;
         file.execute(format!(
-            "UPDATE harness_approvals SET status = 'approved', due_at = 0 WHERE id = '{id}'"
+            "UPDATE harness_executions SET status = 'approved', due_at = 0, \
+             payload = json_set(payload, '$.state', 'ready') WHERE id = '{id}'"
         ))
         .await;
         assert_eq!(outcome(Ok(settled(&agent, &id).await)), "APPROVAL_RESUME_MISMATCH");
@@ -120,7 +121,7 @@ mod edited_file {
         let file = File::new().await;
         let agent = host(&file.store, []).plugin(Till::open().guarded()).start().await.unwrap();
         let damaged = ask(&agent, 1).await;
-        file.execute(r#"UPDATE harness_approvals SET payload = '"SECRET"'"#).await;
+        file.execute(r#"UPDATE harness_executions SET payload = '"SECRET"'"#).await;
         let sound = ask(&agent, 2).await;
 
         let error = approve(&agent, &damaged).await.unwrap_err();

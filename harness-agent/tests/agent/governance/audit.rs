@@ -70,7 +70,7 @@ async fn each_end_of_an_approval_continues_its_calls_sequence() {
         let id = ask(&agent, 1).await;
         match expected {
             "rejected" => drop(agent.reject_all(&approver).await.unwrap()),
-            "denied(approval_expired)" => agent.advance_clock(AN_HOUR).await.unwrap(),
+            "denied(approval_expired)" => agent.advance_clock(TWO_DAYS).await.unwrap(),
             _ => drop(agent.approve_all(&approver).await.unwrap()),
         }
 

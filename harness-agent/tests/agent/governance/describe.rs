@@ -71,7 +71,7 @@ async fn a_listing_serialises_with_its_metadata() {
         "id": "refund", "toolName": "refund", "description": "Give money back.",
         "inputSchema": requiring("amount"), "expose": ["agent", "direct"], "sideEffect": "write",
         "risk": "low", "tags": [], "timeoutMs": 30_000, "idempotent": false, "requiresApproval": true,
-        "approval": {"required": true, "type": "default", "expiresInMs": 900_000},
+        "approval": {"required": true, "type": "default", "expiresInMs": 86_400_000},
     }]);
     assert_eq!(json!(listed.unwrap()), expected);
 }

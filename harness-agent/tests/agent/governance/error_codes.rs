@@ -82,7 +82,7 @@ async fn of_a_decision() {
     agent.decide(&rejected, ApprovalDecision::reject(TestAgent::approver())).await.unwrap();
     check(refusal(approve(&agent, &rejected).await), ErrorCode::ApprovalRejected);
 
-    agent.advance_clock(AN_HOUR).await.unwrap();
+    agent.advance_clock(TWO_DAYS).await.unwrap();
     check(refusal(approve(&agent, &late).await), ErrorCode::ApprovalExpired);
 }
 
@@ -92,7 +92,7 @@ async fn of_a_changed_store() {
     let file = crate::stored_file::File::new().await;
     let agent = host(&file.store, []).plugin(Till::open().guarded()).start().await.unwrap();
     let id = ask(&agent, 1).await;
-    file.execute("UPDATE harness_approvals SET payload = json_set(payload, '$.input', 1)").await;
+    file.execute("UPDATE harness_executions SET payload = json_set(payload, '$.input', 1)").await;
 
     let resumed = approve(&agent, &id).await.unwrap().outcome.unwrap();
     check(error_of(resumed), ErrorCode::ApprovalInputMismatch);

@@ -10,31 +10,31 @@ use harness_agent::{
 use harness_core::{Actor, Mount, PluginIdentity};
 use serde_json::{Value, json};
 
-pub(super) use crate::support::*;
+pub(crate) use crate::support::*;
 
 /// Longer than an approval lasts by default.
-pub(super) const AN_HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const TWO_DAYS: Duration = Duration::from_secs(48 * 3600);
 
 /// What stands behind the capability `refund`. It notes each start, and then waits at its gate.
 #[derive(Clone)]
-pub(super) struct Till {
-    pub(super) gate: Gate,
-    pub(super) inputs: Notes<Value>,
-    pub(super) calls: Notes<Call>,
+pub(crate) struct Till {
+    pub(crate) gate: Gate,
+    pub(crate) inputs: Notes<Value>,
+    pub(crate) calls: Notes<Call>,
 }
 
 impl Till {
-    pub(super) fn held() -> Self {
+    pub(crate) fn held() -> Self {
         Self { gate: Gate::new(), inputs: Notes::new(), calls: Notes::new() }
     }
 
-    pub(super) fn open() -> Self {
+    pub(crate) fn open() -> Self {
         let till = Self::held();
         till.gate.open();
         till
     }
 
-    pub(super) fn tool(&self) -> Capability {
+    pub(crate) fn tool(&self) -> Capability {
         let till = self.clone();
         let refund = Capability::write("refund", "Give money back.", move |input: Value, call| {
             let till = till.clone();
@@ -49,35 +49,35 @@ impl Till {
     }
 
     /// The tool, with approval needed for every call.
-    pub(super) fn guarded(&self) -> Capability {
+    pub(crate) fn guarded(&self) -> Capability {
         self.tool().approval(demand())
     }
 
-    pub(super) fn runs(&self) -> usize {
+    pub(crate) fn runs(&self) -> usize {
         self.calls.all().len()
     }
 }
 
 /// The schema of an object that has this number.
-pub(super) fn requiring(field: &str) -> Value {
+pub(crate) fn requiring(field: &str) -> Value {
     json!({"type": "object", "required": [field], "properties": {field: {"type": "number"}}})
 }
 
-pub(super) fn demand() -> Demand {
+pub(crate) fn demand() -> Demand {
     Demand::new("Refunds are checked.")
 }
 
-pub(super) fn always(name: &str, decision: impl Into<Decision>) -> Policy {
+pub(crate) fn always(name: &str, decision: impl Into<Decision>) -> Policy {
     let decision = decision.into();
     Policy::new(name, move |_| decision.clone())
 }
 
-pub(super) fn hiding() -> Policy {
+pub(crate) fn hiding() -> Policy {
     Policy::discovery("hiding", |_| Decision::Hide)
 }
 
 /// The capability `flaky`, which fails so many times and then gives `"done"`, with its calls.
-pub(super) fn flaky(
+pub(crate) fn flaky(
     side_effect: SideEffect,
     failures: usize,
     error: fn() -> HandlerError,
@@ -91,66 +91,60 @@ pub(super) fn flaky(
     (exposed(Capability::new(side_effect, "flaky", "It fails at first.", handler)), calls)
 }
 
-pub(super) fn broken_sink() -> AuditSink {
+pub(crate) fn broken_sink() -> AuditSink {
     AuditSink::new("broken", |_| async { Err("no room".into()) })
 }
 
-pub(super) fn at_revision(revision: &str, plugin: impl Into<Mount>) -> Mount {
+pub(crate) fn at_revision(revision: &str, plugin: impl Into<Mount>) -> Mount {
     plugin.into().identity(PluginIdentity::new("shop", revision))
 }
 
 /// Panics without the hook that prints.
-pub(super) fn panic_quietly<T>() -> T {
+pub(crate) fn panic_quietly<T>() -> T {
     std::panic::resume_unwind(Box::new("on purpose"))
 }
 
-pub(super) async fn agent_with(plugin: impl Into<Mount>) -> TestAgent {
+pub(crate) async fn agent_with(plugin: impl Into<Mount>) -> TestAgent {
     TestAgent::builder().plugin(plugin).start().await.unwrap()
 }
 
-pub(super) fn refund_by(actor: Actor, amount: u32) -> CallRequest {
+pub(crate) fn refund_by(actor: Actor, amount: u32) -> CallRequest {
     CallRequest::new(actor, "refund", json!({"amount": amount}))
 }
 
-pub(super) async fn refund(agent: &Agent, amount: u32) -> Envelope {
+pub(crate) async fn refund(agent: &Agent, amount: u32) -> Envelope {
     agent.call(refund_by(TestAgent::actor(), amount)).await.unwrap()
 }
 
-pub(super) fn refund_call(amount: u32) -> Script {
+pub(crate) fn refund_call(amount: u32) -> Script {
     Script::call("refund", json!({"amount": amount}))
 }
 
 /// Calls a capability that takes no input.
-pub(super) async fn invoke(agent: &TestAgent, id: &str) -> Envelope {
+pub(crate) async fn invoke(agent: &TestAgent, id: &str) -> Envelope {
     agent.invoke(id, json!({})).await.unwrap()
 }
 
 /// Asks for a refund that needs approval, and gives the approval's id.
-pub(super) async fn ask(agent: &Agent, amount: u32) -> String {
+pub(crate) async fn ask(agent: &Agent, amount: u32) -> String {
     refund(agent, amount).await.approval_id().unwrap().to_owned()
 }
 
-pub(super) async fn approve(agent: &Agent, id: &str) -> Result<Approval, Error> {
+pub(crate) async fn approve(agent: &Agent, id: &str) -> Result<Approval, Error> {
     agent.decide(id, ApprovalDecision::approve(TestAgent::approver())).await
 }
 
-pub(super) async fn read_approval(agent: &Agent, id: &str) -> Approval {
+pub(crate) async fn read_approval(agent: &Agent, id: &str) -> Approval {
     agent.approval(&TestAgent::actor(), id).await.unwrap()
 }
 
-/// `ok`, `approval-required`, or the error's code.
-pub(super) fn code(envelope: &Envelope) -> &'static str {
-    let status = if envelope.approval_id().is_some() { "approval-required" } else { "ok" };
-    envelope.code().map_or(status, |code| code.as_str())
-}
-
 /// The [`code`] of a decision's outcome, or of its refusal.
-pub(super) fn outcome(decided: Result<Approval, Error>) -> &'static str {
+pub(crate) fn outcome(decided: Result<Approval, Error>) -> &'static str {
     decided.map_or_else(|error| error.code(), |approval| code(&approval.outcome.unwrap()))
 }
 
 /// The audit records of calls in short, as in `requested denied(hidden)`.
-pub(super) fn trail(agent: &TestAgent) -> String {
+pub(crate) fn trail(agent: &TestAgent) -> String {
     let records = agent.audit_records().into_iter().filter(|it| it.kind != AuditKind::Discovered);
     let words = records.map(|record| {
         let kind = record.kind.to_string().replace("capability.", "");

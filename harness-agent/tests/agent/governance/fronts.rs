@@ -5,7 +5,7 @@ use std::{future::ready, time::Duration};
 use harness_agent::{
     ApprovalDecision, ApprovalType, CallRequest, Capability, Decision, Envelope, Filter, Phase,
     Policy, SideEffect, Store, Surface,
-    internal::{Forward, behind, front},
+    internal::{self, Forward, front},
     testing::{Gate, Script, TestAgent},
 };
 use serde_json::{Value, json};
@@ -24,6 +24,10 @@ fn door() -> Capability {
             timeout: timeout.map(Duration::from_secs),
         }))
     })
+}
+
+fn behind(capability: Capability) -> Capability {
+    internal::behind(capability, "door")
 }
 
 fn to_refund() -> Value {
@@ -165,6 +169,52 @@ async fn a_front_can_set_the_timeout() {
     assert!(result.into_result().unwrap_err().message.contains("within 2s"));
 }
 
+#[tokio::test(start_paused = true)]
+async fn its_timeout_holds_on_the_host_that_runs_a_stored_approval() {
+    let (store, till) = (Store::memory(), Till::held());
+    let start = || host(&store, []).plugin(door()).plugin(behind(till.guarded())).start();
+    let (first, second) = (start().await.unwrap(), start().await.unwrap());
+    let held = knock(&first, json!({"to": "refund", "with": {"amount": 5}, "seconds": 2})).await;
+
+    let approval = approve(&second, held.approval_id().unwrap()).await.unwrap();
+
+    assert!(approval.outcome.unwrap().into_result().unwrap_err().message.contains("within 2s"));
+}
+
+#[tokio::test]
+async fn its_policies_judge_a_stored_approval_by_the_input_that_it_was_given() {
+    let till = Till::open();
+    let agent = with_door(door(), till.guarded()).await;
+    for phase in [Phase::Invocation, Phase::Execution] {
+        let held = knock(&agent, to_refund()).await;
+        let no = Policy::new("no", move |call| {
+            let is_this = call.phase() == phase && *call.input() == to_refund();
+            if is_this { Decision::deny("No.") } else { Decision::Allow }
+        });
+        let policy = mount(&agent, at_the_door(no.recheck())).await;
+        assert_eq!(outcome(approve(&agent, held.approval_id().unwrap()).await), "POLICY_DENIED");
+        policy.dispose().await.unwrap();
+    }
+    assert_eq!(till.runs(), 0);
+}
+
+#[tokio::test]
+async fn a_correction_cannot_pass_by_its_policies() {
+    let till = Till::open();
+    let limit = Policy::new("limit", |call| match call.input()["with"]["amount"].as_u64() {
+        Some(..=100) => Decision::Allow,
+        _ => Decision::deny("That is too much."),
+    });
+    let agent = with_door(door().policy(limit), till.guarded()).await;
+    mount(&agent, ApprovalType::fallback().allow_edits(true)).await;
+    let held = knock(&agent, to_refund()).await;
+
+    let decision = ApprovalDecision::approve(TestAgent::approver()).input(json!({"amount": 5000}));
+    let decided = agent.decide(held.approval_id().unwrap(), decision).await;
+
+    assert_eq!((outcome(decided), till.runs()), ("FORBIDDEN", 0));
+}
+
 #[tokio::test]
 async fn an_idempotency_key_yields_one_execution() {
     let till = Till::open();
@@ -198,7 +248,7 @@ async fn after_a_crash_the_class_of_what_is_behind_decides() {
 
         probe.gate.open();
         let agent = start(done()).await.unwrap();
-        agent.advance_clock(AN_HOUR).await.unwrap();
+        agent.advance_clock(TWO_DAYS).await.unwrap();
         begin(&agent, "go").await.finish().await.unwrap();
         assert_eq!(codes(&agent).await, [expected]);
         assert_eq!(probe.keys(), vec![probe.keys()[0].clone(); starts]);

@@ -42,7 +42,9 @@ async fn approve_all_and_reject_all_decide_what_is_pending_oldest_first() {
 async fn advance_clock_adds_up_and_expires_only_what_is_due() {
     let agent = agent_with(Till::open().guarded()).await;
     let id = ask(&agent, 1).await;
-    for (seconds, status) in [(899, ApprovalStatus::Pending), (1, ApprovalStatus::Expired)] {
+    for (seconds, status) in
+        [(24 * 3600 - 1, ApprovalStatus::Pending), (1, ApprovalStatus::Expired)]
+    {
         agent.advance_clock(Duration::from_secs(seconds)).await.unwrap();
         assert_eq!(read_approval(&agent, &id).await.status, status);
     }
@@ -51,7 +53,7 @@ async fn advance_clock_adds_up_and_expires_only_what_is_due() {
 #[tokio::test(start_paused = true)]
 async fn idle_waits_for_the_turn_that_follows_an_approval() {
     let gate = Gate::new();
-    let agent = scripted([refund_call(1), done(), halfway(&gate)]).plugin(Till::open().guarded());
+    let agent = scripted([refund_call(1), halfway(&gate)]).plugin(Till::open().guarded());
     let agent = agent.start().await.unwrap();
     agent.say("refund").await.unwrap();
     agent.approve_all(&TestAgent::approver()).await.unwrap();

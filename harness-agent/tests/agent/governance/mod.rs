@@ -11,7 +11,7 @@ mod context;
 mod describe;
 mod error_codes;
 mod execution;
-mod fixtures;
+pub(crate) mod fixtures;
 mod fronts;
 mod inline_approvers;
 mod kit;

@@ -210,8 +210,13 @@ async fn audit_records_hold_no_inputs_or_outputs() {
     let decision = ApprovalDecision::approve(TestAgent::approver()).comment("SECRET");
     agent.decide(id, decision).await.unwrap();
 
-    let stored = agent.audit(None, &AuditQuery::default(), Paging::first(100)).await.unwrap().items;
-    assert_eq!((stored.len(), &stored), (17, &agent.audit_records()));
+    let all = agent.audit(None, &AuditQuery::default(), Paging::first(100)).await;
+    let (mut stored, mut emitted) = (all.unwrap().items, agent.audit_records());
+    // Records that commit with their call overtake the queued ones of other calls.
+    for records in [&mut stored, &mut emitted] {
+        records.sort_by_key(|record| record.execution_id.to_string());
+    }
+    assert_eq!((stored.len(), &stored), (17, &emitted));
     assert!(!json!(stored).to_string().contains("SECRET"));
 }
 

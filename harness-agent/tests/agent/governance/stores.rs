@@ -40,7 +40,7 @@ impl Place {
             Self::File(file) => {
                 let ms = time.as_millis();
                 let earlier = format!("due_at = due_at - {ms}, expires_at = expires_at - {ms}");
-                file.execute(format!("UPDATE harness_approvals SET {earlier}")).await;
+                file.execute(format!("UPDATE harness_executions SET {earlier}")).await;
             }
         }
     }
