@@ -174,7 +174,7 @@ declare namespace Harness {
     reason?: string;
     /** Selects who may decide: "default" by default. */
     type?: string;
-    /** 15 minutes by default. */
+    /** 24 hours by default. */
     expiresInMs?: number;
   }
 
@@ -200,6 +200,8 @@ declare namespace Harness {
   interface Call extends CallFacts {
     /** Aborts when the call is cancelled or times out. */
     readonly signal: AbortSignal;
+    /** Tells whoever follows the session how the call is getting on. It is not stored. */
+    progress(message: string): void;
     /** Calls a capability as this actor, on this surface, until this call ends. Needs `call`. */
     invoke<Output = any>(id: string, input?: unknown): Promise<Output>;
   }
@@ -207,6 +209,7 @@ declare namespace Harness {
   type Envelope<Output = any> =
     | { status: "ok"; data: Output }
     | { status: "approval-required"; approvalId: string; message: string }
+    | { status: "deferred"; executionId: string; message: string }
     | { status: "error"; error: CallError };
 
   interface CallError {
@@ -215,6 +218,8 @@ declare namespace Harness {
     retryable: boolean;
     /** The faults of an invalid input. */
     details: { path: string; message: string }[];
+    /** The call had started, and may have had its side effects all the same. */
+    inDoubt?: boolean;
   }
 
   type CallErrorCode =
@@ -235,6 +240,8 @@ declare namespace Harness {
     | "EXECUTION_FAILED"
     | "TIMEOUT"
     | "CANCELLED"
+    | "NOT_STARTED"
+    | "RESULT_PENDING"
     | "OUTCOME_UNKNOWN"
     | "AUDIT_UNAVAILABLE"
     | "INTERNAL_ERROR";

@@ -45,6 +45,12 @@ struct Invoke {
 }
 
 #[derive(Deserialize)]
+struct Progress {
+    call: u64,
+    message: String,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum StorageOp {
     Get(String),
@@ -56,6 +62,13 @@ enum StorageOp {
 impl Ops {
     pub(super) fn new(running: Arc<Running>, link: Arc<Link>) -> Self {
         Self { running, link }
+    }
+
+    /// A report that comes after its call has ended is dropped.
+    fn progress(&self, Progress { call, message }: Progress) {
+        if let Some((call, _)) = self.link.caller(call) {
+            call.progress(message);
+        }
     }
 
     fn invoke(&self, Invoke { call, id, input }: Invoke) -> Result<Performing, Refusal> {
@@ -106,6 +119,7 @@ impl Host for Ops {
             "register" => decode(args).and_then(|it: Register| table.add(running, it.key, it.what)),
             "unregister" => decode(args).map(|Unregister { key }| table.remove(&key)),
             "emit" => decode(args).map(|it| services::emit(running, it, running.handler(op))),
+            "progress" => decode(args).map(|it| self.progress(it)),
             "channel.emit" => decode(args).and_then(|it| channel::emit(running, it)),
             _ => return None,
         })

@@ -153,6 +153,8 @@ function createContext(scope, io) {
           get signal() {
             return incoming.signal;
           },
+          progress: (/** @type {unknown} */ message) =>
+            void request("progress", { call: incoming.id, message: String(message) }),
           invoke: (/** @type {string} */ id, input = {}) =>
             request("invoke", { call: incoming.id, id, input }),
         });

@@ -30,7 +30,7 @@ const tester = {
     const { status, data, error, message } = await tester.call(id, input, options);
     if (status === "ok") return data;
     const details = error?.details?.length > 0 ? ` ${show(error.details)}` : "";
-    const code = error?.code ?? "APPROVAL_PENDING";
+    const code = error?.code ?? (status === "deferred" ? "RESULT_PENDING" : "APPROVAL_PENDING");
     throw Object.assign(failure, { code, message: (error?.message ?? message) + details });
   },
 

@@ -1,9 +1,10 @@
 //! What an approver of a change is asked, and shown.
 
 use harness_agent::{
-    Demand, Envelope, ErrorCode, Middleware, Policy, Risk, Store,
-    testing::{TestAgent, TestAgentBuilder},
+    Decision, Demand, Envelope, ErrorCode, Middleware, Policy, Risk, Store, Surface, TurnRequest,
+    testing::{Script, TestAgent, TestAgentBuilder},
 };
+use harness_core::Actor;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -107,4 +108,37 @@ async fn a_define_replaces_only_what_its_approver_was_told_of() {
 
     let shown = preview(&host, "cordis.define", define("b")).await;
     assert_has(&shown, "the workspace. It is left stopped.\n");
+}
+
+/// The policy `no-direct-changes` of docs/workspace.md.
+fn no_direct_changes() -> Policy {
+    let hide = Policy::discovery("no-direct-changes", |call| match call.surface() {
+        Surface::Direct => Decision::Hide,
+        _ => Decision::Allow,
+    });
+    hide.only(|it| it.id.starts_with("cordis."))
+}
+
+#[tokio::test]
+async fn a_policy_on_invoke_governs_a_modules_call_even_after_its_approval() {
+    let repo = Repo::new();
+    let gateway = repo.gateway().expose([Surface::Agent, Surface::Direct]);
+    let ask =
+        Policy::new("ask", |_| Demand::new("Look.").into()).only(|it| it.id == "project.a.save");
+    let host = Host(agent_with(gateway).plugin(ask).start().await.unwrap());
+    host.define("a", &module("state.version = 0; tool('save', () => ++state.version)"))
+        .await
+        .unwrap();
+    let save = json!({ "scope": "project", "package": "a", "tool": "save", "arguments": {} });
+    assert!(host.request("cordis.invoke", save.clone()).await.approval_id().is_some());
+
+    host.0.kernel().mount(no_direct_changes()).unwrap().ready().await.unwrap();
+
+    let hidden = Some(ErrorCode::CapabilityNotFound);
+    assert_eq!(host.request("cordis.invoke", save.clone()).await.code(), hidden);
+    assert_eq!(approve(&host).await.code(), hidden);
+    host.0.model().push([Script::call("cordis_invoke", save), Script::text("done")]);
+    let author = Actor::user("author").with_roles(["workspace"]);
+    host.0.ask(TurnRequest::new(author, "Save.")).await.unwrap();
+    assert_eq!(approve(&host).await.into_result().unwrap()["value"], 1);
 }

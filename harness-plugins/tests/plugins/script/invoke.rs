@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use harness_agent::{
-    CallRequest, ErrorCode,
+    CallRequest, ErrorCode, EventKind,
     testing::{Script, TestAgent},
 };
 use harness_core::Actor;
@@ -14,6 +14,7 @@ use super::support::*;
 in_both_isolations! {
     overlapping_calls_never_swap_identities,
     a_promise_that_never_settles_costs_only_its_call,
+    progress_reaches_followers_until_the_call_ends,
 }
 
 const CALLS_B: &str = "call = ['b.*']";
@@ -52,6 +53,25 @@ async fn a_promise_that_never_settles_costs_only_its_call(sandbox: Sandbox) {
     }
     // More than the heap could have held, so it is the same runtime and they were freed.
     host.until_true("a", "state.aborted > 16").await;
+}
+
+async fn progress_reaches_followers_until_the_call_ends(sandbox: Sandbox) {
+    let body = "tool('work', (_, call) => { call.progress('begun'); call.progress(2); state.call = call });
+        tool('late', () => state.call.progress('too late'))";
+    let scripts = Scripts::new(sandbox);
+    let host = scripts.put("a", "", body).start().await;
+    host.model().push(["a_work", "a_late"].map(|name| Script::call(name, json!({}))));
+    host.model().push([Script::text("done")]);
+
+    let (mut turn, mut seen) = (host.start(TestAgent::request("go")).await.unwrap(), Vec::new());
+    while let Some(event) = turn.next_event().await.unwrap() {
+        match event.kind {
+            EventKind::CallProgress { message, .. } => seen.push(message),
+            EventKind::CallFinished { result, .. } => seen.push(format!("{:?}", result.code())),
+            _ => {}
+        }
+    }
+    assert_eq!(seen, ["begun", "2", "None", "None"]);
 }
 
 #[tokio::test]
