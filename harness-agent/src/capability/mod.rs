@@ -34,6 +34,7 @@ pub use self::{
     policy::{Attempt, Policy},
     preview::Preview,
     rights::{ApprovalDecision, ApprovalType},
+    schema::validator,
 };
 pub(crate) use self::{
     catalog::{Target, all},

@@ -16,12 +16,7 @@ pub(super) struct Schema(Validator);
 
 impl Schema {
     pub(super) fn compile(schema: &Value) -> Result<Self, String> {
-        let built = build(schema).or_else(|_| {
-            let mut respelled = schema.clone();
-            respell_patterns(&mut respelled);
-            build(&respelled)
-        });
-        built.map(Self)
+        validator(schema).map(Self)
     }
 
     /// A `{path, message}` for each fault. The messages leave out the values at fault.
@@ -32,6 +27,15 @@ impl Schema {
         let faults = self.0.iter_errors(value).take(MAX_DETAILS);
         Err(faults.map(|fault| detail(fault.instance_path().as_str(), fault.masked())).collect())
     }
+}
+
+/// Compiles a schema as a capability's is: offline, and with patterns as JavaScript reads them.
+pub fn validator(schema: &Value) -> Result<Validator, String> {
+    build(schema).or_else(|_| {
+        let mut respelled = schema.clone();
+        respell_patterns(&mut respelled);
+        build(&respelled)
+    })
 }
 
 fn build(schema: &Value) -> Result<Validator, String> {

@@ -20,7 +20,7 @@ pub use self::{
     sessions::{AdminAccess, as_admin, check_event_id},
     values::{Values, ValuesWatch},
 };
-pub use crate::capability::{Forward, behind, front};
+pub use crate::capability::{Forward, behind, front, validator};
 use crate::{
     AuditKind, AuditRecord, CallRequest, Capability, Filter, Store, Surface, audit,
     capability::{self, Target},

@@ -54,7 +54,7 @@ mod tests {
 
     fn history(bytes: usize) -> History {
         let mut history = History::default();
-        (history.bytes, history.last_seq) = (bytes, 1);
+        (history.conversation.bytes, history.last_seq) = (bytes, 1);
         history
     }
 

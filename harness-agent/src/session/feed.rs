@@ -1,7 +1,7 @@
 //! The newest part of a log, shared in memory between its writer and its readers on one host.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Weak},
 };
 
@@ -24,7 +24,7 @@ const MAX_REPORT_BYTES: usize = 8 << 10;
 
 /// One feed for each session that is being written or followed.
 #[derive(Clone, Default)]
-pub(crate) struct Feeds(Arc<Mutex<HashMap<SessionNo, Weak<Feed>>>>);
+pub(crate) struct Feeds(Arc<Mutex<BTreeMap<SessionNo, Weak<Feed>>>>);
 
 impl Feeds {
     pub(crate) fn open(&self, session: SessionNo) -> Arc<Feed> {

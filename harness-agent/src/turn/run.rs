@@ -52,6 +52,8 @@ pub(super) struct Run<'a> {
     pub(super) unsummarised: Option<Messages>,
     /// A summary that is on trial. A host that takes over starts without it.
     pub(super) guess: Option<Guess>,
+    /// Whether a summary has mended a refusal, so that the next one is hardly a coincidence.
+    pub(super) has_guessed_right: bool,
 }
 
 /// Why the loop was left without an answer.

@@ -51,6 +51,9 @@ impl Streamed {
     }
 }
 
+/// High for most text, so that a window reckoned by it is below the request that was refused.
+const BYTES_PER_TOKEN: u64 = 4;
+
 /// The history as the model sees it, before any hook.
 #[derive(Default)]
 pub(super) struct Projection {
@@ -76,7 +79,7 @@ impl Run<'_> {
 
         self.record_request(LogEvent::ModelRequest, &request, &projection);
         let mut streamed = Streamed::default();
-        let error = match self.send(request, self.journal.history.peak, &mut streamed).await? {
+        let mut error = match self.send(request, self.journal.history.peak, &mut streamed).await? {
             Ok(answer) => {
                 self.keep_guess();
                 self.accept(answer, &streamed).await;
@@ -89,6 +92,11 @@ impl Run<'_> {
             return Box::pin(self.overflow(plan(self, true), error, can_discard)).await;
         }
         let guess = plan(self, true).filter(|plan| self.may_be_overflow(&error, plan));
+        if guess.is_some() && can_discard && std::mem::take(&mut self.has_guessed_right) {
+            // With no window, a long result is never cut, and the model may ask for it for ever.
+            error.window_tokens = Some(bytes as u64 / BYTES_PER_TOKEN);
+            return Box::pin(self.overflow(None, error, true)).await;
+        }
         self.recover(error, can_discard, guess).await
     }
 

@@ -112,6 +112,7 @@ impl Run<'_> {
 
     pub(super) fn keep_guess(&mut self) {
         if let Some(Guess { cause, history, usage }) = self.guess.take() {
+            self.has_guessed_right = true;
             self.record_summary(cause, history, usage);
         }
     }

@@ -150,6 +150,7 @@ impl Worker {
             halt: &self.halt,
             unsummarised: None,
             guess: None,
+            has_guessed_right: false,
         };
         run.run(item).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));

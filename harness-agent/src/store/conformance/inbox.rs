@@ -7,7 +7,13 @@ on_every_store! {
     a_queued_turn_is_ended_by_a_cancel,
     a_running_turn_is_only_flagged_by_a_cancel,
     a_cancel_leaves_ended_and_unknown_turns_alone,
+    a_steer_waits_for_the_turn_that_was_running,
+    a_notice_is_only_flagged_by_a_cancel,
+    a_cancelled_turn_cannot_begin_to_wait,
 }
+
+const CANCELLED: Flags = Flags { cancelled: true, steered: false };
+const STEERED: Flags = Flags { cancelled: false, steered: true };
 
 async fn cancel(db: &dyn Backend, id: &str) -> Option<TurnRow> {
     db.cancel(&ada(), id, "cancelled".to_owned()).await.unwrap()
@@ -74,7 +80,7 @@ async fn a_queued_turn_is_ended_by_a_cancel(db: &dyn Backend) {
     accept(db, &a, turn("s", "wanted")).await;
 
     assert_eq!(cancel(db, "unwanted").await.unwrap().outcome.unwrap(), "cancelled");
-    assert_eq!(db.cancelled_turns().await.unwrap(), []);
+    assert_eq!(db.flagged_turns().await.unwrap(), []);
     write(db, &a, ending(entries(lease, "running", 0, &[]))).await;
     assert_eq!(db.next(&a, lease).await.unwrap().unwrap().turn_id, "wanted");
 }
@@ -83,25 +89,69 @@ async fn a_running_turn_is_only_flagged_by_a_cancel(db: &dyn Backend) {
     let a = host("a");
     let lease = begin(db, &a, turn("s", "t")).await;
     let append = async |after| db.append(&a, entries(lease, "t", after, &["e"])).await.unwrap();
-    assert_eq!(append(0).await, Appended::Stored { cancelled: false });
+    assert_eq!(append(0).await, Appended::Stored(Flags::default()));
 
     assert_eq!(cancel(db, "t").await.unwrap().outcome, None);
-    assert_eq!(db.cancelled_turns().await.unwrap(), [(lease.session, "t".to_owned())]);
-    assert_eq!(append(1).await, Appended::Stored { cancelled: true });
+    assert_eq!(db.flagged_turns().await.unwrap(), [(lease.session, "t".to_owned(), CANCELLED)]);
+    assert_eq!(append(1).await, Appended::Stored(CANCELLED));
     let work = db.next(&a, lease).await.unwrap().unwrap();
     assert_eq!((work.cancelled, &*work.request), (true, "request of t"));
 
     write(db, &a, ending(entries(lease, "t", 2, &[]))).await;
-    assert_eq!(db.cancelled_turns().await.unwrap(), []);
+    assert_eq!(db.flagged_turns().await.unwrap(), []);
 }
 
 async fn a_cancel_leaves_ended_and_unknown_turns_alone(db: &dyn Backend) {
     let a = host("a");
     let lease = begin(db, &a, turn("s", "t")).await;
     assert_eq!(db.cancel(&owner(None, "bob"), "t", String::new()).await.unwrap(), None);
-    assert_eq!(db.cancelled_turns().await.unwrap(), []);
+    assert_eq!(db.flagged_turns().await.unwrap(), []);
 
     write(db, &a, ending(entries(lease, "t", 0, &[]))).await;
     assert_eq!(cancel(db, "t").await.unwrap().outcome.unwrap(), "done");
     assert_eq!(cancel(db, "unknown").await, None);
+}
+
+async fn a_steer_waits_for_the_turn_that_was_running(db: &dyn Backend) {
+    let (a, steer) = (host("a"), |id| NewTurn { kind: TurnKind::Steer, ..turn("s", id) });
+    let lease = begin(db, &a, steer("first")).await;
+    for queued in [turn("s", "next"), steer("one"), steer("two")] {
+        accept(db, &a, queued).await;
+    }
+    let append = async |it: Append| db.append(&a, it).await.unwrap();
+    assert_eq!(append(entries(lease, "first", 0, &[])).await, Appended::Stored(STEERED));
+    assert_eq!(db.flagged_turns().await.unwrap(), [(lease.session, "first".to_owned(), STEERED)]);
+    assert_eq!(db.take_steers(lease.session, "next").await.unwrap(), []);
+
+    // A host that takes over gets them again.
+    for _ in 0..2 {
+        let taken = db.take_steers(lease.session, "first").await.unwrap();
+        assert_eq!(
+            Vec::from_iter(taken.iter().map(|it| &*it.request)),
+            ["request of one", "request of two"]
+        );
+    }
+    let outcomes = vec![("one".to_owned(), "joined".to_owned())];
+    let joined = Append { outcomes, ..entries(lease, "first", 0, &[]) };
+    assert_eq!(append(joined).await, Appended::Stored(Flags::default()));
+    assert_eq!(
+        (outcome(db, "one").await.as_deref(), outcome(db, "two").await),
+        (Some("joined"), None)
+    );
+}
+
+async fn a_notice_is_only_flagged_by_a_cancel(db: &dyn Backend) {
+    let lease =
+        accept(db, &host("a"), NewTurn { kind: TurnKind::Notice, ..turn("s", "t") }).await.1;
+    assert_eq!(cancel(db, "t").await.unwrap().outcome, None);
+    assert!(db.next(&host("a"), lease.unwrap()).await.unwrap().unwrap().cancelled);
+}
+
+async fn a_cancelled_turn_cannot_begin_to_wait(db: &dyn Backend) {
+    let (a, lease) = (host("a"), begin(db, &host("a"), turn("s", "t")).await);
+    let guarded = |after| Append { unless_cancelled: true, ..entries(lease, "t", after, &["e"]) };
+    write(db, &a, guarded(0)).await;
+    cancel(db, "t").await;
+    assert_eq!(db.append(&a, ending(guarded(1))).await.unwrap(), Appended::Fenced);
+    assert_eq!((log(db, lease.session).await.len(), outcome(db, "t").await), (1, None));
 }

@@ -1,7 +1,7 @@
 //! What every [`Backend`] must do. Each case runs against each store.
 
-mod approvals;
 mod audit;
+mod executions;
 mod inbox;
 mod leases;
 mod postgres;
@@ -88,6 +88,7 @@ fn turn(session_id: &str, id: &str) -> NewTurn {
         fingerprint: format!("fingerprint of {id}"),
         request: format!("request of {id}"),
         attached: false,
+        kind: TurnKind::Prompt,
     }
 }
 
@@ -111,11 +112,13 @@ async fn begin(db: &dyn Backend, host: &Host, turn: NewTurn) -> SessionLease {
 
 fn entries(lease: SessionLease, turn_id: &str, after_seq: u64, entries: &[&str]) -> Append {
     let entries = entries.iter().map(ToString::to_string).collect();
-    Append { lease, turn_id: turn_id.into(), after_seq, entries, summary_seq: None, outcome: None }
+    let (turn_id, (summary_seq, outcomes, unless_cancelled, audit)) =
+        (turn_id.into(), Default::default());
+    Append { lease, turn_id, after_seq, entries, summary_seq, outcomes, unless_cancelled, audit }
 }
 
 fn ending(append: Append) -> Append {
-    Append { outcome: Some("done".to_owned()), ..append }
+    Append { outcomes: vec![(append.turn_id.to_string(), "done".to_owned())], ..append }
 }
 
 async fn write(db: &dyn Backend, host: &Host, append: Append) {
@@ -128,4 +131,14 @@ async fn log(db: &dyn Backend, session: SessionNo) -> Vec<String> {
 
 async fn outcome(db: &dyn Backend, id: &str) -> Option<String> {
     db.turn(&ada(), id).await.unwrap().unwrap().outcome
+}
+
+fn record(body: &str) -> AuditRow {
+    let (execution_id, body) = (body.to_owned(), body.to_owned());
+    AuditRow { owner: ada(), capability_id: None, execution_id, body }
+}
+
+async fn audited(db: &dyn Backend) -> Vec<String> {
+    let rows = db.audit(None, &AuditFilter::default(), 0, 99).await.unwrap();
+    rows.into_iter().map(|(_, body)| body).collect()
 }

@@ -8,7 +8,11 @@ use tokio::{
 use url::Url;
 
 use super::*;
-use crate::{Store, internal::ScratchSchema, session::Tenure};
+use crate::{
+    Store,
+    internal::ScratchSchema,
+    store::{LeaseGuard, Leased},
+};
 
 /// Only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,7 +42,7 @@ async fn simultaneous_first_opens_migrate_once_beside_an_applications_tables() {
         assert!(store.backend.set("n", "k", version, "0".to_owned()).await.unwrap());
         store.close().await;
     }
-    assert_eq!(query(&schema, "SELECT version::text FROM harness_migrations").await, ["1"]);
+    assert_eq!(query(&schema, "SELECT version::text FROM harness_migrations").await, ["1", "2"]);
     let unprefixed = "SELECT relname::text FROM pg_class \
         WHERE relnamespace = current_schema()::regnamespace AND relname NOT LIKE 'harness\\_%'";
     assert_eq!(query(&schema, unprefixed).await, ["_sqlx_migrations"]);
@@ -51,7 +55,7 @@ async fn a_newer_format_is_refused_by_name() {
     Store::postgres(schema.url()).await.unwrap().close().await;
     query(&schema, "INSERT INTO harness_migrations VALUES (99, 0)").await;
 
-    let newer = StoreError::Newer { found: 99, supported: 1 };
+    let newer = StoreError::Newer { found: 99, supported: 2 };
     assert_eq!(Store::postgres(schema.url()).await.unwrap_err(), newer);
     let pool = PgPool::connect(schema.url()).await.unwrap();
     assert_eq!(Store::postgres_pool(pool).await.unwrap_err(), newer);
@@ -248,12 +252,12 @@ async fn an_extension_that_has_lapsed_by_the_time_it_is_granted_is_asked_for_aga
             sleep(Duration::from_millis(50)).await;
         }
     };
-    let mut tenure = Tenure::new(store.clone(), a, lease);
-    let (holds, unlocked_at) = tokio::join!(tenure.holds(), timeout(PATIENCE, outlast));
+    let mut guard = LeaseGuard::new(store.clone(), a, Leased::Session(lease));
+    let (holds, unlocked_at) = tokio::join!(guard.holds(), timeout(PATIENCE, outlast));
 
     assert_eq!(holds, Ok(true));
     let lasts =
-        format!("SELECT (lease_until > {})::text FROM harness_sessions", unlocked_at.unwrap());
+        format!("SELECT (lease_expires_at > {})::text FROM harness_sessions", unlocked_at.unwrap());
     assert_eq!(query(&schema, &lasts).await, ["true"]);
     store.close().await;
 }

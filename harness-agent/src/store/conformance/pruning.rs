@@ -1,5 +1,5 @@
 use super::{
-    approvals::{moved, new, request},
+    executions::{keyed, moved, new, request},
     *,
 };
 use crate::{
@@ -12,7 +12,7 @@ on_every_store! {
     idle_sessions_come_in_order_and_in_pages,
     only_settled_approvals_are_pruned,
     audit_is_pruned_from_its_start,
-    values_are_pruned_in_one_namespace,
+    a_keyed_approval_stays_until_both_its_ages_have_passed,
 }
 
 const ANY_AGE: Duration = Duration::ZERO;
@@ -37,7 +37,7 @@ async fn a_session_is_idle_once_its_turns_and_approvals_have_ended(db: &dyn Back
     for id in ["pending", "granted", "settled"] {
         busy.push(finished(db, id).await);
         let session = db.acquire(&host("a"), busy[busy.len() - 1]).await.unwrap();
-        request(db, NewApproval { session, ..new(id) }).await;
+        request(db, NewExecution { session, ..new(id) }).await;
     }
     moved(db, &host("a"), Approved, "granted").await;
     moved(db, &host("a"), Rejected, "settled").await;
@@ -57,7 +57,7 @@ async fn a_session_is_idle_once_its_turns_and_approvals_have_ended(db: &dyn Back
     assert!(!db.delete_if_idle(idle, ANY_AGE).await.unwrap());
     assert_eq!(db.read(idle, 0, 9).await.unwrap(), None);
     assert_eq!(db.turn(&ada(), "settled").await.unwrap(), None);
-    assert_eq!(db.approval(None, "settled").await.unwrap().unwrap().payload, None);
+    assert_eq!(db.execution(Lookup::Id("settled")).await.unwrap().unwrap().payload, None);
 }
 
 async fn idle_sessions_come_in_order_and_in_pages(db: &dyn Backend) {
@@ -75,20 +75,14 @@ async fn only_settled_approvals_are_pruned(db: &dyn Backend) {
         moved(db, &host("a"), status, id).await;
     }
 
-    prune_two_of_three(db, Prunable::SettledApprovals).await;
-    assert_eq!(db.prune(Prunable::SettledApprovals, ANY_AGE, 9).await.unwrap(), 1);
+    prune_two_of_three(db, Prunable::Approvals).await;
+    assert_eq!(db.prune(Prunable::Approvals, ANY_AGE, 9).await.unwrap(), 1);
     for id in ids {
-        assert_eq!(db.approval(None, id).await.unwrap().is_some(), ids[..2].contains(&id));
+        assert_eq!(db.execution(Lookup::Id(id)).await.unwrap().is_some(), ids[..2].contains(&id));
     }
 }
 
 async fn audit_is_pruned_from_its_start(db: &dyn Backend) {
-    let record = |body: &str| AuditRow {
-        owner: ada(),
-        capability_id: None,
-        execution_id: body.to_owned(),
-        body: body.to_owned(),
-    };
     let read = async |after| db.audit(None, &AuditFilter::default(), after, 9).await.unwrap();
     db.append_audit(["1", "2", "3"].map(record).into()).await.unwrap();
     let before = read(0).await;
@@ -100,12 +94,30 @@ async fn audit_is_pruned_from_its_start(db: &dyn Backend) {
     assert_eq!(read(before[2].0).await.len(), 1, "an old cursor still finds what is new");
 }
 
-async fn values_are_pruned_in_one_namespace(db: &dyn Backend) {
-    for (namespace, key) in [("n", "1"), ("n", "2"), ("n", "3"), ("other", "1")] {
-        assert!(db.set(namespace, key, 0, "0".to_owned()).await.unwrap());
+async fn a_keyed_approval_stays_until_both_its_ages_have_passed(db: &dyn Backend) {
+    let find = async |by| db.execution(by).await.unwrap();
+    for (id, [first, second]) in
+        [("a", [Prunable::Approvals, Prunable::Keys]), ("b", [Prunable::Keys, Prunable::Approvals])]
+    {
+        request(db, NewExecution { key: Some("key".to_owned()), ..new(id) }).await;
+        moved(db, &host("a"), Rejected, id).await;
+        assert_eq!(db.prune(first, ANY_AGE, 9).await.unwrap(), 1);
+        assert_eq!(db.prune(first, ANY_AGE, 9).await.unwrap(), 0);
+        let keeps_key = matches!(first, Prunable::Approvals);
+        assert_eq!(find(Lookup::Key("key")).await.is_some(), keeps_key);
+        assert_eq!(find(Lookup::Id(id)).await.unwrap().payload.is_none(), keeps_key);
+        assert_eq!(db.prune(second, ANY_AGE, 9).await.unwrap(), 1);
+        assert_eq!(find(Lookup::Id(id)).await, None);
     }
-    prune_two_of_three(db, Prunable::Values("n")).await;
-    assert_eq!(db.prune(Prunable::Values("n"), ANY_AGE, 9).await.unwrap(), 1);
-    assert!(db.versions("n").await.unwrap().is_empty());
-    assert_eq!(db.versions("other").await.unwrap().len(), 1);
+
+    for id in ["1", "2", "3", "running"] {
+        let row = request(db, keyed(id, id)).await;
+        let done = Transition { payload: Some("done".to_owned()), ..Transition::settling(&row) };
+        if id != "running" {
+            db.move_execution(&host("a"), done).await.unwrap();
+        }
+    }
+    assert_eq!(db.prune(Prunable::Approvals, ANY_AGE, 9).await.unwrap(), 0);
+    prune_two_of_three(db, Prunable::Keys).await;
+    assert_eq!(db.prune(Prunable::Keys, ANY_AGE, 9).await.unwrap(), 1);
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use futures::future::join_all;
 
 use super::{
-    approvals::{new, request, to},
+    executions::{new, request, to},
     *,
 };
 use crate::record::ApprovalStatus::{Pending, Rejected};
@@ -82,12 +82,12 @@ pub(super) async fn nothing_outlives_a_delete(db: &dyn Backend) {
         let [id, early, late] = ["turn", "early", "late"].map(|name| format!("{name} {round}"));
         let lease = begin(db, &a, attached("s", &id)).await;
         let session = Some(lease);
-        let row = request(db, NewApproval { session, ..new(&early) }).await;
+        let row = request(db, NewExecution { session, ..new(&early) }).await;
         let decision = Transition { follow_up: Some(turn("s", &early)), ..to(Rejected, &row) };
 
         tokio::try_join!(
-            staggered(random, db.request_approval(NewApproval { session, ..new(&late) })),
-            staggered(random, db.move_approval(&a, decision)),
+            staggered(random, db.create_execution(NewExecution { session, ..new(&late) })),
+            staggered(random, db.move_execution(&a, decision)),
             staggered(random, db.append(&a, entries(lease, &id, 0, &["e"]))),
             staggered(random, db.cancel(&owner, &id, "cancelled".to_owned())),
             staggered(random, db.release(lease)),
@@ -98,8 +98,11 @@ pub(super) async fn nothing_outlives_a_delete(db: &dyn Backend) {
         assert_eq!(db.session(&owner, "s").await.unwrap(), None);
         for id in [id, early, late] {
             assert_eq!(db.turn(&owner, &id).await.unwrap(), None);
-            let left = db.approval(None, &id).await.unwrap();
-            assert!(left.is_none_or(|it| it.status != Pending && it.payload.is_none()), "{id}");
+            let left = db.execution(Lookup::Id(&id)).await.unwrap();
+            assert!(
+                left.is_none_or(|it| it.status != Some(Pending) && it.payload.is_none()),
+                "{id}"
+            );
         }
     }
 }

@@ -59,17 +59,21 @@ async fn a_fork_has_a_prefix_of_the_log_and_none_of_the_turns(db: &dyn Backend) 
     write(db, &a, entries(source, "t", 0, &["1", "2", "3"])).await;
 
     assert!(
-        db.fork(source.session, Prefix { last_seq: 2, summary_seq: 0 }, "copy".to_owned())
-            .await
-            .unwrap()
+        db.fork(
+            source.session,
+            Prefix { last_seq: 2, summary_seq: 0, then: vec!["own".to_owned()] },
+            "copy".to_owned()
+        )
+        .await
+        .unwrap()
     );
     let copy = begin(db, &host("b"), turn("copy", "u")).await;
     assert_eq!(db.next(&host("b"), copy).await.unwrap().unwrap().turn_id, "u");
-    write(db, &host("b"), entries(copy, "u", 2, &["other"])).await;
+    write(db, &host("b"), entries(copy, "u", 3, &["other"])).await;
     assert_eq!(log(db, source.session).await, ["1", "2", "3"]);
 
     db.delete(source.session).await.unwrap();
-    assert_eq!(log(db, copy.session).await, ["1", "2", "other"]);
+    assert_eq!(log(db, copy.session).await, ["1", "2", "own", "other"]);
     assert!(!db.fork(source.session, Prefix::default(), "late".to_owned()).await.unwrap());
     assert_eq!(db.session(&ada(), "late").await.unwrap(), None);
 }
@@ -106,7 +110,7 @@ async fn the_latest_summary_is_remembered_and_a_fork_has_its_own(db: &dyn Backen
     assert_eq!(db.append(&a, stale).await.unwrap(), Appended::Fenced);
 
     for (id, last_seq, expected) in [("before", 1, 0), ("between", 3, 2)] {
-        let prefix = Prefix { last_seq, summary_seq: expected };
+        let prefix = Prefix { last_seq, summary_seq: expected, then: Vec::new() };
         assert!(db.fork(lease.session, prefix, id.to_owned()).await.unwrap());
         assert_eq!(summary_seq(begin(db, &a, turn(id, id)).await).await, expected);
     }
@@ -120,7 +124,7 @@ async fn any_text_survives(db: &dyn Backend) {
     assert_eq!(db.next(&a, lease).await.unwrap().unwrap().request, format!("request of {text}"));
 
     let append = entries(lease, text, 0, &[text, "", "007"]);
-    write(db, &a, Append { outcome: Some(text.to_owned()), ..append }).await;
+    write(db, &a, Append { outcomes: vec![(text.to_owned(), text.to_owned())], ..append }).await;
     assert_eq!(log(db, lease.session).await, [text, "", "007"]);
     let row = db.turn(&owner, text).await.unwrap().unwrap();
     assert_eq!([row.session_id, row.turn_id, row.outcome.unwrap()], [text; 3]);

@@ -33,7 +33,10 @@ async fn twenty_simultaneous_first_opens_migrate_once() {
         assert!(store.backend.set("n", "k", version, String::new()).await.unwrap());
         store.close().await;
     }
-    assert_eq!(query(&path, "SELECT CAST(version AS TEXT) FROM harness_migrations").await, ["1"]);
+    assert_eq!(
+        query(&path, "SELECT CAST(version AS TEXT) FROM harness_migrations").await,
+        ["1", "2"]
+    );
 }
 
 #[tokio::test]
@@ -44,7 +47,7 @@ async fn a_newer_format_is_refused_by_name_and_left_as_it_was() {
     let before = std::fs::read(&path).unwrap();
 
     let error = Store::sqlite(&path).await.unwrap_err();
-    assert_eq!(error, StoreError::Newer { found: 99, supported: 1 });
+    assert_eq!(error, StoreError::Newer { found: 99, supported: 2 });
     assert!(error.to_string().contains("format 99"), "{error}");
     query(&path, "SELECT name FROM sqlite_schema").await;
     assert!(std::fs::read(&path).unwrap() == before);

@@ -1,25 +1,33 @@
-//! Holds what happened, what was stored and what clients were told against each other. It reads
-//! the logs as JSON, so that it shares no mistake with the code that folds them.
+//! Holds what happened, what was stored and what clients were told against each other.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::{
-    clients::{Clients, Request, SESSIONS},
+    clients::{Answered, Clients, Request, SESSIONS},
     link::Database,
+    logs::Logged,
     model::Start,
 };
 use crate::{
-    store::{ApprovalFilter, Owner},
+    store::{ApprovalFilter, AuditFilter, Lookup, Owner},
     testing::TestAgent,
 };
 
 /// A run in which one of these never happened has not tested the promises.
-pub(super) const MUST_BE_SEEN: [&str; 5] = [
+pub(super) const MUST_BE_SEEN: [&str; 13] = [
     "turns answered",
     "turns taken over",
+    "turns steered",
+    "jobs awaited",
+    "keyed calls repeated",
     "decisions answered",
+    "approvals corrected",
+    "results given",
+    "calls that ran after a wait",
+    "calls stopped by an earlier one",
+    "outcomes that came late",
     "idempotent calls repeated",
     "writes reported as unknown",
 ];
@@ -39,9 +47,14 @@ macro_rules! promise {
         }
     };
 }
+pub(super) use promise;
 
-fn text(value: &Value) -> &str {
+pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn parse(json: String) -> Value {
+    serde_json::from_str(&json).unwrap()
 }
 
 impl Database {
@@ -52,7 +65,6 @@ impl Database {
                 store.read(session.map_or(0, |it| it.no), 0, usize::MAX).await
             })
         };
-        let parse = |line: String| serde_json::from_str(&line).unwrap();
         SESSIONS.map(|id| log(id).into_iter().flatten().map(parse).collect()).into()
     }
 
@@ -61,27 +73,29 @@ impl Database {
         let (before, limit) = (i64::MAX, usize::MAX);
         let all = ApprovalFilter { tenant: None, requester: None, status: None, before, limit };
         let rows = self.read(async |store| store.approvals(all).await).into_iter();
-        rows.map(|row| (row.id, serde_json::from_str(&row.payload.unwrap()).unwrap())).collect()
+        rows.map(|row| (row.id, parse(row.payload.unwrap()))).collect()
     }
 
-    /// Whether every approval has its outcome, and no session has work.
+    /// The payload of an execution, or null if it has no row.
+    fn execution(&self, id: &str) -> Value {
+        let row = self.read(async |store| store.execution(Lookup::ExecutionId(id)).await);
+        row.and_then(|row| row.payload).map(parse).unwrap_or_default()
+    }
+
+    fn audit(&self) -> Vec<Value> {
+        let all = self
+            .read(async |store| store.audit(None, &AuditFilter::default(), 0, usize::MAX).await);
+        all.into_iter().map(|(_, record)| parse(record)).collect()
+    }
+
+    /// Whether every approval has its outcome, and no session has work or waits.
     pub(super) fn is_quiet(&self) -> bool {
         let idle = self.read(async |store| store.idle_sessions(Default::default(), 0, 99).await);
-        let has_log = self.logs().iter().filter(|log| !log.is_empty()).count();
-        idle.len() >= has_log && self.approvals().values().all(|it| !it["outcome"].is_null())
+        let all = self.read(async |store| {
+            store.sessions(&Owner::of(&TestAgent::actor()), i64::MAX, 99).await
+        });
+        idle.len() == all.len() && self.approvals().values().all(|it| it["state"] == "done")
     }
-}
-
-/// What the logs say. The model gives each call its nonce as its id.
-#[derive(Default)]
-struct Logged<'a> {
-    /// The text of each answer, with its turn.
-    answers: HashSet<(&'a str, &'a str)>,
-    invocations: HashSet<&'a str>,
-    started: HashSet<&'a str>,
-    done: Vec<&'a str>,
-    requested: HashSet<&'a str>,
-    resolved: HashMap<&'a str, usize>,
 }
 
 impl Report {
@@ -91,84 +105,74 @@ impl Report {
 
     pub(super) fn check(&mut self, clients: &Clients, database: &Database) {
         let (facts, logs) = (clients.ledger.0.lock(), database.logs());
-        let stuck = Vec::from_iter(clients.open.iter().map(|(request, _)| request));
+        let stuck = Vec::from_iter(clients.open.iter().map(|(at, _)| &clients.sent[*at]));
         promise!(self, stuck.is_empty(), "these were never answered: {stuck:?}");
         promise!(self, database.is_quiet(), "some work never ended");
         self.breaches.extend(facts.invalid_requests.iter().cloned());
         self.story.extend(facts.starts.iter().map(|start| start.nonce.clone()));
 
         let mut logged = Logged::default();
-        logs.iter().for_each(|log| self.every_log_is_valid(log, &mut logged));
+        logs.iter().for_each(|log| logged.read(log, self));
         let approvals = database.approvals();
-        self.no_write_started_twice(&facts.starts, &logged);
+        self.no_write_started_twice(&facts.starts);
+        self.every_start_is_on_record(&facts.starts, &logged, database);
         self.none_ran_without_consent(&facts.starts, clients, &approvals);
-        self.nothing_acknowledged_was_lost(clients, &logged, &approvals);
-        for nonce in &logged.done {
-            let has_run = facts.starts.iter().any(|start| start.nonce == *nonce);
+        self.nothing_acknowledged_was_lost(clients, &logged, database);
+        self.nothing_withdrawn_was_decided(clients);
+        let direct =
+            clients.told.iter().filter_map(|it| match (&clients.sent[it.request], &it.told) {
+                (Request::Call { nonce, .. }, Ok(envelope)) if envelope["data"] == "done" => {
+                    Some(&**nonce)
+                }
+                _ => None,
+            });
+        for nonce in direct.chain(logged.done.iter().copied()) {
+            let has_run = facts.starts.iter().any(|start| start.nonce == nonce);
             promise!(self, has_run, "{nonce} is said to be done, and never ran");
         }
-    }
-
-    fn every_log_is_valid<'a>(&mut self, log: &'a [Value], logged: &mut Logged<'a>) {
-        let (mut open, mut calls) = (None, VecDeque::<&Value>::new());
-        for (seq, event) in (1_u64..).zip(log) {
-            let (kind, turn) = (text(&event["type"]), text(&event["turnId"]));
-            self.story.push(format!("{kind} {}", event["callId"].as_str().map_or(0, str::len)));
-            promise!(self, event["seq"] == seq, "event {seq} has the wrong number: {event}");
-            promise!(self, open.is_none_or(|open| open == turn), "inside another turn: {event}");
-            match kind {
-                "turn.started" => {
-                    let is_new = logged.invocations.insert(text(&event["invocationId"]));
-                    promise!(self, is_new, "an invocation starts again: {event}");
-                    open = Some(turn);
-                }
-                "model.answer" => {
-                    promise!(self, calls.is_empty(), "it follows a call with no result: {event}");
-                    calls = event["message"]["calls"].as_array().into_iter().flatten().collect();
-                    logged.answers.insert((turn, text(&event["message"]["content"])));
-                }
-                "call.started" if event["execution"].is_object() => {
-                    logged.started.insert(text(&event["callId"]));
-                }
-                "call.result" => {
-                    let call = calls.pop_front().unwrap_or(&Value::Null);
-                    promise!(self, call["id"] == event["callId"], "no such open call: {event}");
-                    if event["result"]["data"] == "done" {
-                        logged.done.push(text(&call["id"]));
-                    } else if event["result"]["error"]["code"] == "OUTCOME_UNKNOWN" {
-                        self.count("writes reported as unknown");
-                    }
-                }
-                "turn.ended" => {
-                    promise!(self, calls.is_empty(), "it leaves a call with no result: {event}");
-                    (open, calls) = (None, VecDeque::new());
-                }
-                "approval.requested" => _ = logged.requested.insert(text(&event["approval"]["id"])),
-                "approval.resolved" => {
-                    let id = text(&event["resolution"]["approvalId"]);
-                    *logged.resolved.entry(id).or_default() += 1;
-                }
-                "turn.resumed" => self.count("turns taken over"),
-                _ => {}
-            }
+        for nonce in &logged.not_started {
+            let has_run = facts.starts.iter().any(|it| it.nonce == *nonce && !it.is_read());
+            promise!(self, !has_run, "{nonce} is said not to have started, and did");
         }
-        promise!(self, open.is_none(), "turn {open:?} never ended");
     }
 
-    fn no_write_started_twice(&mut self, starts: &[Start], logged: &Logged<'_>) {
+    fn no_write_started_twice(&mut self, starts: &[Start]) {
         let mut first = HashMap::new();
-        for Start { tool, nonce, execution_id } in starts {
+        for start @ Start { tool, nonce, execution_id } in starts {
             self.count("handlers started");
-            match (first.insert(nonce, execution_id), *tool) {
-                (None, _) | (_, "look") => {}
-                (Some(key), "put") => {
+            match first.insert(nonce, execution_id) {
+                Some(key) if *tool == "put" => {
                     promise!(self, key == execution_id, "{nonce} was repeated under another key");
                     self.count("idempotent calls repeated");
                 }
-                _ => promise!(self, false, "{tool} {nonce} started twice"),
+                Some(_) => promise!(self, start.is_read(), "{tool} {nonce} started twice"),
+                None => {}
             }
-            let is_recorded = *tool == "pay" || logged.started.contains(&**nonce);
-            promise!(self, is_recorded, "{tool} {nonce} started, and no log says so");
+        }
+    }
+
+    fn every_start_is_on_record(
+        &mut self,
+        starts: &[Start],
+        logged: &Logged<'_>,
+        database: &Database,
+    ) {
+        let audit = database.audit();
+        let audited = HashSet::<_>::from_iter(
+            audit.iter().map(|it| (text(&it["executionId"]), text(&it["type"]))),
+        );
+        for Start { tool, nonce, execution_id: id } in starts {
+            let stored = database.execution(id);
+            let is_stored = logged.started.contains(&**nonce) || stored["execution"].is_object();
+            promise!(self, is_stored, "{tool} {nonce} started, and the store does not say so");
+            promise!(
+                self,
+                audited.contains(&(id, "capability.started")),
+                "{nonce} has no record of its start"
+            );
+            let is_done = logged.done.contains(&**nonce) || stored["outcome"]["status"] == "ok";
+            let has_end = audited.contains(&(id, "capability.completed"));
+            promise!(self, has_end || !is_done, "{nonce} has no record of its result");
         }
     }
 
@@ -179,7 +183,7 @@ impl Report {
         approvals: &HashMap<String, Value>,
     ) {
         let consents = HashSet::<&str>::from_iter(clients.sent.iter().filter_map(|it| match it {
-            Request::Decide { approval, approves: true } => {
+            Request::Decide { approval, approves: true, .. } => {
                 Some(text(&approvals[approval]["input"]["nonce"]))
             }
             _ => None,
@@ -193,32 +197,84 @@ impl Report {
         &mut self,
         clients: &Clients,
         logged: &Logged<'_>,
-        approvals: &HashMap<String, Value>,
+        database: &Database,
     ) {
-        let (mut replies, mut decided) = (HashMap::new(), HashSet::new());
-        for (request, told) in &clients.told {
-            match (request, told) {
+        let (approvals, mut firsts, mut decided) =
+            (database.approvals(), HashMap::new(), HashSet::new());
+        for Answered { request, told, .. } in &clients.told {
+            match (&clients.sent[*request], told) {
                 (Request::Ask { invocation, .. }, _) => {
-                    let first = replies.entry(invocation).or_insert(told);
-                    promise!(self, *first == told, "{invocation} got {first:?}, then {told:?}");
+                    let first = *firsts.entry(invocation).or_insert(told);
+                    promise!(self, first == told, "{invocation} got {first:?}, then {told:?}");
                     let Ok(reply) = told else { continue };
-                    let answer = (text(&reply["turnId"]), text(&reply["message"]["content"]));
-                    promise!(self, logged.answers.contains(&answer), "the log lacks {reply}");
+                    promise!(self, logged.has(reply), "the log lacks {reply}");
+                    promise!(
+                        self,
+                        logged.invocations.contains(&**invocation),
+                        "the log lacks {invocation}"
+                    );
                     self.count("turns answered");
+                }
+                (Request::AwaitJob { .. }, Ok(reply)) => {
+                    promise!(
+                        self,
+                        reply["finishReason"] == "stop" && logged.has(reply),
+                        "no job ends in {reply}"
+                    );
+                    self.count("jobs awaited");
+                }
+                // A refusal before the handler is not kept, and a deferred call moves on.
+                (Request::Call { nonce, .. }, Ok(envelope))
+                    if envelope["status"] != "deferred"
+                        && envelope["error"]["retryable"] != true =>
+                {
+                    if let Some(first) = firsts.insert(nonce, told) {
+                        promise!(self, first == told, "{nonce} got {first:?}, then {told:?}");
+                        self.count("keyed calls repeated");
+                    }
                 }
                 (Request::Decide { approval, .. }, Ok(decision)) => {
                     promise!(self, decided.insert(approval), "{approval} was decided twice");
-                    let outcome = &decision["outcome"];
-                    let is_kept = outcome.is_null() || approvals[approval]["outcome"] == *outcome;
-                    promise!(self, is_kept, "the store lacks {decision}");
+                    let (outcome, stored) = (&decision["outcome"], &approvals[approval]);
+                    promise!(
+                        self,
+                        outcome.is_null() || stored["outcome"] == *outcome,
+                        "the store lacks {decision}"
+                    );
                     self.count("decisions answered");
+                    decision.get("correctedInput").inspect(|_| self.count("approvals corrected"));
+                }
+                (Request::Complete { execution, result }, Ok(_)) => {
+                    let stored = &database.execution(execution)["outcome"];
+                    promise!(
+                        self,
+                        stored["data"] == **result,
+                        "{result} was taken, and the store has {stored}"
+                    );
+                    self.count("results given");
                 }
                 _ => {}
             }
         }
-        for id in &logged.requested {
-            let times = logged.resolved.get(id).copied().unwrap_or(0);
-            promise!(self, times == 1, "a session heard {times} times of approval {id}");
+    }
+
+    fn nothing_withdrawn_was_decided(&mut self, clients: &Clients) {
+        let answered = || {
+            clients
+                .told
+                .iter()
+                .filter_map(|it| Some((&clients.sent[it.request], it.told.as_ref().ok()?, it)))
+        };
+        for (request, _, cancel) in answered() {
+            let Request::Cancel { invocation: cancelled } = request else { continue };
+            let is_it = |request: &Request| matches!(request, Request::Ask { invocation, .. } if invocation == cancelled);
+            let reply = answered().find(|(request, ..)| is_it(request)).map(|(_, reply, _)| reply);
+            let Some(waited) = reply.map(|reply| &reply["waitingFor"][0]["id"]) else { continue };
+            let mut later = answered().filter(|(.., it)| it.request >= cancel.sent);
+            let is_decided = later.any(
+                |(it, ..)| matches!(it, Request::Decide { approval, .. } if waited == approval),
+            );
+            promise!(self, !is_decided, "{waited} was decided after {cancelled} was cancelled");
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{
     link::{Database, Link},
     model::{Improviser, Ledger},
 };
-use crate::{Agent, Retry, Store, model::ModelRoute, testing::TestAgent};
+use crate::{Agent, ApprovalType, Retry, Store, model::ModelRoute, testing::TestAgent};
 
 pub(super) const LEASE: Duration = Duration::from_secs(1);
 
@@ -38,6 +38,7 @@ impl Host {
         let agent = TestAgent::builder()
             .store(Store { backend: link.clone(), spans_machines: true })
             .plugin(route)
+            .plugin(ApprovalType::fallback().allow_edits(true))
             .plugin(Retry::new(2).first_delay(Duration::from_millis(20)))
             .configure(|settings| {
                 (settings.lease, settings.max_steps) = (LEASE, 6);

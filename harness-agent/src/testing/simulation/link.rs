@@ -111,7 +111,8 @@ over_the_link!(Backend {
     WRITE submit(host: &Host, turn: NewTurn, max_queued: usize) -> Submitted;
     READ turn(owner: &Owner, invocation_id: &str) -> Option<TurnRow>;
     WRITE cancel(owner: &Owner, invocation_id: &str, outcome: String) -> Option<TurnRow>;
-    READ cancelled_turns() -> Vec<(SessionNo, String)>;
+    READ flagged_turns() -> Vec<(SessionNo, String, Flags)>;
+    WRITE take_steers(session: SessionNo, turn_id: &str) -> Vec<Steer>;
     WRITE acquire(host: &Host, session: SessionNo) -> Option<SessionLease>;
     WRITE renew(host: &Host, sessions: Vec<SessionNo>) -> Vec<SessionNo>;
     WRITE extend(host: &Host, lease: SessionLease) -> bool;
@@ -133,13 +134,14 @@ over_the_link!(Backend {
 });
 
 over_the_link!(Governance {
-    WRITE request_approval(approval: NewApproval) -> Option<ApprovalRow>;
-    READ approval(tenant: Option<&str>, id: &str) -> Option<ApprovalRow>;
+    WRITE create_execution(execution: NewExecution) -> Created;
+    READ execution(by: Lookup<'_>) -> Option<ExecutionRow>;
+    READ open_executions(session: SessionNo) -> Vec<ExecutionRow>;
+    READ due_executions(limit: usize) -> Vec<ExecutionRow>;
+    WRITE move_execution(host: &Host, transition: Transition) -> Moved;
+    WRITE extend_execution(host: &Host, no: i64, lease_number: i64) -> bool;
     READ pending_approvals(owner: &Owner) -> usize;
-    READ approvals(query: ApprovalFilter) -> Vec<ApprovalRow>;
-    WRITE move_approval(host: &Host, transition: Transition) -> Moved;
-    WRITE keep_approval(host: &Host, no: i64, version: i64) -> bool;
-    READ due_approvals(limit: usize) -> Vec<ApprovalRow>;
+    READ approvals(query: ApprovalFilter) -> Vec<ExecutionRow>;
     WRITE append_audit(rows: Vec<AuditRow>) -> ();
     READ audit(tenant: Option<&str>, filter: &AuditFilter, after: i64, limit: usize) -> Vec<(i64, String)>;
 });

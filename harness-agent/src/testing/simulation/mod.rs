@@ -7,6 +7,7 @@ mod check;
 mod clients;
 mod host;
 mod link;
+mod logs;
 mod model;
 
 use std::{collections::BTreeMap, env, time::Duration};

@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
-    Call, Capability, Demand, HandlerError, Risk, SideEffect, Surface,
+    Call, Capability, Demand, HandlerError, Later, ResultFrom, Risk, SideEffect, Surface,
     model::*,
     testing::{Script, ScriptedModel},
 };
 
-const TOOLS: [&str; 6] = ["look", "look", "send", "put", "pay", "pay"];
+const TOOLS: [&str; 8] = ["look", "look", "send", "put", "pay", "pay", "job", "ask"];
+/// How long an approval or a result may take.
+const PATIENCE: Duration = Duration::from_secs(4);
 
 /// What really happened, which no fault can touch.
 #[derive(Clone, Default)]
@@ -33,6 +35,16 @@ pub(super) struct Start {
     pub(super) execution_id: String,
 }
 
+impl Start {
+    pub(super) fn is_read(&self) -> bool {
+        is_read(self.tool)
+    }
+}
+
+pub(super) fn is_read(tool: &str) -> bool {
+    matches!(tool, "look" | "ask")
+}
+
 impl Ledger {
     pub(super) fn nonce(&self) -> String {
         let mut facts = self.0.lock();
@@ -41,12 +53,14 @@ impl Ledger {
     }
 
     pub(super) fn tools(&self) -> Vec<Capability> {
-        let approval = Demand::new("Always.").expires_in(Duration::from_secs(4));
+        let approval = Demand::new("Always.").expires_in(PATIENCE);
         vec![
             self.tool("look", SideEffect::Read),
             self.tool("send", SideEffect::Write),
             self.tool("put", SideEffect::Write).idempotent(),
             self.tool("pay", SideEffect::Write).approval(approval),
+            self.tool("job", SideEffect::Write).deferred(ResultFrom::Application),
+            self.tool("ask", SideEffect::Read).deferred(ResultFrom::Application),
         ]
     }
 
@@ -58,7 +72,14 @@ impl Ledger {
             ledger.0.lock().starts.push(Start { tool, nonce, execution_id });
             async move {
                 dawdle().await;
-                if fastrand::u8(..10) == 0 { Err(HandlerError::public("No.")) } else { Ok("done") }
+                let later = Later::within(PATIENCE);
+                match (tool, fastrand::u8(..10)) {
+                    (_, 0) => Err(HandlerError::public("No.")),
+                    ("job", 1..4) => Err(HandlerError::later(later.waited_through())),
+                    ("job", 4..9) => Err(HandlerError::later(later)),
+                    ("ask", _) => Err(HandlerError::later(later.answered_by_message("answer"))),
+                    _ => Ok("done"),
+                }
             }
         };
         Capability::new(side_effect, tool, "A tool.", handler)

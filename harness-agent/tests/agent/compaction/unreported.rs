@@ -98,6 +98,16 @@ async fn a_refusal_in_unknown_words_is_met_with_a_summary() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_second_refusal_in_one_turn_teaches_the_window() {
+    let model = refusing(ModelErrorKind::BadRequest);
+    let agent = model.host().start().await.unwrap();
+    model.will_answer((0..8).map(|_| fetch([12_000])));
+    agent.say("Read it.").await.unwrap();
+    let refusals = logged(&agent, "step.failed").await.len();
+    assert!((2..=4).contains(&refusals), "{refusals}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_servers_fault_is_met_with_a_summary_once_it_has_cost_a_turn() {
     let model = refusing(ModelErrorKind::Unavailable);
     let agent = model.host().start().await.unwrap();

@@ -36,6 +36,7 @@ async fn a_policy_applies_where_every_key_that_it_gives_matches() {
         ("unless_roles = ['manager']", [403, 403]),
         ("unless_roles = ['manager', 'chat']", [200, 200]),
         ("input = { required = ['text'] }", [403, 200]),
+        (r"input = { required = ['text'], properties.text.pattern = '^[\w-.]+$' }", [403, 200]),
         ("ids = ['echo']\nside_effects = ['read']", [200, 200]),
     ] {
         let (_host, [ada, ..]) = serve_team(&policy("p", "deny", keys)).await;

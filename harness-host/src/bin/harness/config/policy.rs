@@ -59,7 +59,7 @@ pub(crate) struct InputSchema {
 
 fn input_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<InputSchema>, D::Error> {
     let schema = Value::deserialize(from)?;
-    let validator = jsonschema::options().offline().build(&schema);
+    let validator = harness_agent::internal::validator(&schema);
     let validator =
         validator.map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))?;
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
