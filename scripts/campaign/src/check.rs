@@ -1,6 +1,6 @@
 //! Holds the three accounts against each other. It knows the stored format, and no code of Harness's.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -29,8 +29,8 @@ struct Logged<'a> {
     started: HashSet<&'a str>,
     /// The writes that have an `ok` result.
     done: Vec<&'a str>,
-    requested: HashSet<&'a str>,
-    resolved: HashMap<&'a str, usize>,
+    /// What calls have waited for, and how often their sessions have heard of its end.
+    waits: HashMap<&'a str, usize>,
 }
 
 type Starts<'a> = HashMap<&'a str, Vec<&'a Start>>;
@@ -42,7 +42,7 @@ pub(crate) fn check(told: &Told, ledger: &[Start], tables: &Tables) -> Report {
     for (session, log) in &tables.logs {
         report.every_history_is_valid(session, log, &mut logged);
     }
-    report.no_write_started_twice(told, &starts, &logged);
+    report.no_write_started_twice(told, &starts, &logged, tables);
     report.none_ran_without_its_approval(told, &starts, tables);
     report.nothing_acknowledged_was_lost(told, &starts, &logged, tables);
 
@@ -50,6 +50,7 @@ pub(crate) fn check(told: &Told, ledger: &[Start], tables: &Tables) -> Report {
         ("turns answered", told.replies.len()),
         ("direct calls answered", told.direct_calls.len()),
         ("decisions answered", told.decisions.len()),
+        ("deferred results accepted", told.results.len()),
         ("handlers started", ledger.len()),
     ];
     for (name, count) in work {
@@ -74,59 +75,79 @@ impl Report {
         log: &'a [Value],
         logged: &mut Logged<'a>,
     ) {
-        let (mut open, mut answer, mut calls) = (None, &Value::Null, VecDeque::<&Value>::new());
+        let (mut open, mut answer) = (None, &Value::Null);
+        // The calls that have no result, and of those the ones that wait, by what they wait for.
+        let (mut calls, mut waiting) = (HashSet::new(), HashMap::new());
         for (seq, event) in (1_u64..).zip(log) {
             let (at, turn) = (format!("event {seq} of {session}"), text(&event["turnId"]));
             promise!(self, event["seq"] == seq, "{at} is numbered {}", event["seq"]);
             promise!(self, open.is_none_or(|open| open == turn), "{at} is inside another turn");
+            let (mut call_id, mut result) = (text(&event["callId"]), &event["result"]);
             match text(&event["type"]) {
-                "turn.started" => {
+                "turn.started" | "turn.steered" => {
                     let is_new = logged.invocations.insert(text(&event["invocationId"]));
                     promise!(self, is_new, "{at} starts an invocation again");
-                    open = Some(turn);
+                    open.replace(turn).inspect(|_| self.count("turns steered"));
                 }
                 "model.answer" => {
                     promise!(self, calls.is_empty(), "{at} follows a call with no result");
                     answer = &event["message"];
-                    calls = answer["calls"].as_array().into_iter().flatten().collect();
+                    let all = answer["calls"].as_array().into_iter().flatten();
+                    calls = all.map(|call| text(&call["id"])).collect();
                 }
                 "call.started" if event["execution"].is_object() => {
-                    logged.started.insert(text(&event["callId"]));
+                    promise!(self, waiting.is_empty(), "{at} starts while an earlier call waits");
+                    logged.started.insert(call_id);
                 }
-                "call.result" => {
-                    let call = calls.pop_front().unwrap_or(&Value::Null);
-                    promise!(self, call["id"] == event["callId"], "{at} answers no open call");
-                    if event["result"]["data"] == "done" {
-                        logged.done.push(text(&call["id"]));
-                    } else if event["result"]["error"]["code"] == "OUTCOME_UNKNOWN" {
-                        self.count("writes whose outcome was reported as unknown");
+                "call.waiting" => {
+                    waiting.insert(text(&event["wait"]["id"]), text(&event["wait"]["callId"]));
+                    logged.waits.entry(text(&event["wait"]["id"])).or_default();
+                    self.count("calls that waited");
+                }
+                "call.detached" => {
+                    waiting.retain(|_, call| *call != call_id);
+                    promise!(self, calls.remove(call_id), "{at} leaves no open call");
+                }
+                "call.resolved" => {
+                    let id = text(&event["settlement"]["id"]);
+                    *logged.waits.entry(id).or_default() += 1;
+                    match waiting.remove(id) {
+                        Some(call) => (call_id, result) = (call, &event["settlement"]["outcome"]),
+                        None => self.count("outcomes that came after a new message"),
                     }
                 }
                 "turn.ended" => {
-                    promise!(self, calls.is_empty(), "{at} leaves a call with no result");
+                    let is_waiting = event["finishReason"] == "waiting" && !waiting.is_empty();
+                    promise!(self, is_waiting || calls.is_empty(), "{at} leaves a call open");
                     logged
                         .answers
                         .extend(event["error"].is_null().then_some(((session, turn), answer)));
-                    (open, calls) = (None, VecDeque::new());
-                }
-                "approval.requested" => {
-                    logged.requested.insert(text(&event["approval"]["id"]));
-                }
-                "approval.resolved" => {
-                    *logged
-                        .resolved
-                        .entry(text(&event["resolution"]["approvalId"]))
-                        .or_default() += 1;
+                    open = None;
                 }
                 "turn.resumed" => self.count("turns taken over"),
                 "summary" => self.count("summaries"),
                 _ => {}
             }
+            if result.is_object() {
+                promise!(self, calls.remove(call_id), "{at} answers no open call");
+                logged.done.extend((result["data"] == "done").then_some(call_id));
+                if result["error"]["code"] == "OUTCOME_UNKNOWN" {
+                    self.count("writes whose outcome was reported as unknown");
+                }
+            }
         }
         promise!(self, open.is_none(), "{session} has a turn that never ended");
     }
 
-    fn no_write_started_twice(&mut self, told: &Told, starts: &Starts<'_>, logged: &Logged<'_>) {
+    fn no_write_started_twice(
+        &mut self,
+        told: &Told,
+        starts: &Starts<'_>,
+        logged: &Logged<'_>,
+        tables: &Tables,
+    ) {
+        let stored = tables.executions.values().filter(|(_, it)| it["execution"].is_object());
+        let stored: HashSet<&str> = stored.map(|(_, it)| text(&it["input"]["nonce"])).collect();
         let direct: HashSet<&str> = told.direct_calls.iter().map(|(nonce, _)| &**nonce).collect();
         for (nonce, starts) in starts {
             let Start { tool, idempotency_key, .. } = starts[0];
@@ -138,16 +159,20 @@ impl Report {
                 promise!(self, starts.len() == 1, "{tool} {nonce} started {} times", starts.len());
             }
             let is_recorded =
-                tool == "pay" || logged.started.contains(nonce) || direct.contains(nonce);
+                stored.contains(nonce) || logged.started.contains(nonce) || direct.contains(nonce);
             promise!(self, is_recorded, "{tool} {nonce} started, and no log says so");
         }
     }
 
     fn none_ran_without_its_approval(&mut self, told: &Told, starts: &Starts<'_>, tables: &Tables) {
-        let consumed = tables.approvals.values().filter(|(status, _)| status == "consumed");
+        let consumed = tables.executions.values().filter(|(status, _)| status == "consumed");
         let consumed: HashSet<&str> = consumed.map(|(_, it)| text(&it["input"]["nonce"])).collect();
-        for (nonce, _) in starts.iter().filter(|(_, starts)| starts[0].tool == "pay") {
-            promise!(self, told.consents.contains(*nonce), "{nonce} ran, and nobody approved it");
+        for (nonce, starts) in starts.iter().filter(|(_, starts)| starts[0].tool == "pay") {
+            let consent = ((*nonce).to_owned(), starts[0].corrected);
+            promise!(self, told.consents.contains(&consent), "{nonce} ran as nobody approved it");
+            if starts[0].corrected {
+                self.count("calls that ran with a correction");
+            }
             promise!(self, consumed.contains(nonce), "{nonce} ran, and consumed no approval");
         }
     }
@@ -161,7 +186,10 @@ impl Report {
     ) {
         for reply in &told.replies {
             let answer = logged.answers.get(&(text(&reply["sessionId"]), text(&reply["turnId"])));
-            let is_kept = answer.is_some_and(|it| it["content"] == reply["message"]["content"]);
+            let is_kept = match reply["waitingFor"].as_array() {
+                Some(waits) => waits.iter().all(|it| logged.waits.contains_key(text(&it["id"]))),
+                None => answer.is_some_and(|it| it["content"] == reply["message"]["content"]),
+            };
             promise!(self, is_kept, "the log does not have {reply}");
         }
 
@@ -169,33 +197,28 @@ impl Report {
         for decision in &told.decisions {
             let (id, outcome) = (text(&decision["id"]), &decision["outcome"]);
             promise!(self, decided.insert(id), "{id} was decided twice");
-            let is_kept = tables.approvals.get(id).is_some_and(|(status, payload)| {
+            let is_kept = tables.executions.get(id).is_some_and(|(status, payload)| {
                 status != "pending" && (outcome.is_null() || payload["outcome"] == *outcome)
             });
             promise!(self, is_kept, "the store does not have {decision}");
         }
-        let asked = told.direct_calls.iter().filter_map(|(_, it)| it["approvalId"].as_str());
-        for id in asked.chain(logged.requested.iter().copied()) {
-            promise!(
-                self,
-                tables.approvals.contains_key(id),
-                "the store does not have approval {id}"
-            );
+        for (id, data) in &told.results {
+            let is_kept =
+                tables.executions.get(id).is_some_and(|(_, it)| it["outcome"]["data"] == *data);
+            promise!(self, is_kept, "the store does not have {data} as the result of {id}");
         }
-        for id in &logged.requested {
-            let is_settled =
-                tables.approvals.get(*id).is_some_and(|(status, _)| status != "pending");
-            let times = logged.resolved.get(id).copied().unwrap_or(0);
-            promise!(
-                self,
-                times == usize::from(is_settled),
-                "a session heard {times} times of {id}"
-            );
+        let asked = told.direct_calls.iter().filter_map(|(_, it)| it["approvalId"].as_str());
+        for id in asked.chain(logged.waits.keys().copied()) {
+            promise!(self, tables.executions.contains_key(id), "the store does not have {id}");
+        }
+        for (id, times) in &logged.waits {
+            let is_done = tables.executions.get(*id).is_some_and(|(_, it)| it["state"] == "done");
+            promise!(self, *times == usize::from(is_done), "a session heard {times} times of {id}");
         }
 
         let direct = told.direct_calls.iter().filter(|(_, it)| it["data"] == "done");
-        let paid = tables.approvals.values().filter(|(_, it)| it["outcome"]["data"] == "done");
-        let paid = paid.map(|(_, it)| text(&it["input"]["nonce"]));
+        let paid = tables.executions.values().filter(|(_, it)| it["outcome"]["data"] == "done");
+        let paid = paid.filter_map(|(_, it)| it["input"]["nonce"].as_str());
         for nonce in
             direct.map(|(nonce, _)| &**nonce).chain(paid).chain(logged.done.iter().copied())
         {

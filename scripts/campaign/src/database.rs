@@ -45,23 +45,24 @@ impl Database {
 
     pub(crate) async fn has_unfinished_work(&self) -> Result<bool> {
         let unfinished = "SELECT turn_id, '', '' FROM harness_turns WHERE outcome IS NULL UNION ALL \
-            SELECT id, '', '' FROM harness_approvals WHERE due_at IS NOT NULL AND status <> 'pending'";
+            SELECT id, '', '' FROM harness_executions WHERE due_at IS NOT NULL AND status <> 'pending'";
         Ok(!self.query(unfinished).await?.is_empty())
     }
 
     pub(crate) async fn read(&self) -> Result<Tables> {
-        let (mut logs, mut approvals) = (BTreeMap::<_, Vec<Value>>::new(), BTreeMap::new());
+        let (mut logs, mut executions) = (BTreeMap::<_, Vec<Value>>::new(), BTreeMap::new());
         let events = "SELECT s.id, '', e.body FROM harness_events e \
             JOIN harness_sessions s ON s.no = e.session ORDER BY e.session, e.seq";
         for (session, _, body) in self.query(events).await? {
             logs.entry(session).or_default().push(serde_json::from_str(&body)?);
         }
-        for (id, status, payload) in
-            self.query("SELECT id, status, payload FROM harness_approvals").await?
+        for (id, status, payload) in self
+            .query("SELECT id, status, payload FROM harness_executions WHERE payload IS NOT NULL")
+            .await?
         {
-            approvals.insert(id, (status, serde_json::from_str(&payload)?));
+            executions.insert(id, (status, serde_json::from_str(&payload)?));
         }
-        Ok(Tables { logs, approvals })
+        Ok(Tables { logs, executions })
     }
 
     async fn query(&self, sql: &'static str) -> Result<Vec<(String, String, String)>> {

@@ -162,18 +162,23 @@ async fn decide_all(client: Arc<Client>, host: usize, mut random: Rng) {
         client.request(host, MANAGER, Method::GET, "/api/v1/approvals?status=pending&limit=1000");
     let list = answer(list).await.unwrap_or_default();
     for approval in list["approvals"].as_array().into_iter().flatten() {
-        let both = (0..HOSTS).map(|host| decide(&client, host, approval, random.u8(..3) > 0));
+        let both = (0..HOSTS).map(|host| decide(&client, host, approval, random.fork()));
         futures::future::join_all(Vec::from_iter(both)).await;
     }
 }
 
-async fn decide(client: &Client, host: usize, approval: &Value, approves: bool) {
+async fn decide(client: &Client, host: usize, approval: &Value, mut random: Rng) {
+    let (approves, corrects) = (random.u8(..3) > 0, random.u8(..5) == 0);
+    let nonce = approval["input"]["nonce"].as_str().unwrap_or_default();
+    let mut body = json!({ "decision": if approves { "approve" } else { "reject" } });
     if approves {
-        client.told.lock().consents.extend(approval["input"]["nonce"].as_str().map(str::to_owned));
+        client.told.lock().consents.insert((nonce.to_owned(), corrects));
+    }
+    if approves && corrects {
+        body["input"] = json!({ "nonce": nonce, "corrected": true });
     }
     let path =
         format!("/api/v1/approvals/{}/decision", approval["id"].as_str().unwrap_or_default());
-    let body = json!({ "decision": if approves { "approve" } else { "reject" } });
     let decided = answer(client.request(host, MANAGER, Method::POST, &path).json(&body)).await;
     client.told.lock().decisions.extend(decided.filter(|it| it["error"].is_null()));
 }

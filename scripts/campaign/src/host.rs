@@ -5,7 +5,7 @@ use std::{fs::File, io::Write, path::PathBuf, sync::Arc, time::Duration};
 use axum::Router;
 use harness_host::{
     Tokens,
-    agent::{Retry, SideEffect, openai::ChatCompletions},
+    agent::{ApprovalType, Later, ResultFrom, Retry, SideEffect, openai::ChatCompletions},
     plugins::Plugins,
     prelude::*,
 };
@@ -32,6 +32,9 @@ pub(crate) struct Args {
 #[derive(Deserialize, JsonSchema)]
 struct Input {
     nonce: String,
+    /// An approver's correction.
+    #[serde(default)]
+    corrected: bool,
 }
 
 /// Until its standard input closes, so that it never outlives the campaign.
@@ -50,6 +53,8 @@ pub(crate) async fn serve(args: Args) -> Result {
         .plugin(tool("write", &ledger))
         .plugin(tool("put", &ledger).idempotent())
         .plugin(tool("pay", &ledger).approval(Demand::new("It is money.")))
+        .plugin(tool("job", &ledger).deferred(ResultFrom::Caller))
+        .plugin(ApprovalType::fallback().allow_edits(true))
         .plugin(Plugins::new().catalog(args.folder.join("plugins")))
         .retry(Retry::default().first_delay(Duration::from_millis(20)))
         .configure(|settings| settings.lease = LEASE)
@@ -69,16 +74,19 @@ pub(crate) async fn serve(args: Args) -> Result {
 
 fn tool(name: &'static str, ledger: &Arc<File>) -> Capability {
     let ledger = Arc::clone(ledger);
-    let handler = move |Input { nonce }, call: Call| {
+    let handler = move |Input { nonce, corrected }, call: Call| {
         let (ledger, idempotency_key) = (Arc::clone(&ledger), call.idempotency_key().to_owned());
         async move {
-            let start =
-                serde_json::to_string(&Start { tool: name.to_owned(), nonce, idempotency_key })?;
+            let start = Start { tool: name.to_owned(), nonce, corrected, idempotency_key };
+            let start = serde_json::to_string(&start)?;
             // One write, so that the lines of two hosts never mix.
             (&*ledger).write_all(format!("{start}\n").as_bytes())?;
             // Long enough for faults to land inside.
             sleep(Duration::from_millis(fastrand::u64(..80))).await;
-            Ok("done")
+            match name {
+                "job" => Err(HandlerError::later(Later::within(LEASE * 6))),
+                _ => Ok("done"),
+            }
         }
     };
     Capability::new(SideEffect::Write, name, "Add a line to the ledger.", handler)

@@ -56,16 +56,19 @@ impl User {
     async fn act(&mut self) {
         let id = format!("u{:016x}", self.random.u64(..));
         if self.random.u8(..5) == 0 {
-            let path =
-                format!("/api/v1/capabilities/{}", ["write", "put", "pay"][self.random.usize(..3)]);
+            let tool = ["write", "put", "pay", "job"][self.random.usize(..4)];
+            let path = format!("/api/v1/capabilities/{tool}");
             let body = json!({ "input": { "nonce": id } });
             let envelope =
                 self.insist(&path, |it| it.header("Idempotency-Key", &id).json(&body)).await;
+            if envelope["status"] == "deferred" {
+                self.give_result(&envelope["executionId"]).await;
+            }
             return self.client.told.lock().direct_calls.push((id, envelope));
         }
         let path = format!("/api/v1/agent/invocations/{id}");
-        let body =
-            json!({ "input": id, "sessionId": format!("s{}", self.random.usize(..SESSIONS)) });
+        let session = format!("s{}", self.random.usize(..SESSIONS));
+        let body = json!({ "input": id, "sessionId": session, "steer": self.random.u8(..5) == 0 });
         let (host, delay) =
             (self.random.usize(..HOSTS), Duration::from_millis(self.random.u64(..300)));
         let cancel = self.client.request(host, USER, Method::DELETE, &path);
@@ -77,8 +80,25 @@ impl User {
             }
         };
         let (reply, ()) = tokio::join!(self.insist(&path, |it| it.json(&body)), cancel);
+        for wait in reply["waitingFor"].as_array().into_iter().flatten() {
+            if wait["kind"] == "result" {
+                self.give_result(&wait["id"]).await;
+            }
+        }
         if reply["error"].is_null() {
             self.client.told.lock().replies.push(reply);
+        }
+    }
+
+    /// It gives none, so that the call expires, or one, or two that differ.
+    async fn give_result(&mut self, execution: &Value) {
+        let id = execution.as_str().unwrap_or_default();
+        let path = format!("/api/v1/executions/{id}/result");
+        for _ in 0..self.random.u8(..3) {
+            let body = json!({ "data": format!("r{:016x}", self.random.u64(..)) });
+            if self.insist(&path, |it| it.json(&body)).await["status"] == "ok" {
+                self.client.told.lock().results.push((id.to_owned(), body["data"].clone()));
+            }
         }
     }
 

@@ -1,8 +1,9 @@
 //! `cargo run --release -p harness-campaign -- run --store postgres --faults 1000`
 //!
 //! Two hosts serve a steady load while they are killed and paused, their database is restarted,
-//! their provider's streams are cut, plugins are updated and approvals are decided. Then [`check`]
-//! holds what the clients were told against the tables and a ledger of side effects.
+//! their provider's streams are cut, plugins are updated and approvals are decided. The clients
+//! steer turns and give deferred results. Then [`check`] holds what they were told against the
+//! tables and a ledger of side effects.
 //!
 //! The seed fixes the order and the lengths of the faults. What each one hits depends on timing.
 

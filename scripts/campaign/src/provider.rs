@@ -10,7 +10,7 @@ use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
 
 use crate::Result;
 
-const TOOLS: [&str; 5] = ["write", "write", "put", "pay", "stamp_version"];
+const TOOLS: [&str; 6] = ["write", "write", "put", "pay", "job", "stamp_version"];
 
 pub(crate) struct Provider {
     port: u16,

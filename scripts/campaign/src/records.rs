@@ -18,8 +18,10 @@ pub(crate) struct Told {
     pub(crate) replies: Vec<Value>,
     /// Each direct call's nonce, with its envelope.
     pub(crate) direct_calls: Vec<(String, Value)>,
-    /// The nonces of the calls that someone tried to approve.
-    pub(crate) consents: HashSet<String>,
+    /// The nonces of the calls that someone tried to approve, and whether with a correction.
+    pub(crate) consents: HashSet<(String, bool)>,
+    /// The deferred results that were accepted, each with its execution's id.
+    pub(crate) results: Vec<(String, Value)>,
     /// Approvals, as the answer to a decision gave them.
     pub(crate) decisions: Vec<Value>,
 }
@@ -29,6 +31,7 @@ pub(crate) struct Told {
 pub(crate) struct Start {
     pub(crate) tool: String,
     pub(crate) nonce: String,
+    pub(crate) corrected: bool,
     pub(crate) idempotency_key: String,
 }
 
@@ -41,6 +44,6 @@ pub(crate) fn ledger(folder: &Path) -> Result<Vec<Start>> {
 pub(crate) struct Tables {
     /// Each session's events.
     pub(crate) logs: BTreeMap<String, Vec<Value>>,
-    /// Each approval's status and payload, by id.
-    pub(crate) approvals: BTreeMap<String, (String, Value)>,
+    /// Each stored execution's payload, with its approval's status or `none`, by id.
+    pub(crate) executions: BTreeMap<String, (String, Value)>,
 }

@@ -17,7 +17,9 @@ use crate::{Agent, ApprovalType, Retry, Store, model::ModelRoute, testing::TestA
 pub(super) const LEASE: Duration = Duration::from_secs(1);
 
 pub(super) fn paused_runtime() -> Runtime {
-    Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+    // Or the order of tasks would depend on how often the start happened to poll them.
+    let mut builder = Builder::new_current_thread();
+    builder.global_queue_interval(1).enable_time().start_paused(true).build().unwrap()
 }
 
 pub(super) struct Host {
