@@ -40,6 +40,18 @@ test("of two questions the next message answers the first, and the model goes on
   assert.equal(await page.getByText("The model gave no answer.").count(), 0);
 });
 
+test("a question that needs approval is asked once it has that", async (t) => {
+  const { model, page } = await holdingHost(t, '[[policy]]\nname = "all"\ndecision = "require-approval"');
+  await say(page, "Paint it");
+  (await model.next()).call("user_ask", COLOUR);
+  await button(page, "Approve").waitFor();
+  assert.equal(await questions(page).count(), 0);
+  await button(page, "Approve").click();
+  await button(questions(page), "Red").click();
+  assert.deepEqual(toldOf(await model.next()), [{ answer: "Red" }]);
+  await questions(page).getByText("Answered").waitFor();
+});
+
 test("a fork cannot answer its original's question, and shows when that is withdrawn", async (t) => {
   const { model, page } = await holdingHost(t);
   await say(page, "Paint it");

@@ -54,3 +54,15 @@ test("a message that is too late to steer is a turn of its own", async (t) => {
   assert.deepEqual(await page.locator(".said").allTextContents(), ["Hello", "And goodbye"]);
   assert.equal(await page.locator(".turn").count(), 2);
 });
+
+test("Stop ends the turn and the message that was to steer it, which stays in the chat", async (t) => {
+  const { model, host, page } = await holdingHost(t);
+  await say(page, "Hello");
+  (await model.next()).text("Hi.");
+  await page.getByText("Hi.").waitFor();
+  await composer(page).fill("And goodbye");
+  await steer(page, host, () => composer(page).press("Enter"));
+  await button(page, "Stop").click();
+  await becomes(() => page.locator(".turn[data-status=cancelled] .said").allTextContents(), ["Hello", "And goodbye"]);
+  await button(page, "Send").waitFor();
+});

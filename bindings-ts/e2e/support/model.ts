@@ -80,7 +80,9 @@ export interface Model {
 export async function startModel(t: TestContext, models = ["mock"]): Promise<Model> {
   const waiting: Reply[] = [];
   const server = createServer(async (request, response) => {
-    waiting.push(new Reply((await json(request)) as ModelRequest, response));
+    // Once a chat has grown, the host asks for the list of models to learn their windows.
+    if (request.method === "GET") response.writeHead(404).end();
+    else waiting.push(new Reply((await json(request)) as ModelRequest, response));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());

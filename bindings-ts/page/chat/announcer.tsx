@@ -24,8 +24,9 @@ function announcement(turn: Turn): string {
 }
 
 function waiting(call: Call): string | undefined {
+  const asked = questionOf(call);
+  if (asked) return `You are asked: ${asked.question}`;
   if (isGranted(call)) return "The call was approved, and is running.";
   if (call.approval) return call.approval.status === "pending" ? "A call needs approval." : undefined;
-  const asked = questionOf(call);
-  return asked ? `You are asked: ${asked.question}` : "A call waits for its result.";
+  return "A call waits for its result.";
 }

@@ -13,35 +13,36 @@ interface CallProps {
   isNext: boolean;
 }
 
-/** The cards of one call: its question, or its approval and then the call itself. */
+/** The cards of one call: its approval, if it needs one, and then the call itself or its question. */
 export function CallView({ sessionId, call, isNext }: CallProps) {
-  // A fork that an earlier version made has no event that says so.
-  const isForked = call.isForked || (call.approval !== undefined && call.approval.sessionId !== sessionId);
-  if (isForked && call.waitId !== undefined && !isFinal(call.result)) return <ForkedCall call={call} waitId={call.waitId} />;
-  return <Cards call={call} isNext={isNext} />;
-}
-
-/** A fork's events never tell how its original's wait goes on, so the host is asked. */
-function ForkedCall({ call, waitId }: { call: Call; waitId: string }) {
-  async function read(signal: AbortSignal) {
-    const approval = call.approval && (await api.approvals.get(waitId, { signal }));
-    return { approval, outcome: approval ? approval.outcome : await api.executions.get(waitId, { signal }) };
-  }
-  const latest = useOutcome(read, [waitId]);
-  const [approval, result] = [latest?.approval ?? call.approval, latest?.outcome ?? call.result];
-  return <Cards call={{ ...call, approval, result, isForked: true, invocationId: undefined }} isNext={false} />;
-}
-
-function Cards({ call, isNext }: { call: Call; isNext: boolean }) {
-  const { approval, isForked, isRepeated } = call;
-  const question = questionOf(call);
-  if (question) return <QuestionCard call={call} question={question} isNext={isNext} />;
-  if (!approval) return <CallCard call={call} />;
-  const foot = <WaitBar call={call} verb="Withdraw" text="The call does not run until it is approved." />;
+  const known = useLatest(sessionId, call);
+  const { approval, isForked, isRepeated } = known;
+  const question = questionOf(known);
+  const card = question ? <QuestionCard call={known} question={question} isNext={isNext} /> : <CallCard call={known} />;
+  if (!approval) return card;
+  const foot = <WaitBar call={known} verb="Withdraw" text="The call does not run until it is approved." />;
   return (
     <>
       <ApprovalCard approval={approval} readOnly={isForked} foot={foot} />
-      {isGranted(call) && !isRepeated && <CallCard call={call} />}
+      {isGranted(known) && !isRepeated && card}
     </>
   );
+}
+
+/**
+ * Asks the host for what no event tells: how the wait of a fork's original goes on, and under which id
+ * a question that needed approval is answered.
+ */
+function useLatest(sessionId: string, call: Call): Call {
+  const { waitId, approval } = call;
+  // A fork that an earlier version made has no event that says so.
+  const isForked = call.isForked || (approval !== undefined && approval.sessionId !== sessionId);
+  const isUntold = waitId !== undefined && !isFinal(call.result) && (isForked || (approval && questionOf(call)));
+  async function read(id: string, signal: AbortSignal) {
+    const current = approval && (await api.approvals.get(id, { signal }));
+    return { approval: current, outcome: current ? current.outcome : await api.executions.get(id, { signal }) };
+  }
+  const latest = useOutcome(isUntold ? (signal) => read(waitId, signal) : undefined, [waitId]);
+  const invocationId = isForked ? undefined : call.invocationId;
+  return { ...call, isForked, invocationId, approval: latest?.approval ?? approval, result: latest?.outcome ?? call.result };
 }

@@ -43,8 +43,10 @@ export function isGranted({ approval }: Call): boolean {
 }
 
 /** What it asks, if it is a call of `user.ask` that has reached the user. */
-export function questionOf({ name, input, waitId, approval }: Call): Question | undefined {
-  const { question, choices } = Object(input) as Record<string, unknown>;
-  if (name !== "user_ask" || waitId === undefined || approval || typeof question !== "string") return undefined;
+export function questionOf(call: Call): Question | undefined {
+  const { name, input, waitId, approval } = call;
+  const { question, choices } = Object(approval?.correctedInput ?? input) as Record<string, unknown>;
+  const isAsked = waitId !== undefined && (!approval || isGranted(call));
+  if (name !== "user_ask" || !isAsked || typeof question !== "string") return undefined;
   return { question, choices: Array.isArray(choices) ? choices.filter((choice) => typeof choice === "string") : [] };
 }

@@ -5,7 +5,7 @@ import { api, codeOf, describe } from "../state/api.ts";
 import { visible } from "../state/environment.ts";
 import { pendingApprovals, sessions } from "../state/lists.ts";
 import { recall, remember } from "../state/storage.ts";
-import { isGranted } from "./calls.ts";
+import { isGranted, questionOf } from "./calls.ts";
 import { Feed } from "./feed.ts";
 import { ModelChoice } from "./model-choice.ts";
 import { openCalls } from "./transcript.ts";
@@ -110,7 +110,8 @@ export class Conversation {
 
   #stoppable(): string | undefined {
     const sending = this.isSending.value ? this.outgoing.value : undefined;
-    return (this.#running() ?? sending ?? openCalls(this.feed.turns.value).findLast(isGranted))?.invocationId;
+    const approved = () => openCalls(this.feed.turns.value).findLast((call) => isGranted(call) && !questionOf(call));
+    return (this.#running() ?? sending ?? approved())?.invocationId;
   }
 
   #running() {
