@@ -163,3 +163,24 @@ async fn run_says_why_it_tries_again_and_when() {
     assert!(wait.parse::<f64>().unwrap() > 0.0);
     assert_has(cause, "Overloaded.");
 }
+
+#[tokio::test]
+async fn run_shows_a_calls_progress_before_its_result() {
+    const MANIFEST: &str = "[plugin]\nid = 'test.slow'\nversion = '1.0.0'\nruntime_api = '1'
+        [backend]\nscript = 'main.mjs'";
+    // It ends only when it is cancelled, so its progress cannot be overtaken.
+    const SCRIPT: &str = "export const apply = (ctx) => { ctx.tool({
+        name: 'work', description: 'Work.', inputSchema: { type: 'object' },
+        expose: ['agent'], sideEffect: 'read', risk: 'low',
+    }, (_, call) => {
+        call.progress('Half way.')
+        return new Promise((resolve) => call.signal.addEventListener('abort', resolve))
+    }) }";
+    let home = Home::new();
+    home.write("current/plugins/slow/plugin.toml", MANIFEST);
+    home.write("current/plugins/slow/main.mjs", SCRIPT);
+    let mut run =
+        home.spawn(&["run", "/call slow.work {}", "--plugins", "plugins"]).without_input();
+    run.stderr.wait_for("→ slow_work {} … Half way.\n").await;
+    assert_has(&run.end_with(Signal::INT).await.stderr, "→ slow_work {} ← interrupted\n");
+}
