@@ -206,7 +206,7 @@ impl Executor {
     async fn run_unstored(&self, call: Box<Authorized>) -> Envelope {
         let store = Some(&self.store).filter(|_| !call.info().side_effect.is_read_only());
         let mut ledger = AuditOnly { store, result: None };
-        let Ok(()) = drive(self, &mut ledger, vec![call]).await;
+        let Ok(()) = drive(self, &mut ledger, [call]).await;
         ledger.result.unwrap_or_else(|| CallError::internal().into())
     }
 }

@@ -58,8 +58,9 @@ impl Finished {
 pub(crate) async fn drive<L: Ledger>(
     executor: &Executor,
     ledger: &mut L,
-    mut calls: Vec<Box<Authorized>>,
+    calls: impl IntoIterator<Item = Box<Authorized>>,
 ) -> Result<(), L::Error> {
+    let mut calls = Vec::from_iter(calls);
     let pipeline = &executor.pipeline;
     let mut audit = Records::new(&pipeline.ctx);
     calls.iter_mut().for_each(|call| call.audit_start(&mut audit));

@@ -241,7 +241,7 @@ impl Execution {
         let (executor, cancel) = (Arc::clone(&self.executor), call.cancellation());
         let ((lease, guard), is_repeat) = (watch::channel(None), self.payload.start.is_some());
         let mut row = Row { execution: self, origin, lease, is_repeat };
-        let driving = Box::pin(drive(&executor, &mut row, vec![call]));
+        let driving = Box::pin(drive(&executor, &mut row, [call]));
         match executor.renewing(guard, &cancel, driving).await {
             Ok(()) => Ok(true),
             Err(Unwritten::Lost) => Ok(false),

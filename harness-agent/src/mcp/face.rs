@@ -21,7 +21,8 @@ pub(super) struct Envelopes;
 
 impl Face for Envelopes {
     fn instructions(&self) -> &str {
-        "Each result has a `status`: `ok`, `error` or `approval-required`. The last means that the \
+        "Each result has a `status`: `ok`, `error`, `deferred` or `approval-required`. A deferred \
+         call has started, and its result goes to the application. The last means that the \
          call has not run, and will run by itself if a person approves it. Tell the user, and pass \
          its `approvalId` to `approval_status` later to get the outcome."
     }

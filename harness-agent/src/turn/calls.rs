@@ -153,7 +153,8 @@ impl Run<'_> {
         }
         let split =
             |(open, call): (_, Box<Authorized>)| ((open, call.corrected_input().cloned()), call);
-        let (executor, (calls, authorized)) = (self.executor, batch.into_iter().map(split).unzip());
+        let (calls, authorized): (_, Vec<_>) = batch.into_iter().map(split).unzip();
+        let executor = self.executor;
         let mut log = Log { run: self, calls, has_effects: kind.has_effects, results: Vec::new() };
         Box::pin(drive(executor, &mut log, authorized)).await?;
         for (call, result) in log.results {

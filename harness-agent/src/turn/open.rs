@@ -11,7 +11,7 @@ use crate::{
         TurnError,
     },
     session::Interrupted,
-    store::Lookup,
+    store::{Lookup, Owner},
 };
 
 impl Run<'_> {
@@ -82,6 +82,12 @@ impl Run<'_> {
         else {
             return Ok(None);
         };
+        // What was sent before the question was asked is no answer to it.
+        let (backend, owner) = (&self.executor.store.backend, Owner::of(&self.info.actor));
+        let sent = backend.turn(&owner, &self.invocation_id).await?;
+        if sent.is_none_or(|it| it.after_seq < self.journal.history.answer_seq) {
+            return Ok(None);
+        }
         let wait = (self.journal.lease().session, &*wait.id);
         let answered = self.executor.answer(wait, message.content(), &self.invocation_id).await?;
         answered.iter().for_each(|execution| self.take_options(execution));

@@ -34,14 +34,14 @@ pub struct Scripted;
 impl Model for Scripted {
     fn stream(&self, request: &ModelRequest) -> ModelStream {
         let mut message = AssistantMessage::default();
-        match request.messages.last().map(AsRef::as_ref) {
-            Some(Message::Tool { content, .. }) => {
+        let messages = Vec::from_iter(request.messages.iter().map(AsRef::as_ref));
+        match messages[..] {
+            [.., Message::Tool { content, .. }] => {
                 message.content = report(content).unwrap_or_else(|| content.clone());
             }
-            last => match last.and_then(|last| understand(last.content())) {
-                Some(call) => message.calls.push(call),
-                None => message.content = HELP.to_owned(),
-            },
+            [.., last] if let Some(call) = understand(last.content()) => message.calls.push(call),
+            [.., own, _] if let Some(late) = late_outcome(own.content()) => message.content = late,
+            _ => message.content = HELP.to_owned(),
         }
         let words = message.content.split_inclusive(' ');
         let mut events: Vec<_> =
@@ -82,10 +82,13 @@ fn understand(sentence: &str) -> Option<ToolCall> {
     Some(ToolCall::new("", tool, input.to_string()))
 }
 
+/// If the user has spoken while a call waited, its outcome is quoted in the model's own last message.
+fn late_outcome(own_message: &str) -> Option<String> {
+    report(own_message.rsplit_once("has this outcome: ")?.1.strip_suffix(']')?)
+}
+
 fn report(result: &str) -> Option<String> {
-    let result: Value = serde_json::from_str(result).ok()?;
-    // The result of an approval wraps the envelope of the call that waited for it.
-    Some(match Envelope::deserialize(result.get("outcome").unwrap_or(&result)).ok()? {
+    Some(match serde_json::from_str(result).ok()? {
         Envelope::Ok { data: Value::String(text) } => text,
         Envelope::Ok { data } => match Refund::deserialize(&data) {
             Ok(refund) => {
@@ -93,7 +96,6 @@ fn report(result: &str) -> Option<String> {
             }
             Err(_) => format!("```json\n{data:#}\n```"),
         },
-        Envelope::ApprovalRequired { .. } => "That needs approval. I will say how it ends.".into(),
         Envelope::Error { error } => format!("That did not work. {}", error.message),
         _ => return None,
     })

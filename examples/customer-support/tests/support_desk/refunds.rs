@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use customer_support::shop::Cents;
+use customer_support::{assistant::Scripted, shop::Cents};
 use futures::future::join_all;
 use harness_host::{
     agent::{AuditKind, ErrorCode, testing::Script},
@@ -99,7 +99,6 @@ async fn the_conversation_hears_of_a_rejection() {
     let agent = &office.agent;
     agent.model().push([
         Script::call("orders_refund", json!({ "orderId": 1002, "amountCents": 75_000 })),
-        Script::text("A manager must approve it."),
         Script::text("It was turned down."),
     ]);
     agent.ask(TurnRequest::new(office.actor("sam").await, "Refund the tent.")).await.unwrap();
@@ -108,6 +107,21 @@ async fn the_conversation_hears_of_a_rejection() {
 
     assert!(agent.model().last_message().contains("APPROVAL_REJECTED"));
     assert_eq!(office.refunded(1002).await, 0);
+}
+
+#[tokio::test]
+async fn the_scripted_model_reports_a_refund_that_is_approved_after_other_talk() {
+    let office = Office::open().await;
+    let route = ModelRoute::new("demo", "scripted", Scripted);
+    let (id, agent, sam) = (route.id().clone(), &office.agent, office.actor("sam").await);
+    agent.kernel().mount(route).unwrap().ready().await.unwrap();
+    let request = |text| TurnRequest::new(sam.clone(), text).session("tent").route(id.clone());
+    let job = agent.start(request("refund 750 on order 1002")).await.unwrap();
+    agent.ask(request("orders")).await.unwrap();
+    agent.approve_all(&office.actor("mia").await).await.unwrap();
+
+    let reply = job.finish_job().await.unwrap();
+    assert_eq!(reply.message.content, "I have refunded $750.00 on order 1002.");
 }
 
 #[tokio::test]

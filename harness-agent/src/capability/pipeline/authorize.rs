@@ -66,6 +66,7 @@ pub(super) struct Validated {
     pub(super) handler: Bound,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 enum Passed {
     Fully(Validated, Vec<Lease<Middleware>>),
     ButForApproval(Box<(Terms, Payload)>, Duration),

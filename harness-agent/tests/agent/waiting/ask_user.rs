@@ -93,6 +93,21 @@ async fn what_was_planned_before_the_answer_does_not_start() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_that_was_sent_before_the_question_does_not_answer_it() {
+    let gate = Gate::new();
+    let asks = halfway(&gate).then_call("user_ask", json!({"question": "Wipe it?"}));
+    let agent = asking([asks, done()]).await;
+    let (_first, ()) = (begin(&agent, "go").await, gate.reached().await);
+    let early = agent.start(TestAgent::request("yes")).await.unwrap();
+    gate.open();
+
+    early.finish().await.unwrap();
+
+    assert_eq!(told(&agent)[0]["status"], "deferred");
+    assert_eq!(agent.model().last_message(), "yes");
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_questions_take_a_message_each() {
     let both = question("Colour?").then_call("user_ask", json!({"question": "Size?"}));
     let agent = asking([both, done()]).await;
