@@ -246,7 +246,8 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
 
     async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>>;
 
-    /// Ends a queued turn with `outcome`, or flags one that is running. Gives the turn afterwards.
+    /// Ends a queued turn with `outcome`, or flags one that is running. A steer that has been taken
+    /// flags the turn that it joins too. Gives the turn afterwards.
     async fn cancel(
         &self,
         owner: &Owner,

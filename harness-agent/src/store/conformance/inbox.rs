@@ -8,6 +8,7 @@ on_every_store! {
     a_running_turn_is_only_flagged_by_a_cancel,
     a_cancel_leaves_ended_and_unknown_turns_alone,
     a_steer_waits_for_the_turn_that_was_running,
+    a_steer_that_was_taken_cancels_its_turn,
     a_notice_is_only_flagged_by_a_cancel,
     a_cancelled_turn_cannot_begin_to_wait,
 }
@@ -138,6 +139,19 @@ async fn a_steer_waits_for_the_turn_that_was_running(db: &dyn Backend) {
         (outcome(db, "one").await.as_deref(), outcome(db, "two").await),
         (Some("joined"), None)
     );
+}
+
+async fn a_steer_that_was_taken_cancels_its_turn(db: &dyn Backend) {
+    let (a, steer) = (host("a"), |id| NewTurn { kind: TurnKind::Steer, ..turn("s", id) });
+    let lease = begin(db, &a, turn("s", "t")).await;
+    accept(db, &a, steer("untaken")).await;
+    assert_eq!(cancel(db, "untaken").await.unwrap().outcome.unwrap(), "cancelled");
+    assert!(!db.next(&a, lease).await.unwrap().unwrap().cancelled);
+
+    accept(db, &a, steer("taken")).await;
+    db.take_steers(lease.session, "t").await.unwrap();
+    assert_eq!(cancel(db, "taken").await.unwrap().outcome, None);
+    assert!(db.next(&a, lease).await.unwrap().unwrap().cancelled);
 }
 
 async fn a_notice_is_only_flagged_by_a_cancel(db: &dyn Backend) {

@@ -178,10 +178,14 @@ impl Backend for Memory {
         let mut tables = self.0.lock();
         let key = (owner.clone(), invocation_id.to_owned());
         let Some(row) = tables.turns.get(&key).cloned() else { return Ok(None) };
-        let mut inbox =
-            tables.sessions.get_mut(&row.session).into_iter().flat_map(|s| &mut s.inbox);
-        match inbox.find(|queued| queued.turn.turn_id == row.turn_id) {
-            Some(queued) if queued.running => queued.cancelled = true,
+        let inbox = tables.sessions.get_mut(&row.session).into_iter().flat_map(|s| &mut s.inbox);
+        let mut inbox = Vec::from_iter(inbox);
+        match inbox.iter().find(|queued| queued.turn.turn_id == row.turn_id) {
+            Some(queued) if queued.running => {
+                let ids = [Some(row.turn_id), queued.joins.clone()];
+                inbox.retain(|it| ids.iter().flatten().any(|id| *id == it.turn.turn_id));
+                inbox.into_iter().for_each(|queued| queued.cancelled = true);
+            }
             _ => drop(tables.end_turn(row.session, &row.turn_id, outcome)),
         }
         Ok(tables.turns.get(&key).cloned())

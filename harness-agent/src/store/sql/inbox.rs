@@ -118,6 +118,15 @@ pub(super) async fn cancel(
         outcome,
     ))
     .await?;
+    db.all(sql!(
+        "UPDATE harness_turns SET cancelled = 1 WHERE outcome IS NULL AND (session, turn_id) IN \
+            (SELECT session, joins FROM harness_turns \
+             WHERE tenant = $1 AND actor = $2 AND invocation_id = $3 AND outcome IS NULL)",
+        tenant(&owner),
+        actor(&owner),
+        &invocation_id,
+    ))
+    .await?;
     db.first(find_turn(&owner, &invocation_id)).await?.map(turn_row).transpose()
 }
 
