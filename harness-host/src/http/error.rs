@@ -21,7 +21,7 @@ pub(super) struct ApiError {
     status: StatusCode,
     code: &'static str,
     message: String,
-    provider: Option<ModelError>,
+    provider: Option<Box<ModelError>>,
     /// For an invalid input, a `{path, message}` for each fault.
     details: Box<[Value]>,
     /// A field of the body next to `error`.
@@ -86,7 +86,7 @@ impl ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = self.status.into_response();
-        if let Some(wait) = self.provider.as_ref().and_then(ModelError::retry_after) {
+        if let Some(wait) = self.provider.as_deref().and_then(ModelError::retry_after) {
             response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
         }
         response.extensions_mut().insert(self);
@@ -112,7 +112,7 @@ impl ApiError {
     /// A program written for OpenAI shortens its history when it sees this status and code.
     pub(super) fn for_openai(error: Error) -> Self {
         let error = Self::from(error);
-        match error.provider.as_ref().map(ModelError::kind) {
+        match error.provider.as_deref().map(ModelError::kind) {
             Some(ModelErrorKind::ContextOverflow) => {
                 Self { status: StatusCode::BAD_REQUEST, code: "context_length_exceeded", ..error }
             }
@@ -124,7 +124,7 @@ impl ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let provider = match &error {
-            Error::Turn(TurnError::Model(provider)) => Some(provider.clone()),
+            Error::Turn(TurnError::Model(provider)) => Some(Box::new(provider.clone())),
             _ => None,
         };
         if let Error::Store(cause) = &error {
