@@ -16,7 +16,7 @@ use crate::{
     config::{Config, set},
     policies, providers, scripts,
     signals::Signals,
-    state::{StateFolder, create_private, sqlite_path},
+    state::{StateFolder, open_store},
     terminal, workspace,
 };
 
@@ -167,19 +167,4 @@ pub(crate) async fn with_harness(
     let outcome = outcome.await;
     store.close().await;
     outcome
-}
-
-pub(crate) async fn open_store(args: &HostArgs) -> Result<Store> {
-    let path = match args.database.as_deref() {
-        None => StateFolder::locate(args.state.as_deref())?.database()?,
-        Some("memory" | "sqlite::memory:") => return Ok(Store::memory()),
-        Some(url) if url.starts_with("postgres") => return Ok(Store::postgres(url).await?),
-        Some(url) => sqlite_path(url)?,
-    };
-    let opened: Result<Store> = async {
-        create_private(&path)?;
-        Ok(Store::sqlite(&path).await?)
-    }
-    .await;
-    opened.map_err(|error| format!("{}: {error}", path.display()).into())
 }

@@ -7,10 +7,11 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
+use harness_agent::Store;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::{Result, config::bearer_token};
+use crate::{Result, args::HostArgs, config::bearer_token};
 
 pub(crate) struct StateFolder(PathBuf);
 
@@ -114,7 +115,7 @@ impl StateFolder {
 }
 
 /// Creates an empty file that only its owner can read, unless the file exists.
-pub(crate) fn create_private(path: &Path) -> io::Result<()> {
+fn create_private(path: &Path) -> io::Result<()> {
     let mut file = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
@@ -131,4 +132,19 @@ pub(crate) fn sqlite_path(url: &str) -> Result<PathBuf> {
             "--database must be sqlite:PATH, with no options, postgres://USER@HOST/NAME, or memory",
         )?
         .into())
+}
+
+pub(crate) async fn open_store(args: &HostArgs) -> Result<Store> {
+    let path = match args.database.as_deref() {
+        None => StateFolder::locate(args.state.as_deref())?.database()?,
+        Some("memory" | "sqlite::memory:") => return Ok(Store::memory()),
+        Some(url) if url.starts_with("postgres") => return Ok(Store::postgres(url).await?),
+        Some(url) => sqlite_path(url)?,
+    };
+    let opened: Result<Store> = async {
+        create_private(&path)?;
+        Ok(Store::sqlite(&path).await?)
+    }
+    .await;
+    opened.map_err(|error| format!("{}: {error}", path.display()).into())
 }

@@ -14,7 +14,8 @@ use crate::{
     config::{Config, TOKEN_VARIABLE},
     plugins,
     providers::DEEPSEEK_KEY,
-    scripts, setup,
+    scripts,
+    state::open_store,
     terminal::{note, print_line},
 };
 
@@ -110,7 +111,7 @@ pub(crate) async fn trust(args: TrustArgs) -> Result {
     }
     let host =
         HostArgs { workspace: Some(workspace), state, database, modules, ..Default::default() };
-    let (gateway, store) = (gateway(&host, &Config::default())?, setup::open_store(&host).await?);
+    let (gateway, store) = (gateway(&host, &Config::default())?, open_store(&host).await?);
     let trusted = gateway.trust(&store, &Vec::from_iter(packages.iter().map(String::as_str))).await;
     store.close().await;
 
