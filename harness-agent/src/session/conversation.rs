@@ -43,8 +43,8 @@ pub(crate) struct Conversation {
 pub(crate) struct OpenCall {
     pub(crate) call: ToolCall,
     pub(crate) start: Option<Start>,
-    /// Whether the log has announced it.
-    pub(crate) is_announced: bool,
+    /// The entry that has announced it, if one has.
+    pub(crate) announced_at: Option<u64>,
     /// What it waits for, and what it reads as meanwhile.
     pub(crate) waits: Option<(Wait, Envelope)>,
     pub(crate) result: Option<String>,
@@ -105,7 +105,7 @@ impl Conversation {
         let open = |call: &ToolCall| OpenCall {
             call: call.clone(),
             start: None,
-            is_announced: false,
+            announced_at: None,
             waits: None,
             result: None,
         };

@@ -20,8 +20,6 @@ const PENDING_INPUT_BYTES: usize = 160;
 pub(crate) struct History {
     pub(crate) last_seq: u64,
     pub(crate) conversation: Conversation,
-    /// The entry of the model's latest answer.
-    pub(crate) answer_seq: u64,
     /// Why the calls that are still open may not all start.
     pub(crate) halt: Option<Halt>,
     /// The hashes of the prompts and tool lists that the log holds.
@@ -141,7 +139,7 @@ impl History {
 
             LogEvent::CallStarted { call_id, start, .. } => {
                 if let Some(open) = conversation.open_call(call_id) {
-                    (open.start, open.is_announced) = (start.clone(), true);
+                    (open.start, open.announced_at) = (start.clone(), Some(entry.seq));
                 }
             }
             LogEvent::CallResult { call_id, result, halt, corrected_input } => {
@@ -221,7 +219,6 @@ impl History {
         let gauge = Gauge { messages: self.conversation.len(), tokens: answer.usage.input };
         self.peak = self.peak.filter(|peak| peak.tokens >= gauge.tokens).or(Some(gauge));
         (self.gauge, self.is_failing, self.halt) = (Some(gauge), false, None);
-        self.answer_seq = self.last_seq;
         let turn = &mut self.turn;
         (turn.streaming, turn.failures, turn.summarised) = (false, 0, None);
         turn.shown.clear();

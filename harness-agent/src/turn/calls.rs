@@ -167,6 +167,8 @@ impl Run<'_> {
     async fn start_stored(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Stop> {
         batch.iter().for_each(|(open, call)| self.announce(open, Some(call.start())));
         self.commit().await?;
+        let announced_at = Some(self.journal.history.last_seq);
+        let batch = batch.into_iter().map(|(open, call)| (OpenCall { announced_at, ..open }, call));
         if self.journal.flags.steered {
             for (open, call) in batch {
                 self.refuse(&open, call.deny(Halt::NewMessage.error(), "not_started")).await;
@@ -284,7 +286,7 @@ impl Run<'_> {
     }
 
     fn announce(&mut self, open: &OpenCall, start: Option<Start>) {
-        if !open.is_announced {
+        if open.announced_at.is_none() {
             self.journal.record(LogEvent::call_started(&open.call, start));
         }
     }

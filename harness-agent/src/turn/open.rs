@@ -78,14 +78,17 @@ impl Run<'_> {
         &mut self,
         messages: &[Arc<Message>],
     ) -> Result<Option<(Settlement, u32)>, Stop> {
-        let (Some(wait), [message]) = (self.journal.history.conversation.waits().next(), messages)
-        else {
+        let conversation = &self.journal.history.conversation;
+        let asking = conversation
+            .open_calls()
+            .find_map(|it| Some((&it.waits.as_ref()?.0, it.announced_at?)));
+        let (Some((wait, asked_at)), [message]) = (asking, messages) else {
             return Ok(None);
         };
         // What was sent before the question was asked is no answer to it.
         let (backend, owner) = (&self.executor.store.backend, Owner::of(&self.info.actor));
         let sent = backend.turn(&owner, &self.invocation_id).await?;
-        if sent.is_none_or(|it| it.after_seq < self.journal.history.answer_seq) {
+        if sent.is_none_or(|it| it.after_seq < asked_at) {
             return Ok(None);
         }
         let wait = (self.journal.lease().session, &*wait.id);

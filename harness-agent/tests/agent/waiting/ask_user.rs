@@ -108,6 +108,21 @@ async fn a_message_that_was_sent_before_the_question_does_not_answer_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_does_one_that_was_sent_while_an_earlier_call_of_that_answer_ran() {
+    let slow = Probe::held(SideEffect::Write, "slow");
+    let asks = calls(&["slow"]).then_call("user_ask", json!({"question": "Wipe it?"}));
+    let agent = asking([asks, done()]).await;
+    mount(&agent, slow.tool()).await;
+    let (_first, ()) = (begin(&agent, "go").await, slow.gate.reached().await);
+    let early = agent.start(TestAgent::request("yes")).await.unwrap();
+    slow.gate.open();
+
+    early.finish().await.unwrap();
+
+    assert_eq!((&*told_codes(&agent), &*agent.model().last_message()), ("ok deferred", "yes"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_questions_take_a_message_each() {
     let both = question("Colour?").then_call("user_ask", json!({"question": "Size?"}));
     let agent = asking([both, done()]).await;

@@ -64,6 +64,22 @@ async fn no_call_starts_of_an_answer_that_it_arrived_during() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_deferred_call_that_it_stops_at_the_last_moment_is_announced_once() {
+    let (store, gate, exporter) = (Store::memory(), Gate::new(), Exporter::open(SideEffect::Write));
+    let agent = host(&store, [calls(&["export"]).then_wait(&gate), done()]);
+    let agent = agent.plugin(exporter.tool()).start().await.unwrap();
+    let other = host(&store, []).start().await.unwrap();
+    let mut turn = begin(&agent, "go").await;
+    gate.reached().await;
+
+    let _joining = steer(&other, "stop").await;
+    gate.open();
+
+    let expected = ">go | call export | NOT_STARTED | +stop | done | Completed";
+    assert_eq!(outline(&read_to_end(&mut turn).await), expected);
+}
+
+#[tokio::test(start_paused = true)]
 async fn several_join_in_order_and_the_turns_options_hold() {
     let slow = Probe::held(SideEffect::Read, "slow");
     let agent = scripted([calls(&["slow"]), done()]).plugin(slow.tool()).start().await.unwrap();
