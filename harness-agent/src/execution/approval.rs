@@ -207,6 +207,10 @@ impl Execution {
         };
         match approval.status {
             ApprovalStatus::Pending => {}
+            ApprovalStatus::Expired if self.payload.is_withdrawn => {
+                let message = "The approval was withdrawn, because its invocation was cancelled.";
+                return Err(CallError::new(ErrorCode::ApprovalExpired, message));
+            }
             ApprovalStatus::Expired => return Err(CallError::expired()),
             ApprovalStatus::Rejected => return already(ErrorCode::ApprovalRejected, "rejected"),
             _ => return already(ErrorCode::ApprovalConsumed, "granted"),

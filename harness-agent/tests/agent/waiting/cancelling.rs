@@ -27,6 +27,7 @@ async fn an_approval_is_withdrawn_from_any_host_and_no_turn_follows() {
     let approval = read_approval(&agent, &id).await;
     assert_eq!((approval.status, outcome(Ok(approval))), (ApprovalStatus::Expired, "CANCELLED"));
     assert_eq!((outcome(approve(&agent, &id).await), till.runs()), ("APPROVAL_EXPIRED", 0));
+    assert!(approve(&agent, &id).await.unwrap_err().to_string().contains("was withdrawn"));
     assert_eq!(sequel(&agent).await, "resolved CANCELLED | call one | NOT_STARTED");
     assert_eq!(trail(&other).matches("cancelled(withdrawn)").count(), 1);
     agent.say("next").await.unwrap();
