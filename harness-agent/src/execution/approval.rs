@@ -10,9 +10,10 @@ use super::{
     stored::{Execution, Origin},
 };
 use crate::{
+    audit::Records,
     capability::{ApprovalDecision, Denied, Rights, Unapproved, Verdict, is_inside_handler},
     error::{Error, check_id, new_id},
-    record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode, State},
+    record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode, Job, State},
     store::{ApprovalFilter, Created, Due, Lookup, Owner, Stored},
 };
 
@@ -181,6 +182,22 @@ impl Executor {
 }
 
 impl Execution {
+    /// The same call in a later turn is given the same approval. It is that turn's job which then
+    /// goes on, so its options, such as a limit on the tools, replace those of the first.
+    pub(crate) async fn hand_to(&mut self, job: Job) -> Stored<()> {
+        // A move now would fence the host that is about to start the call.
+        while !matches!(self.payload.state, State::Ready | State::Done)
+            && self.job().is_none_or(|it| it.turn_id != job.turn_id)
+        {
+            self.payload.job = Some(job.clone());
+            let mut nothing = Records::new(&self.executor.pipeline.ctx);
+            if !self.save(Due::Unchanged, &mut nothing).await? && !self.reload().await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn check_may_read(&self, rights: &Rights, reader: &Actor) -> Result<(), CallError> {
         let requester = &self.terms.actor;
         if requester.id() == reader.id() {

@@ -179,9 +179,9 @@ impl Run<'_> {
             let running = self.executor.run_stored(call, self.origin(&open.call));
             async { (open, running.await) }
         };
-        for (open, execution) in join_all(batch.into_iter().map(run)).await {
+        for (open, execution) in join_all(batch.map(run)).await {
             let execution = execution?.ok_or(Interrupted::Fenced)?;
-            self.follow(&OpenCall { is_announced: true, ..open }, execution).await?;
+            self.follow(&open, execution).await?;
         }
         Ok(self.commit().await?)
     }
@@ -212,7 +212,10 @@ impl Run<'_> {
             Verdict::Denied(denied) => self.refuse(&open, denied).await,
             Verdict::Unapproved(call) => {
                 match self.executor.request_approval(call, self.origin(&open.call)).await? {
-                    Ok(execution) => self.follow(&open, execution).await?,
+                    Ok(mut execution) => {
+                        execution.hand_to(self.job(&open.call)).await?;
+                        self.follow(&open, execution).await?;
+                    }
                     Err(denied) => self.refuse(&open, denied).await,
                 }
             }
@@ -362,14 +365,17 @@ impl Run<'_> {
     }
 
     fn origin(&self, call: &ToolCall) -> Origin {
-        let job = Job {
+        Origin::Turn { lease: self.journal.lease(), job: self.job(call) }
+    }
+
+    fn job(&self, call: &ToolCall) -> Job {
+        Job {
             route: self.info.route.clone(),
             // These two are about this turn's caller, who is not that of the next.
             options: Options { attached: false, append_only: false, ..self.options.clone() },
             steps: self.journal.history.turn.steps,
             turn_id: Arc::clone(&self.info.turn_id),
             call_id: Some(call.id.clone()),
-        };
-        Origin::Turn { lease: self.journal.lease(), job }
+        }
     }
 }

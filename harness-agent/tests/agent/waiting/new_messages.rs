@@ -110,3 +110,21 @@ async fn a_late_outcome_that_finds_another_call_waiting_loses_neither() {
     assert_eq!(till.runs(), 2);
     check_requests(&agent).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_same_call_in_a_later_job_goes_on_with_that_jobs_options() {
+    let (till, later) = (Till::open(), later());
+    let agent = scripted([refund_call(5), refund_call(5).then_call("later", json!({})), done()]);
+    let agent = agent.plugin(till.guarded()).plugin(later.tool()).start().await.unwrap();
+    let id = wait(&agent).await;
+    let again = TestAgent::request("Only refund.").tools(["refund"]).sampling("seed", 7);
+    assert_eq!(agent.ask(again).await.unwrap().waiting_for[0].id, id);
+
+    approve(&agent, &id).await.unwrap();
+    job(&agent).await.unwrap();
+
+    assert_eq!(told_codes(&agent), "approval-required ok CAPABILITY_NOT_FOUND");
+    assert_eq!((till.runs(), later.starts()), (1, 0));
+    assert_eq!(agent.model().requests()[2].sampling["seed"], 7);
+    check_requests(&agent).await;
+}
