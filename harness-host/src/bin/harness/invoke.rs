@@ -32,7 +32,7 @@ pub(crate) async fn invoke(args: InvokeArgs) -> Result {
             signal = signals.next() => return Err(signal.into()),
         },
     };
-    Ok(print_reply(&reply, &args)?)
+    Ok(print_reply(&invocation, &reply, &args).await?)
 }
 
 pub(crate) async fn cancel(args: CancelArgs) -> Result {
@@ -63,8 +63,29 @@ impl Invocation {
         }
         // It takes two requests, so that whoever is watching learns what to do meanwhile.
         note(text(&reply["message"]["content"]));
-        note_waits(&reply);
+        self.note_waits(&reply).await;
         self.end_of_job().await
+    }
+
+    async fn note_waits(&self, reply: &Value) {
+        for Wait { kind, id, .. } in waits(reply) {
+            if kind == WaitKind::Approval {
+                note(format_args!(
+                    "· waiting for approval: harness approvals show|approve|reject {id}"
+                ));
+                continue;
+            }
+            // The reply has the question only if the model wrote no text of its own.
+            let execution = self.client.request(Method::GET, &["executions", &id]);
+            let envelope = self.client.json(execution).await.unwrap_or_default();
+            let message = envelope["message"].as_str().unwrap_or_default();
+            if !text(&reply["message"]["content"]).contains(message) {
+                message.lines().for_each(|line| note(format_args!("? {line}")));
+            }
+            let session = text(&reply["sessionId"]);
+            note(format_args!("· waiting for the result of {id}"));
+            note(format_args!("· to answer a question: harness invoke --session {session} ANSWER"));
+        }
     }
 
     async fn end_of_job(&self) -> Result<Value, Failure> {
@@ -122,7 +143,7 @@ impl Invocation {
     }
 }
 
-fn print_reply(reply: &Value, args: &InvokeArgs) -> io::Result<()> {
+async fn print_reply(invocation: &Invocation, reply: &Value, args: &InvokeArgs) -> io::Result<()> {
     if args.client.json {
         return print_line(reply);
     }
@@ -132,7 +153,7 @@ fn print_reply(reply: &Value, args: &InvokeArgs) -> io::Result<()> {
     }
     if !waits(reply).is_empty() {
         let id = text(&reply["invocationId"]);
-        note_waits(reply);
+        invocation.note_waits(reply).await;
         note(format_args!("· to await the end: harness invoke --id {id} --wait"));
         note(format_args!("· to withdraw it: harness cancel {id}"));
     }
@@ -144,18 +165,4 @@ fn print_reply(reply: &Value, args: &InvokeArgs) -> io::Result<()> {
 
 fn waits(reply: &Value) -> Vec<Wait> {
     Vec::deserialize(&reply["waitingFor"]).unwrap_or_default()
-}
-
-fn note_waits(reply: &Value) {
-    for Wait { kind, id, .. } in waits(reply) {
-        if kind == WaitKind::Approval {
-            note(format_args!(
-                "· waiting for approval: harness approvals show|approve|reject {id}"
-            ));
-        } else {
-            let session = text(&reply["sessionId"]);
-            note(format_args!("· waiting for the result of {id}"));
-            note(format_args!("· to answer a question: harness invoke --session {session} ANSWER"));
-        }
-    }
 }

@@ -12,7 +12,10 @@ use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
-use harness_agent::{Error, EventKind, Reply, Turn, TurnError, model::RouteId};
+use harness_agent::{
+    Agent, Envelope, Error, EventKind, Reply, Turn, TurnError, WaitKind, model::RouteId,
+};
+use harness_core::Actor;
 use http::{HeaderMap, HeaderValue};
 
 pub(super) use self::repeats::Repeats;
@@ -44,7 +47,7 @@ pub(super) async fn complete(
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
     let model = chat.model.as_deref().or(routes.first().map(RouteId::model));
     let model = model.unwrap_or_default().to_owned();
-    let mut request = chat.into_turn(actor, session)?;
+    let mut request = chat.into_turn(actor.clone(), session)?;
     if let Some(route) = route {
         request = request.route(route.clone());
     }
@@ -52,7 +55,7 @@ pub(super) async fn complete(
     let turn = agent.start(request).await?;
     let session_id = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
     let completion = Completion::new(turn.turn_id(), model);
-    let deltas = Deltas { turn, paragraph: String::new(), new_step: false };
+    let deltas = Deltas { agent, actor, turn, paragraph: String::new(), new_step: false };
     let exchange = Exchange { completion, attempt, continues_session: session.is_some() };
     let response = match streams {
         true => exchange.stream(deltas, wants_usage).await,
@@ -63,6 +66,8 @@ pub(super) async fn complete(
 
 /// A turn's text and reasoning.
 struct Deltas {
+    agent: Agent,
+    actor: Actor,
     turn: Turn,
     /// The text of the last step that had any.
     paragraph: String,
@@ -106,13 +111,23 @@ impl Deltas {
     }
 
     /// The reply, and the part of its content that no delta has had: the sentence that says what it
-    /// waits for, if the model wrote nothing in that step.
+    /// waits for, if the model wrote nothing in that step or it is a deferred call's own.
     async fn finish(self) -> Result<(Reply, Option<String>), Error> {
-        let reply = self.turn.finish().await?;
+        let mut reply = self.turn.finish().await?;
         let content = &reply.message.content;
         let is_unsent = !reply.waiting_for.is_empty() && *content != self.paragraph;
         let gap = if self.paragraph.is_empty() { "" } else { "\n\n" };
-        let rest = is_unsent.then(|| format!("{gap}{content}"));
+        let mut rest = is_unsent.then(|| format!("{gap}{content}"));
+        // This client sees no calls, so its user would otherwise answer a question unseen.
+        if let Some(wait) = reply.waiting_for.first().filter(|it| it.kind == WaitKind::Result)
+            && let Ok(Envelope::Deferred { message, .. }) =
+                self.agent.result(&self.actor, &wait.id).await
+            && !content.contains(&message)
+        {
+            let paragraph = format!("\n\n{message}");
+            reply.message.content += &paragraph;
+            rest.get_or_insert_default().push_str(&paragraph);
+        }
         Ok((reply, rest))
     }
 }
@@ -128,12 +143,12 @@ impl Exchange {
     async fn whole(mut self, mut deltas: Deltas) -> Response {
         let reply = async {
             while deltas.next(&mut self.attempt).await?.is_some() {}
-            deltas.turn.finish().await
+            deltas.finish().await
         };
         let reply = reply.await;
         self.attempt.may_be_retried = false;
         match reply {
-            Ok(reply) => Json(self.completion.whole(&reply)).into_response(),
+            Ok((reply, _)) => Json(self.completion.whole(&reply)).into_response(),
             Err(error) => self.refuse(error),
         }
     }

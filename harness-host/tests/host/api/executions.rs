@@ -179,3 +179,17 @@ async fn a_chat_client_is_asked_only_in_a_session() {
     assert_eq!(say("Yes").await, "Very well.");
     assert_eq!(host.results()[0]["data"]["answer"], "Yes");
 }
+
+#[tokio::test]
+async fn a_chat_client_gets_the_question_after_the_models_own_text() {
+    let asks = || question().then_text("Let me ask.");
+    let host = host([asks(), asks()]).await;
+
+    let whole = host.ada.chat(json!({})).header("x-harness-session", "whole").await.ok();
+    assert_eq!(whole["choices"][0]["message"]["content"], "Let me ask.\n\nCount? (Yes / No)");
+
+    let stream = host.ada.chat(json!({ "stream": true })).header("x-harness-session", "stream");
+    let chunks = stream.open().await.rest().await;
+    let texts = chunks.iter().filter_map(|it| it["choices"][0]["delta"]["content"].as_str());
+    assert_eq!(texts.collect::<String>(), whole["choices"][0]["message"]["content"]);
+}

@@ -115,6 +115,17 @@ async fn the_next_invoke_answers_a_question() {
 }
 
 #[tokio::test]
+async fn invoke_shows_a_question_that_the_models_text_does_not_hold() {
+    let mock = Mock::start().await;
+    let calls = vec![("user_ask".to_owned(), json!({ "question": "Which?" }))];
+    mock.script([Answer::TextAndCalls("Let me ask.".to_owned(), calls)]);
+    let host = Home::using(&mock, "").serve(&[]).await;
+    let asked = host.client(&["invoke", "go"]).await;
+    assert_eq!(asked.ok(), "Let me ask.\n");
+    assert_has(&asked.stderr, "? Which?\n");
+}
+
+#[tokio::test]
 async fn invoke_can_steer_and_limit_the_tools() {
     let mock = Mock::start().await;
     let (host, hold) = (Home::using(&mock, "").serve(&[]).await, mock.hold_next(Point::BeforeHead));

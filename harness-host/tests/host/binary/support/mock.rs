@@ -67,6 +67,8 @@ pub(crate) enum Answer {
     Cut(String),
     /// Names and arguments.
     Calls(Vec<(String, Value)>),
+    /// Text, and then calls.
+    TextAndCalls(String, Vec<(String, Value)>),
     /// A status and a message.
     Error(u16, String),
 }
@@ -184,6 +186,9 @@ async fn respond(
         Answer::Text(text) => (words(&text), "stop"),
         Answer::Cut(text) => (words(&text), "length"),
         Answer::Calls(calls) => (call_deltas(calls, number), "tool_calls"),
+        Answer::TextAndCalls(text, calls) => {
+            ([words(&text), call_deltas(calls, number)].concat(), "tool_calls")
+        }
         Answer::Error(status, message) => {
             let body = axum::Json(json!({ "error": { "message": message } }));
             return Ok((StatusCode::from_u16(status).unwrap(), body).into_response());
