@@ -141,6 +141,15 @@ impl Conversation {
         self.flush(is_in_turn);
     }
 
+    /// Or the model would go on promising an outcome that only the original will hear of.
+    pub(super) fn add_fork_note(&mut self, id: &str) {
+        self.quotes.push(format!(
+            "[This conversation is a copy. My call that waits as {id} stays with the original, so \
+             its outcome will not come here.]"
+        ));
+        self.flush(false);
+    }
+
     /// How format 1 told of an approval's outcome. Its requests must be rebuilt as they were sent.
     pub(super) fn add_invented_call(
         &mut self,

@@ -166,7 +166,10 @@ impl History {
                 self.resolve(settlement, *quote_bytes);
             }
             LogEvent::ApprovalRequested { approval, .. } => self.note_pending(approval),
-            LogEvent::WaitForked { id } => self.pending.retain(|it| it.approval_id != *id),
+            LogEvent::WaitForked { id } => {
+                self.pending.retain(|it| it.approval_id != *id);
+                conversation.add_fork_note(id);
+            }
             LogEvent::ApprovalResolved { call_id, resolution, start } => {
                 self.doubts.note(start.as_ref(), &resolution.outcome);
                 self.pending.retain(|it| it.approval_id != resolution.approval_id);

@@ -30,6 +30,8 @@ async fn an_approval_that_is_pending_stays_the_originals() {
     assert_eq!(outline(&events_of(&copy).await), format!("{ASKED} | forked"));
     say_in(&agent, &copy, "next").await;
     assert_eq!(told_codes(&agent), "approval-required");
+    let told = agent.model().requests().pop().unwrap().messages;
+    assert!(told[told.len() - 2].content().contains("its outcome will not come here"));
     copy.delete().await.unwrap();
     assert_eq!(read_approval(&agent, &id).await.status, ApprovalStatus::Pending);
     approve(&agent, &id).await.unwrap();
