@@ -3,10 +3,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
-import { Client, type Approval } from "../src/client/index.ts";
+import type { Approval } from "../src/client/index.ts";
 import { answers, button, chat, composer, say } from "./support/browser.ts";
 import { approvalOf, callOf, HOLD, holdingHost, toldOf } from "./support/calls.ts";
-import { TOKEN } from "./support/host.ts";
 import { becomes } from "./support/wait.ts";
 
 const announced = (page: Page) => page.locator(".unseen[role=status]").textContent();
@@ -97,40 +96,18 @@ test("an approved call shows who approved it while it runs, and can be stopped",
   }
 });
 
-/** No tool of the binary reports progress, so the test puts a report into the host's own stream. */
-async function tapEvents(page: Page): Promise<(event: object) => Promise<void>> {
-  await page.addInitScript(() => {
-    const plain = fetch;
-    window.fetch = async (url, init) => {
-      const response = await plain(url, init);
-      if (!response.ok || !response.url.endsWith("/events")) return response;
-      const tap = new TransformStream<Uint8Array, Uint8Array>({
-        start: (stream) => void Object.assign(window, { put: (frame: string) => stream.enqueue(new TextEncoder().encode(frame)) }),
-      });
-      return new Response(response.body?.pipeThrough(tap), response);
-    };
-  });
-  await page.reload();
-  return (event) => page.evaluate((frame) => Object(window).put(frame), `data: ${JSON.stringify(event)}\n\n`);
-}
-
 test("a running call shows its latest progress as text, until its result comes", async (t) => {
   const { model, host, page } = await holdingHost(t);
-  const put = await tapEvents(page);
   await say(page, "Go");
   (await model.next()).call("jobs_slow", {});
   await button(page, "Approve").click();
   const card = callOf(page, "jobs.slow");
   await card.getByText("Running", { exact: true }).waitFor();
-
-  const client = new Client({ baseUrl: host.url, token: TOKEN });
-  const [{ sessionId }] = (await client.approvals.list()).approvals as [Approval];
-  const held = (await client.sessions.get(sessionId ?? "")).transcript.find((item) => item.role === "tool");
   for (const message of ["1 of 2", "<b>2</b> of 2"]) {
-    await put({ type: "call.progress", turnId: held?.turnId, callId: held?.callId, message });
+    await host.json("/api/v1/capabilities/jobs.report", { input: { message } });
     await becomes(() => card.locator(".card-foot p").allTextContents(), [message]);
   }
-  await client.capabilities.call("jobs.finish");
+  await host.json("/api/v1/capabilities/jobs.finish", { input: {} });
   assert.deepEqual(toldOf(await model.next()), ["finished"]);
   await card.getByText("Done").waitFor();
   assert.equal(await card.locator(".card-foot").count(), 0);

@@ -22,15 +22,16 @@ decision = "require-approval"
 allow_edits = true
 `;
 
-/** `jobs.slow` is a write that runs until `jobs.finish` is called. */
+/** `jobs.slow` is a write that runs until `jobs.finish` is called. `jobs.report` has it report progress. */
 const backend = `export default (ctx) => {
-  let finish;
+  let finish, running;
   const finished = new Promise((resolve) => (finish = resolve));
   const tool = (name, sideEffect, handler) => ctx.tool(
     { name, sideEffect, risk: "low", description: "A tool.", inputSchema: { type: "object" }, expose: ["agent", "direct"] },
     handler,
   );
-  tool("slow", "write", () => finished);
+  tool("slow", "write", (_, call) => ((running = call), finished));
+  tool("report", "none", ({ message }) => (running.progress(message), null));
   tool("finish", "none", () => (finish("finished"), null));
 };`;
 
