@@ -63,7 +63,8 @@ test("a package shows its signer, and has no folder to update from", async (t) =
   const key = await plugin("keygen", "--out", "key");
   const host = await Host.start(t, { config: `[plugins]\ntrusted_keys = ["${key}"]`, catalog: greeter('"one"') });
   await plugin("pack", join(host.catalog, "greeter"), "--key", "key", "--out", "package");
-  await plugin("install", "package", "--url", host.url);
+  await assert.rejects(plugin("install", "package", "--url", host.url), /came from a folder/);
+  await plugin("install", "package", "--url", host.url, "--accept-permissions");
 
   const page = await openPage(t, host);
   const card = page.getByRole("region", { name: ID });
