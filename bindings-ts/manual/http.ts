@@ -1,10 +1,14 @@
 /** Requests are sent as they are written, and samples are held against real answers. */
 
 import assert from "node:assert/strict";
+import { mkdtemp, readdir, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { describe, test } from "node:test";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { Host } from "../e2e/support/host.ts";
 import { startModel } from "../e2e/support/model.ts";
+import { becomes } from "../e2e/support/wait.ts";
 import type { Reply } from "../src/client/index.ts";
 import { HOLD_PAYMENTS, serve } from "../test/support/binary.ts";
 import { fill, readSource, snippet } from "./support/fences.ts";
@@ -85,6 +89,25 @@ describe("http", { concurrency: true }, () => {
     await check(snippet(PAGE, "json", '"status"'), ["echo", { text: "hi" }], held, ["orders.stall", {}]);
     const refund = (amount: unknown): [string, object] => ["orders.refund", { amount }];
     await check(snippet("docs/capabilities.md", "json"), refund(120), held, refund("all"));
+  });
+
+  test("the log of an approval and a crash", async (t) => {
+    const folder = await mkdtemp(join(tmpdir(), "harness-crash-"));
+    t.after(() => rm(folder, { recursive: true }));
+    const host = await Host.start(t, { config: "[agent]\nlease_seconds = 2", args: ["--workspace", folder] });
+    const log = async () => (await (await host.fetch("/api/v1/sessions/s/log")).text()).trim().split("\n");
+    const request = { sessionId: "s", input: '/call shell.run {"command": "touch started; sleep 20"}' };
+    const { waitingFor } = await host.json<Reply>("/api/v1/agent/invocations/i1", request);
+    const deciding = assert.rejects(host.fetch(`/api/v1/approvals/${waitingFor?.[0]?.id}/decision`, { decision: "approve" }));
+    await becomes(async () => [await readdir(folder), (await log()).length], [["started"], 11]);
+    await host.stop("SIGKILL");
+    await deciding;
+    await host.resume();
+    await host.json("/api/v1/agent/invocations/i1?wait=job", request);
+
+    // How many entries the text takes depends on the machine's speed.
+    const types = (await log()).map((line) => JSON.parse(line).type).filter((it, at, all) => it !== all[at - 1]);
+    assert.deepEqual(types, snippet("docs/agent.md", "text").match(/(?<=^[ \d]\d )\S+/gm));
   });
 
   test("a provider's error", async (t) => {

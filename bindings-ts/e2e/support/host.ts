@@ -36,7 +36,7 @@ export class Host {
   readonly catalog: string;
   readonly #folder: string;
   readonly #options: HostOptions;
-  #end = async () => {};
+  #end: (signal: NodeJS.Signals) => Promise<void> = async () => {};
 
   private constructor(folder: string, options: HostOptions) {
     this.#folder = folder;
@@ -73,8 +73,8 @@ export class Host {
     });
     await once(child, "spawn");
     const exited = once(child, "exit");
-    this.#end = async () => {
-      child.kill("SIGTERM");
+    this.#end = async (signal) => {
+      child.kill(signal);
       await exited;
     };
     child.stderr.on("data", (chunk) => (this.log += chunk));
@@ -85,8 +85,8 @@ export class Host {
     this.signInLine = await nextLine();
   }
 
-  stop(): Promise<void> {
-    return this.#end();
+  stop(signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
+    return this.#end(signal);
   }
 
   async restartWith(config: string): Promise<void> {
