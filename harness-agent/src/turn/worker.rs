@@ -115,6 +115,11 @@ impl Worker {
 
         let (Queued { actor, session_id, route, input: Input { item, options }, .. }, history) =
             match async { Ok((queued?, self.history(engine, &work).await?)) }.await {
+                // Another host has the session. No append would succeed, but on a later history
+                // this turn's message could still answer a question that it was not meant for.
+                Ok((_, history)) if history.last_seq > work.last_seq => {
+                    return Err(Interrupted::Fenced);
+                }
                 Ok(loaded) => loaded,
                 // Trying again cannot help, so the turn ends, in the inbox alone.
                 Err(Error::Store(StoreError::Unreadable(message))) => {

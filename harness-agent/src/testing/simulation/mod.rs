@@ -114,6 +114,11 @@ fn no_fault_breaks_a_promise() {
 }
 
 #[test]
+fn a_host_that_wakes_after_its_turn_is_over_answers_no_question() {
+    assert_eq!(simulate(1919).breaches, [""; 0]);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let [first, again, other] = [7, 7, 8].map(|seed| simulate(seed).story);
     assert!(first == again && first != other);
