@@ -166,6 +166,8 @@ impl Plugin for Gateway {
             super::for_role(capability).expose(self.surfaces.clone()).register(&ctx)?;
         }
         ctx.provide(&PACKAGES, Arc::new(packages.clone()))?;
+        // An approval that is granted before its module runs would be used up on no tool.
+        packages.refresh(None).await;
         ctx.spawn("follow the files", packages.follow_files())?;
         Ok(())
     }

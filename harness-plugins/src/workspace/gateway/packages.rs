@@ -157,7 +157,6 @@ impl Packages {
 
     pub(super) async fn follow_files(self) {
         let mut earlier = Vec::new();
-        self.refresh(None).await;
         loop {
             sleep(POLL_INTERVAL).await;
             // Only what two looks agree on, since a file is often half saved for a moment.
