@@ -129,7 +129,10 @@ async fn no_direct_changes_governs_a_module_call_that_was_stored_for_approval_be
     let mock = Mock::start().await;
     let home = Home::using(&mock, HOLD);
     let host = home.serve(&GATEWAY).await;
-    host.api.call("cordis.define", define("input.n * 2")).await.ok();
+    // It is slow to load, so the second host must wait for it before it takes a decision.
+    let slowly = "async apply(ctx) { await new Promise((done) => setTimeout(done, 300));";
+    let source = module("input.n * 2").replace("apply(ctx) {", slowly);
+    host.api.call("cordis.define", json!({ "name": "mine", "source": source })).await.ok();
     let hold = async |n| host.api.call("cordis.invoke", invoke(json!({ "n": n }))).await.held();
     assert_has(&host.api.approve(&hold(21).await).await.text, r#""value":42"#);
     let direct = hold(1).await;
