@@ -11,6 +11,7 @@ mod request;
 mod run;
 mod spans;
 mod step;
+mod stream;
 mod summarise;
 mod takeover;
 mod upkeep;

@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use super::{
     hooks::TryAgain,
     run::{Run, Stop},
-    step::{Projection, Streamed},
+    step::Projection,
+    stream::Streamed,
 };
 use crate::{
     compaction::{COMPACTION, Compaction, Draft, Outlook, Plan},
