@@ -82,7 +82,7 @@ pub use retry::Retry;
 pub use scope::Scope;
 pub use session::{Event, EventId, EventKind, Said, TranscriptItem};
 pub use settings::Settings;
-pub use store::{Store, StoreError};
+pub use store::{Counters, Store, StoreError};
 pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};
 
 /// The `tracing` target under which the errors of the application's own handlers, policies and

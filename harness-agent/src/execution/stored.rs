@@ -360,6 +360,7 @@ impl Execution {
     fn notice(&self, item: Item) -> Option<NewTurn> {
         let (job, session_id) = (self.payload.job.clone()?, self.terms.session_id.as_deref()?);
         let actor = Arc::unwrap_or_clone(Arc::clone(&self.terms.actor));
+        let kind = if item.is_note() { TurnKind::Note } else { TurnKind::Notice };
         let (accepted_by, input) =
             (Arc::clone(&self.executor.host.id), Input { item, options: job.options });
         Some(NewTurn {
@@ -370,7 +371,7 @@ impl Execution {
             turn_id: new_id(),
             fingerprint: String::new(),
             attached: false,
-            kind: TurnKind::Notice,
+            kind,
             request: json::encode(&Queued {
                 accepted_by,
                 actor,

@@ -59,6 +59,11 @@ impl Item {
         }
     }
 
+    /// Whether a running turn logs it in passing, with nothing else changed.
+    pub(crate) fn is_note(&self) -> bool {
+        matches!(self, Self::Decision(_))
+    }
+
     pub(crate) fn starts_turn(&self) -> bool {
         !matches!(self, Self::Decision(_) | Self::Resolution { starts_turn: false, .. })
     }

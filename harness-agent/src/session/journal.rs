@@ -9,7 +9,8 @@ use crate::{
     model::Chunk,
     record::{Entry, LogEvent, Outcome},
     store::{
-        Append, Appended, Flags, Host, LeaseGuard, Leased, SessionLease, Store, StoreError, Stored,
+        Append, Appended, CounterUpdate, Flags, Host, LeaseGuard, Leased, SessionLease, Store,
+        StoreError, Stored,
     },
 };
 
@@ -44,6 +45,7 @@ pub(crate) struct Journal {
     audit: Vec<Records>,
     /// The inbox's rows that the next commit ends, each with its outcome.
     outcomes: Vec<(String, String)>,
+    counters: Vec<CounterUpdate>,
     /// As the store had them at the last commit.
     pub(crate) flags: Flags,
 }
@@ -57,7 +59,7 @@ impl Journal {
     ) -> Self {
         feed.begin(lease, &turn_id, history.last_seq);
         let guard = LeaseGuard::new(store.clone(), host.clone(), Leased::Session(lease));
-        let (uncommitted, chunks, audit, outcomes, flags) = Default::default();
+        let (uncommitted, chunks, audit, outcomes, counters, flags) = Default::default();
         Self {
             store,
             host,
@@ -70,6 +72,7 @@ impl Journal {
             chunks,
             audit,
             outcomes,
+            counters,
             flags,
         }
     }
@@ -88,6 +91,11 @@ impl Journal {
 
     pub(crate) fn record_audit(&mut self, records: Records) {
         self.audit.push(records);
+    }
+
+    /// Adds to a counter with the next commit.
+    pub(crate) fn record_count(&mut self, update: CounterUpdate) {
+        self.counters.push(update);
     }
 
     /// Takes another row out of the inbox with the next commit.
@@ -162,7 +170,9 @@ impl Journal {
     ) -> Result<(), Interrupted> {
         self.seal_chunks();
         let (entries, outcomes) = (take(&mut self.uncommitted), take(&mut self.outcomes));
-        if entries.is_empty() && outcomes.is_empty() && more_audit.is_none() {
+        let counters = take(&mut self.counters);
+        if entries.is_empty() && outcomes.is_empty() && counters.is_empty() && more_audit.is_none()
+        {
             return Ok(());
         }
         let mut own_audit = take(&mut self.audit);
@@ -176,8 +186,12 @@ impl Journal {
             summary_seq: summary.map(|entry| entry.seq),
             outcomes: outcomes.clone(),
             unless_cancelled,
+            counters: counters.clone(),
             audit: audit.iter().flat_map(|records| records.rows(&self.store)).collect(),
         };
+        // Only a new entry fences a second try, so without one it could count twice.
+        let patience =
+            if entries.is_empty() && !counters.is_empty() { Duration::ZERO } else { patience };
         let start = Instant::now();
         match self.store(append, patience).await? {
             Appended::Stored(flags) => self.flags = flags,

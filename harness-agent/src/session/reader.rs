@@ -97,6 +97,7 @@ mod tests {
             summary_seq: None,
             outcomes: Vec::new(),
             unless_cancelled: false,
+            counters: Vec::new(),
             audit: Vec::new(),
         };
         store.backend.append(&host, append).await.unwrap();

@@ -128,6 +128,9 @@ pub(crate) enum TurnKind {
     Steer,
     /// It must reach the log, so cancelling only flags it, as if it were running.
     Notice,
+    /// It starts no turn and is only logged: by whichever turn is running, at its next step, or
+    /// else when it reaches the head of the inbox.
+    Note,
 }
 
 /// What a running turn has been asked from outside.
@@ -136,10 +139,13 @@ pub(crate) struct Flags {
     pub(crate) cancelled: bool,
     /// A steer waits for it, which it has not taken.
     pub(crate) steered: bool,
+    /// So does a note.
+    pub(crate) noted: bool,
 }
 
+/// A steer or a note, as the turn that it joins gets it.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Steer {
+pub(crate) struct Joiner {
     pub(crate) turn_id: String,
     pub(crate) invocation_id: String,
     pub(crate) request: String,
@@ -165,7 +171,7 @@ pub(crate) enum Submitted {
 }
 
 impl Submitted {
-    pub(super) fn into_lease(self) -> Option<SessionLease> {
+    pub(crate) fn into_lease(self) -> Option<SessionLease> {
         match self {
             Self::Accepted(_, lease) => lease,
             _ => None,
@@ -196,7 +202,18 @@ pub(crate) struct Append {
     pub(crate) outcomes: Vec<(String, String)>,
     /// Whether a request to cancel the turn fences the append.
     pub(crate) unless_cancelled: bool,
+    pub(crate) counters: Vec<super::CounterUpdate>,
     pub(crate) audit: Vec<super::AuditRow>,
+}
+
+/// Where a log ends, and the notes that are still to enter it, at one moment.
+#[derive(Debug, PartialEq)]
+pub(crate) struct LogEnd {
+    pub(crate) last_seq: u64,
+    /// As in [`Work`].
+    pub(crate) summary_seq: u64,
+    /// The request of each, oldest first.
+    pub(crate) notes: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -258,8 +275,9 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
     /// The session and id of each running turn that has a flag set.
     async fn flagged_turns(&self) -> Stored<Vec<(SessionNo, String, Flags)>>;
 
-    /// Marks the steers that wait for this turn as running, and gives them in order.
-    async fn take_steers(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Steer>>;
+    /// Marks the steers for this turn and all the session's notes as running, and gives them in
+    /// order. It gives each again until that has an outcome.
+    async fn take_joiners(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Joiner>>;
 
     /// Takes a lease that is free or lapsed, or extends the host's own. Taking a lapsed one flags
     /// the turns that were attached to its holder.
@@ -295,6 +313,9 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
         limit: usize,
     ) -> Stored<Option<Vec<String>>>;
 
+    /// `None` if the session is gone.
+    async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>>;
+
     async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>>;
 
     /// The owner's sessions with numbers below `before`, newest first.
@@ -320,6 +341,11 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
 
     /// Each key of a namespace with its version, in any order.
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>>;
+
+    /// 0 if nothing has been added to it.
+    async fn counter(&self, namespace: &str, key: &str) -> Stored<i64>;
+
+    async fn remove_counter(&self, namespace: &str, key: &str) -> Stored<()>;
 
     /// Passes a hint to every host, this one too, if the store can.
     fn hint(&self, _hint: Hint) {}

@@ -3,6 +3,7 @@
 mod backend;
 #[cfg(test)]
 mod conformance;
+mod counters;
 mod governance;
 mod hints;
 mod lease;
@@ -15,8 +16,10 @@ use std::{fmt, sync::Arc};
 
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
-pub use self::backend::StoreError;
-pub(crate) use self::{backend::*, governance::*, hints::Hints, lease::*, pruning::*};
+pub use self::{backend::StoreError, counters::Counters};
+pub(crate) use self::{
+    backend::*, counters::CounterUpdate, governance::*, hints::Hints, lease::*, pruning::*,
+};
 
 pub(crate) const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
 

@@ -175,7 +175,7 @@ impl Engine {
         };
         if kind == TurnKind::Steer {
             self.worker(row.session)
-                .inspect(|worker| worker.flag(None, Flags { steered: true, cancelled: false }));
+                .inspect(|worker| worker.flag(None, Flags { steered: true, ..Flags::default() }));
         }
         let engine = Arc::clone(self);
         let start = move || {
@@ -204,8 +204,12 @@ impl Engine {
         if self.closing.is_cancelled() { Err(Error::ShuttingDown) } else { Ok(()) }
     }
 
-    /// If there is no room, the lease lapses and a sweep finds the session.
+    /// Deals with a notice or a note that has just entered the session's inbox. If there is no
+    /// room, the lease lapses and a sweep finds the session.
     pub(crate) fn work_on(self: &Arc<Self>, lease: SessionLease) {
+        if let Some(worker) = self.worker(lease.session) {
+            worker.flag(None, Flags { noted: true, ..Flags::default() });
+        }
         if let Ok(permit) = self.reserve() {
             self.start_worker(lease, permit);
         }
@@ -275,7 +279,7 @@ impl Engine {
         let row = self.store.backend.cancel(owner, invocation, outcome).await?;
         let row = row.ok_or_else(|| Error::not_found("invocation", invocation))?;
         if let Some(worker) = self.worker(row.session) {
-            worker.flag(Some(&row.turn_id), Flags { cancelled: true, steered: false });
+            worker.flag(Some(&row.turn_id), Flags { cancelled: true, ..Flags::default() });
         }
         self.feeds.open(row.session).wake();
         let outcome = row.outcome.as_deref().map(json::decode).transpose();

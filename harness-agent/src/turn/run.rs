@@ -46,7 +46,7 @@ pub(super) struct Run<'a> {
     pub(super) cancel: CancellationToken,
     /// Stops this host's work on the session, leaving the turn for another.
     pub(super) halt: &'a CancellationToken,
-    /// Whether it is worth looking for steers, even if the last commit saw none.
+    /// Whether it is worth looking for steers and notes, even if the last commit saw none.
     pub(super) steered: &'a AtomicBool,
     /// The history before the summaries of its first step. A host that takes over has none.
     pub(super) unsummarised: Option<Messages>,
@@ -142,8 +142,8 @@ impl Run<'_> {
             }
             // Boxed, since an unoptimised build copies each future onto its caller's stack.
             let has_calls = conversation.open_calls().next().is_some();
-            if self.is_steered() {
-                Box::pin(self.take_steers()).await?;
+            if self.has_joiners() {
+                Box::pin(self.take_joiners()).await?;
             } else if has_calls {
                 Box::pin(self.run_calls()).await?;
             } else {
@@ -180,22 +180,27 @@ impl Run<'_> {
         Ok(())
     }
 
-    pub(super) fn is_steered(&self) -> bool {
-        self.journal.flags.steered || self.steered.load(Ordering::Relaxed)
+    fn has_joiners(&self) -> bool {
+        let flags = self.journal.flags;
+        flags.steered || flags.noted || self.steered.load(Ordering::Relaxed)
     }
 
-    async fn take_steers(&mut self) -> Result<(), Stop> {
-        self.journal.flags.steered = false;
+    /// Logs the steers and the notes that have come for this turn.
+    async fn take_joiners(&mut self) -> Result<(), Stop> {
+        (self.journal.flags.steered, self.journal.flags.noted) = (false, false);
         self.steered.store(false, Ordering::Relaxed);
         let (backend, session) = (&self.executor.store.backend, self.journal.lease().session);
-        let steers = backend.take_steers(session, &self.info.turn_id).await?;
-        for steer in steers {
-            let Queued { input, .. } = json::decode(&steer.request).map_err(StoreError::from)?;
-            self.close_calls(Halt::NewMessage.error());
-            let (invocation_id, messages) = (steer.invocation_id, input.item.messages().to_vec());
-            self.journal.record(LogEvent::TurnSteered { invocation_id, messages });
+        for joiner in backend.take_joiners(session, &self.info.turn_id).await? {
+            let Queued { input, .. } = json::decode(&joiner.request).map_err(StoreError::from)?;
             let joined = Outcome::Joined { invocation: self.invocation_id.clone() };
-            self.journal.record_outcome(steer.turn_id, &joined);
+            self.journal.record_outcome(joiner.turn_id, &joined);
+            if let Item::Decision(review) = input.item {
+                self.journal.record(LogEvent::ApprovalDecided { review });
+                continue;
+            }
+            self.close_calls(Halt::NewMessage.error());
+            let (invocation_id, messages) = (joiner.invocation_id, input.item.messages().to_vec());
+            self.journal.record(LogEvent::TurnSteered { invocation_id, messages });
         }
         // Until they have their outcomes in the store, another look would take them again.
         Ok(self.commit().await?)

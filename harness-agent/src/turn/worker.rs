@@ -28,7 +28,7 @@ pub(super) struct Worker {
     /// Fires once it is off the engine's list.
     pub(super) gone: CancellationToken,
     running: Mutex<Option<(Arc<str>, CancellationToken)>>,
-    /// Whether it is worth looking for steers.
+    /// Whether it is worth looking for steers and notes.
     steered: AtomicBool,
 }
 
@@ -54,7 +54,7 @@ impl Worker {
         if let Some((_, cancel)) =
             running.as_ref().filter(|(id, _)| turn_id.is_none_or(|it| **id == *it))
         {
-            self.steered.fetch_or(flags.steered, Ordering::Relaxed);
+            self.steered.fetch_or(flags.steered || flags.noted, Ordering::Relaxed);
             if flags.cancelled {
                 cancel.cancel();
             }

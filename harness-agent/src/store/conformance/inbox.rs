@@ -9,12 +9,14 @@ on_every_store! {
     a_cancel_leaves_ended_and_unknown_turns_alone,
     a_steer_waits_for_the_turn_that_was_running,
     a_steer_that_was_taken_cancels_its_turn,
+    a_note_joins_whichever_turn_runs,
     a_notice_is_only_flagged_by_a_cancel,
     a_cancelled_turn_cannot_begin_to_wait,
 }
 
-const CANCELLED: Flags = Flags { cancelled: true, steered: false };
-const STEERED: Flags = Flags { cancelled: false, steered: true };
+const CANCELLED: Flags = Flags { cancelled: true, steered: false, noted: false };
+const STEERED: Flags = Flags { cancelled: false, steered: true, noted: false };
+const NOTED: Flags = Flags { cancelled: false, steered: false, noted: true };
 
 async fn cancel(db: &dyn Backend, id: &str) -> Option<TurnRow> {
     db.cancel(&ada(), id, "cancelled".to_owned()).await.unwrap()
@@ -122,11 +124,11 @@ async fn a_steer_waits_for_the_turn_that_was_running(db: &dyn Backend) {
     let append = async |it: Append| db.append(&a, it).await.unwrap();
     assert_eq!(append(entries(lease, "first", 0, &[])).await, Appended::Stored(STEERED));
     assert_eq!(db.flagged_turns().await.unwrap(), [(lease.session, "first".to_owned(), STEERED)]);
-    assert_eq!(db.take_steers(lease.session, "next").await.unwrap(), []);
+    assert_eq!(db.take_joiners(lease.session, "next").await.unwrap(), []);
 
     // A host that takes over gets them again.
     for _ in 0..2 {
-        let taken = db.take_steers(lease.session, "first").await.unwrap();
+        let taken = db.take_joiners(lease.session, "first").await.unwrap();
         assert_eq!(
             Vec::from_iter(taken.iter().map(|it| &*it.request)),
             ["request of one", "request of two"]
@@ -149,9 +151,35 @@ async fn a_steer_that_was_taken_cancels_its_turn(db: &dyn Backend) {
     assert!(!db.next(&a, lease).await.unwrap().unwrap().cancelled);
 
     accept(db, &a, steer("taken")).await;
-    db.take_steers(lease.session, "t").await.unwrap();
+    db.take_joiners(lease.session, "t").await.unwrap();
     assert_eq!(cancel(db, "taken").await.unwrap().outcome, None);
     assert!(db.next(&a, lease).await.unwrap().unwrap().cancelled);
+}
+
+async fn a_note_joins_whichever_turn_runs(db: &dyn Backend) {
+    let (a, note) = (host("a"), |id| NewTurn { kind: TurnKind::Note, ..turn("s", id) });
+    let lease = begin(db, &a, turn("s", "first")).await;
+    for queued in [turn("s", "next"), note("one"), note("two")] {
+        accept(db, &a, queued).await;
+    }
+    assert_eq!(db.flagged_turns().await.unwrap(), [(lease.session, "first".to_owned(), NOTED)]);
+    write(db, &a, ending(entries(lease, "first", 0, &["e"]))).await;
+    db.next(&a, lease).await.unwrap();
+
+    let append = async |it: Append| db.append(&a, it).await.unwrap();
+    assert_eq!(append(entries(lease, "next", 1, &[])).await, Appended::Stored(NOTED));
+    let taken = db.take_joiners(lease.session, "next").await.unwrap();
+    assert_eq!(Vec::from_iter(taken.iter().map(|it| &*it.turn_id)), ["one", "two"]);
+    let logged = Append {
+        outcomes: vec![("one".to_owned(), "joined".to_owned())],
+        summary_seq: Some(2),
+        ..entries(lease, "next", 1, &["one"])
+    };
+    assert_eq!(append(logged).await, Appended::Stored(Flags::default()));
+
+    let end = LogEnd { last_seq: 2, summary_seq: 2, notes: vec!["request of two".to_owned()] };
+    assert_eq!(db.log_end(lease.session).await.unwrap(), Some(end));
+    assert_eq!(db.log_end(lease.session + 1).await.unwrap(), None);
 }
 
 async fn a_notice_is_only_flagged_by_a_cancel(db: &dyn Backend) {

@@ -1,6 +1,7 @@
 //! What every [`Backend`] must do. Each case runs against each store.
 
 mod audit;
+mod counters;
 mod executions;
 mod inbox;
 mod leases;
@@ -111,10 +112,17 @@ async fn begin(db: &dyn Backend, host: &Host, turn: NewTurn) -> SessionLease {
 }
 
 fn entries(lease: SessionLease, turn_id: &str, after_seq: u64, entries: &[&str]) -> Append {
-    let entries = entries.iter().map(ToString::to_string).collect();
-    let (turn_id, (summary_seq, outcomes, unless_cancelled, audit)) =
-        (turn_id.into(), Default::default());
-    Append { lease, turn_id, after_seq, entries, summary_seq, outcomes, unless_cancelled, audit }
+    Append {
+        lease,
+        turn_id: turn_id.into(),
+        after_seq,
+        entries: entries.iter().map(ToString::to_string).collect(),
+        summary_seq: None,
+        outcomes: Vec::new(),
+        unless_cancelled: false,
+        counters: Vec::new(),
+        audit: Vec::new(),
+    }
 }
 
 fn ending(append: Append) -> Append {

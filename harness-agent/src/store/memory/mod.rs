@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::{clock::Clock, governance::Ledger};
-use super::backend::*;
+use super::{backend::*, counters};
 
 #[derive(Default)]
 pub(super) struct Memory(Mutex<Tables>);
@@ -20,6 +20,7 @@ struct Tables {
     session_numbers: HashMap<(Owner, String), SessionNo>,
     turns: HashMap<(Owner, String), TurnRow>,
     values: HashMap<(String, String), Versioned>,
+    counters: HashMap<(String, String), i64>,
     last_session: SessionNo,
     ledger: Ledger,
     clock: Clock,
@@ -43,6 +44,12 @@ struct Queued {
     joins: Option<String>,
     running: bool,
     cancelled: bool,
+}
+
+impl Queued {
+    fn is_note(&self) -> bool {
+        self.turn.kind == TurnKind::Note
+    }
 }
 
 impl Session {
@@ -72,7 +79,8 @@ impl Session {
     fn flags(&self, turn_id: &str) -> Flags {
         let steers = |it: &Queued| !it.running && it.joins.as_deref() == Some(turn_id);
         let cancelled = self.inbox.iter().any(|it| it.cancelled && it.turn.turn_id == turn_id);
-        Flags { cancelled, steered: self.inbox.iter().any(steers) }
+        let noted = self.inbox.iter().any(|it| !it.running && it.is_note());
+        Flags { cancelled, steered: self.inbox.iter().any(steers), noted }
     }
 
     fn is_held_by(&self, host: &Host) -> bool {
@@ -200,15 +208,18 @@ impl Backend for Memory {
         Ok(self.0.lock().sessions.values().filter_map(flagged).collect())
     }
 
-    async fn take_steers(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Steer>> {
+    async fn take_joiners(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Joiner>> {
         let mut tables = self.0.lock();
         let inbox = tables.sessions.get_mut(&session).into_iter().flat_map(|it| &mut it.inbox);
         let take = |queued: &mut Queued| {
             queued.running = true;
             let NewTurn { turn_id, invocation_id, request, .. } = queued.turn.clone();
-            Steer { turn_id, invocation_id, request }
+            Joiner { turn_id, invocation_id, request }
         };
-        Ok(inbox.filter(|queued| queued.joins.as_deref() == Some(turn_id)).map(take).collect())
+        Ok(inbox
+            .filter(|it| it.is_note() || it.joins.as_deref() == Some(turn_id))
+            .map(take)
+            .collect())
     }
 
     async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>> {
@@ -288,6 +299,11 @@ impl Backend for Memory {
         for (turn_id, outcome) in append.outcomes {
             tables.end_turn(append.lease.session, &turn_id, outcome);
         }
+        for update in counters::merged(&append.counters) {
+            let sum =
+                tables.counters.entry((update.namespace.to_string(), update.key)).or_default();
+            *sum = sum.saturating_add(update.add);
+        }
         tables.ledger.add_audit(append.audit, now);
         Ok(Appended::Stored(flags))
     }
@@ -302,6 +318,14 @@ impl Backend for Memory {
         let page =
             |s: &Session| s.log.iter().skip(after_seq as usize).take(limit).cloned().collect();
         Ok(tables.sessions.get(&session).map(page))
+    }
+
+    async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>> {
+        Ok(self.0.lock().sessions.get(&session).map(|session| {
+            let notes = session.inbox.iter().filter(|it| it.is_note());
+            let notes = notes.map(|note| note.turn.request.clone()).collect();
+            LogEnd { last_seq: session.row.last_seq, summary_seq: session.summary_seq, notes }
+        }))
     }
 
     async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>> {
@@ -362,6 +386,16 @@ impl Backend for Memory {
         let tables = self.0.lock();
         let values = tables.values.iter().filter(|((its, _), _)| its == namespace);
         Ok(values.map(|((_, key), value)| (key.clone(), value.version)).collect())
+    }
+
+    async fn counter(&self, namespace: &str, key: &str) -> Stored<i64> {
+        let key = (namespace.to_owned(), key.to_owned());
+        Ok(self.0.lock().counters.get(&key).copied().unwrap_or(0))
+    }
+
+    async fn remove_counter(&self, namespace: &str, key: &str) -> Stored<()> {
+        self.0.lock().counters.remove(&(namespace.to_owned(), key.to_owned()));
+        Ok(())
     }
 
     #[cfg(feature = "testing")]

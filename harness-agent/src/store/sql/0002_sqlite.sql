@@ -11,16 +11,24 @@ CREATE INDEX harness_approvals_by_tenant ON harness_executions (tenant, no) WHER
 DROP INDEX harness_approvals_by_fingerprint;
 CREATE INDEX harness_approvals_open ON harness_executions (fingerprint) WHERE due_at IS NOT NULL;
 
--- The turn that a steer is for.
+-- The turn that a steer is for. A note has '*', since any turn may take it.
 ALTER TABLE harness_turns ADD COLUMN joins TEXT;
 CREATE INDEX harness_turns_steers ON harness_turns (session)
     WHERE joins IS NOT NULL AND outcome IS NULL;
 
+CREATE TABLE harness_counters (
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    total     INTEGER NOT NULL,
+    PRIMARY KEY (namespace, name)
+) STRICT, WITHOUT ROWID;
+
 -- Each write of format 1 names one of these columns or the table above, so a host that still runs
--- by those rules fails at its next one. Only its audit records are still taken.
+-- by those rules fails at its next one.
 ALTER TABLE harness_sessions RENAME COLUMN lease_until TO lease_expires_at;
 ALTER TABLE harness_sessions RENAME COLUMN summary_seq TO checkpoint_seq;
 ALTER TABLE harness_turns RENAME COLUMN running TO taken;
 ALTER TABLE harness_values RENAME COLUMN key TO name;
 ALTER TABLE harness_values RENAME COLUMN version TO revision;
+ALTER TABLE harness_audit RENAME COLUMN capability_id TO capability;
 DROP INDEX harness_values_by_age;

@@ -85,8 +85,12 @@ impl<D: Database> Governance for Sql<D> {
     }
 
     async fn move_execution(&self, host: &Host, transition: Transition) -> Stored<Moved> {
-        let host = host.clone();
-        self.0.write(|db| Box::pin(advance(db, host, transition))).await
+        let (host, follow_up) = (host.clone(), transition.follow_up.as_ref().map(|it| it.kind));
+        let moved = self.0.write(|db| Box::pin(advance(db, host, transition))).await?;
+        if follow_up == Some(TurnKind::Note) {
+            self.hint(Hint::Flagged);
+        }
+        Ok(moved)
     }
 
     async fn extend_execution(&self, host: &Host, no: i64, lease_number: i64) -> Stored<bool> {
@@ -148,7 +152,7 @@ impl<D: Database> Governance for Sql<D> {
         );
         let page = sql!(page, name(&tenant), after, limit, last)
             .and("actor", filter.actor.as_ref().map(name))
-            .and("capability_id", filter.capability_id.as_ref().map(json::encode))
+            .and("capability", filter.capability_id.as_ref().map(json::encode))
             .and("execution_id", filter.execution_id.as_ref().map(json::encode));
         self.rows(page.then(&format!(" ORDER BY no {order} LIMIT $3")), |mut row| {
             Ok((row.integer()?, row.text()?))

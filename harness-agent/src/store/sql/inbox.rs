@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::database::{Cell, Connection, Lock, Row, Statement, insert, millis, sql};
-use crate::{json, store::*};
+use crate::{
+    json,
+    store::{counters, *},
+};
 
-/// A tenant or an actor as its column has it. A long one would not fit PostgreSQL's index, and so
+/// A name, such as an actor's, as its column has it. A long one would not fit PostgreSQL's index, and so
 /// is there as its hash, which has no quotes and can be taken for no other.
 pub(super) fn name(name: &impl serde::Serialize) -> String {
     let text = json::encode(name);
@@ -77,8 +80,8 @@ pub(super) async fn submit(
     let enqueue = sql!(
         "INSERT INTO harness_turns (session, tenant, actor, invocation_id, turn_id, fingerprint, \
          after_seq, origin, request, taken, joins) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $11, \
-            (SELECT turn_id FROM harness_turns WHERE $12 = 1 AND session = $1 AND outcome IS NULL \
-             ORDER BY position LIMIT 1) \
+            COALESCE($13, (SELECT turn_id FROM harness_turns \
+                WHERE $12 = 1 AND session = $1 AND outcome IS NULL ORDER BY position LIMIT 1)) \
          WHERE (SELECT COUNT(*) FROM harness_turns WHERE session = $1 AND outcome IS NULL) <= $10 \
          RETURNING session",
         session,
@@ -93,6 +96,7 @@ pub(super) async fn submit(
         max_queued,
         i64::from(kind == TurnKind::Notice),
         i64::from(kind == TurnKind::Steer),
+        (kind == TurnKind::Note).then(|| "*".to_owned()),
     );
     if db.first(enqueue).await?.is_none() {
         return Ok(Submitted::QueueFull);
@@ -252,26 +256,26 @@ pub(super) async fn next(
     Ok(Some(work))
 }
 
-pub(super) async fn take_steers(
+pub(super) async fn take_joiners(
     db: &mut dyn Connection,
     session: SessionNo,
     turn_id: String,
-) -> Stored<Vec<Steer>> {
-    let take = "UPDATE harness_turns SET taken = 1 WHERE session = $1 AND joins = $2 \
+) -> Stored<Vec<Joiner>> {
+    let take = "UPDATE harness_turns SET taken = 1 WHERE session = $1 AND joins IN ($2, '*') \
         AND outcome IS NULL RETURNING position, turn_id, invocation_id, request";
-    let steer = |mut row: Row| {
+    let joiner = |mut row: Row| {
         let position = row.integer()?;
         Ok((
             position,
-            Steer { turn_id: row.text()?, invocation_id: row.text()?, request: row.text()? },
+            Joiner { turn_id: row.text()?, invocation_id: row.text()?, request: row.text()? },
         ))
     };
-    let taken = db.all(sql!(take, session, turn_id)).await?.into_iter().map(steer);
+    let taken = db.all(sql!(take, session, turn_id)).await?.into_iter().map(joiner);
     Ok(taken.collect::<Stored<BTreeMap<_, _>>>()?.into_values().collect())
 }
 
 pub(super) fn flags(mut row: Row) -> Stored<Flags> {
-    Ok(Flags { cancelled: row.flag()?, steered: row.flag()? })
+    Ok(Flags { cancelled: row.flag()?, steered: row.flag()?, noted: row.flag()? })
 }
 
 pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> Stored<Appended> {
@@ -294,7 +298,9 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
          RETURNING (SELECT COUNT(*) FROM harness_turns \
                 WHERE session = $1 AND turn_id = $6 AND cancelled = 1), \
             (SELECT COUNT(*) FROM harness_turns \
-                WHERE session = $1 AND joins = $6 AND outcome IS NULL AND taken = 0)",
+                WHERE session = $1 AND joins = $6 AND outcome IS NULL AND taken = 0), \
+            (SELECT COUNT(*) FROM harness_turns \
+                WHERE session = $1 AND joins = '*' AND outcome IS NULL AND taken = 0)",
         lease.session,
         lease.number,
         after_seq,
@@ -311,9 +317,20 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
             WHERE session = $1 AND turn_id = $2";
         db.all(sql!(end, lease.session, turn_id, outcome)).await?;
     }
+    for CounterUpdate { namespace, key, add } in counters::merged(&new.counters) {
+        let count = format!("INSERT INTO harness_counters AS old VALUES ($1, $2, $3) {OR_ADD}");
+        db.all(sql!(count, name(&namespace), name(&key), add)).await?;
+    }
     add_audit(db, new.audit).await?;
     flags(row).map(Appended::Stored)
 }
+
+/// Adds to a counter that exists. An overflow would fail on PostgreSQL and give SQLite a float.
+pub(super) const OR_ADD: &str = "ON CONFLICT (namespace, name) DO UPDATE SET total = CASE \
+    WHEN excluded.total > 0 THEN CASE WHEN old.total > 9223372036854775807 - excluded.total \
+        THEN 9223372036854775807 ELSE old.total + excluded.total END \
+    WHEN old.total < -9223372036854775807 - 1 - excluded.total THEN -9223372036854775807 - 1 \
+    ELSE old.total + excluded.total END";
 
 pub(super) async fn add_entries(
     db: &mut dyn Connection,
@@ -337,6 +354,6 @@ pub(super) async fn add_audit(db: &mut dyn Connection, rows: Vec<AuditRow>) -> S
         return Ok(());
     }
     db.lock(Lock::AuditWriter).await?;
-    let table = "harness_audit (tenant, actor, capability_id, execution_id, body)";
+    let table = "harness_audit (tenant, actor, capability, execution_id, body)";
     insert(db, table, rows.into_iter().map(cells).collect()).await
 }

@@ -19,7 +19,7 @@ pub(super) use self::postgres::Postgres;
 pub(super) use self::sqlite::Sqlite;
 use self::{
     database::{Connection, Database, Lock, Row, Statement, sql},
-    inbox::{actor, tenant},
+    inbox::{actor, name, tenant},
 };
 use super::backend::*;
 use crate::json;
@@ -44,10 +44,10 @@ impl<D: Database> Sql<D> {
 #[async_trait]
 impl<D: Database> Backend for Sql<D> {
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted> {
-        let (host, steers) = (host.clone(), turn.kind == TurnKind::Steer);
+        let (host, joins) = (host.clone(), matches!(turn.kind, TurnKind::Steer | TurnKind::Note));
         let submitted =
             self.0.write(move |db| Box::pin(inbox::submit(db, host, turn, max_queued))).await?;
-        if steers {
+        if joins {
             self.hint(Hint::Flagged);
         }
         Ok(submitted)
@@ -75,17 +75,20 @@ impl<D: Database> Backend for Sql<D> {
 
     async fn flagged_turns(&self) -> Stored<Vec<(SessionNo, String, Flags)>> {
         let flagged = sql!(
-            "SELECT session, turn_id, 1, 0 FROM harness_turns \
+            "SELECT session, turn_id, 1, 0, 0 FROM harness_turns \
                 WHERE cancelled = 1 AND outcome IS NULL AND taken = 1 \
-             UNION SELECT session, joins, 0, 1 FROM harness_turns \
-                WHERE joins IS NOT NULL AND outcome IS NULL AND taken = 0"
+             UNION SELECT session, joins, 0, 1, 0 FROM harness_turns \
+                WHERE joins IS NOT NULL AND joins <> '*' AND outcome IS NULL AND taken = 0 \
+             UNION SELECT session, (SELECT turn_id FROM harness_turns \
+                    WHERE session = note.session AND outcome IS NULL ORDER BY position LIMIT 1), \
+                0, 0, 1 FROM harness_turns note WHERE joins = '*' AND outcome IS NULL AND taken = 0"
         );
         self.rows(flagged, |mut row| Ok((row.integer()?, row.text()?, inbox::flags(row)?))).await
     }
 
-    async fn take_steers(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Steer>> {
+    async fn take_joiners(&self, session: SessionNo, turn_id: &str) -> Stored<Vec<Joiner>> {
         let turn_id = turn_id.to_owned();
-        self.0.write(move |db| Box::pin(inbox::take_steers(db, session, turn_id))).await
+        self.0.write(move |db| Box::pin(inbox::take_joiners(db, session, turn_id))).await
     }
 
     async fn acquire(&self, host: &Host, session: SessionNo) -> Stored<Option<SessionLease>> {
@@ -156,6 +159,20 @@ impl<D: Database> Backend for Sql<D> {
         );
         let bodies = self.rows(page, |mut row| row.optional_text()).await?;
         Ok((!bodies.is_empty()).then(|| bodies.into_iter().flatten().collect()))
+    }
+
+    async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>> {
+        let end = sql!(
+            "SELECT s.last_seq, s.checkpoint_seq, t.request FROM harness_sessions s \
+             LEFT JOIN harness_turns t ON t.session = s.no AND t.joins = '*' AND t.outcome IS NULL \
+             WHERE s.no = $1 ORDER BY t.position",
+            session,
+        );
+        let decode = |mut row: Row| Ok((row.unsigned()?, row.unsigned()?, row.optional_text()?));
+        let rows = self.rows(end, decode).await?;
+        let Some(&(last_seq, summary_seq, _)) = rows.first() else { return Ok(None) };
+        let notes = rows.into_iter().filter_map(|(.., note)| note).collect();
+        Ok(Some(LogEnd { last_seq, summary_seq, notes }))
     }
 
     async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>> {
@@ -231,6 +248,17 @@ impl<D: Database> Backend for Sql<D> {
         let all = "SELECT name, revision FROM harness_values WHERE namespace = $1";
         let decode = |mut row: Row| Ok((json::decode(&row.text()?)?, row.integer()?));
         self.rows(sql!(all, json::encode(&namespace)), decode).await
+    }
+
+    async fn counter(&self, namespace: &str, key: &str) -> Stored<i64> {
+        let find = "SELECT total FROM harness_counters WHERE namespace = $1 AND name = $2";
+        let total = self.row(sql!(find, name(&namespace), name(&key)), |mut row| row.integer());
+        Ok(total.await?.unwrap_or(0))
+    }
+
+    async fn remove_counter(&self, namespace: &str, key: &str) -> Stored<()> {
+        let remove = "DELETE FROM harness_counters WHERE namespace = $1 AND name = $2";
+        self.changes(sql!(remove, name(&namespace), name(&key))).await.map(drop)
     }
 
     fn hint(&self, hint: Hint) {

@@ -112,7 +112,7 @@ over_the_link!(Backend {
     READ turn(owner: &Owner, invocation_id: &str) -> Option<TurnRow>;
     WRITE cancel(owner: &Owner, invocation_id: &str, outcome: String) -> Option<TurnRow>;
     READ flagged_turns() -> Vec<(SessionNo, String, Flags)>;
-    WRITE take_steers(session: SessionNo, turn_id: &str) -> Vec<Steer>;
+    WRITE take_joiners(session: SessionNo, turn_id: &str) -> Vec<Joiner>;
     WRITE acquire(host: &Host, session: SessionNo) -> Option<SessionLease>;
     WRITE renew(host: &Host, sessions: Vec<SessionNo>) -> Vec<SessionNo>;
     WRITE extend(host: &Host, lease: SessionLease) -> bool;
@@ -122,6 +122,7 @@ over_the_link!(Backend {
     WRITE next(host: &Host, lease: SessionLease) -> Option<Work>;
     WRITE append(host: &Host, append: Append) -> Appended;
     READ read(session: SessionNo, after_seq: u64, limit: usize) -> Option<Vec<String>>;
+    READ log_end(session: SessionNo) -> Option<LogEnd>;
     READ session(owner: &Owner, id: &str) -> Option<SessionRow>;
     READ sessions(owner: &Owner, before: SessionNo, limit: usize) -> Vec<SessionRow>;
     WRITE fork(session: SessionNo, prefix: Prefix, new_id: String) -> bool;
@@ -130,6 +131,8 @@ over_the_link!(Backend {
     WRITE set(namespace: &str, key: &str, expected: i64, value: String) -> bool;
     WRITE remove(namespace: &str, key: &str) -> ();
     READ versions(namespace: &str) -> Vec<(String, i64)>;
+    READ counter(namespace: &str, key: &str) -> i64;
+    WRITE remove_counter(namespace: &str, key: &str) -> ();
     { async fn close(&self) {} }
 });
 
