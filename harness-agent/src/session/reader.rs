@@ -5,7 +5,12 @@ use super::{
     feed::Feed,
     log::Log,
 };
-use crate::error::Error;
+use crate::{
+    error::Error,
+    json,
+    record::{Item, Queued},
+    store::{LogEnd, StoreError},
+};
 
 /// Follows a session at its own pace. It holds a cursor and at most a page of events, so a slow
 /// one costs the turn nothing.
@@ -54,6 +59,18 @@ impl Reader {
             return Ok(Some(Event { id: self.last_id, ..report }));
         }
         Ok(self.ready.pop_front().inspect(|event| self.last_id = event.id))
+    }
+}
+
+impl Log {
+    /// Where the log ends, and the notes that are still in the inbox. Both are read at one moment,
+    /// so each note is either among these or in the log up to that end.
+    pub(crate) async fn end(&self) -> Result<LogEnd<Item>, Error> {
+        let end = self.store.backend.log_end(self.session).await?;
+        let LogEnd { last_seq, summary_seq, notes } = end.ok_or(Error::Deleted)?;
+        let item = |note: &String| json::decode(note).map(|queued: Queued| queued.input.item);
+        let notes = notes.iter().map(item).collect::<Result<_, _>>().map_err(StoreError::from)?;
+        Ok(LogEnd { last_seq, summary_seq, notes })
     }
 }
 

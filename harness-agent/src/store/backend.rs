@@ -208,12 +208,12 @@ pub(crate) struct Append {
 
 /// Where a log ends, and the notes that are still to enter it, at one moment.
 #[derive(Debug, PartialEq)]
-pub(crate) struct LogEnd {
+pub(crate) struct LogEnd<Note = String> {
     pub(crate) last_seq: u64,
     /// As in [`Work`].
     pub(crate) summary_seq: u64,
-    /// The request of each, oldest first.
-    pub(crate) notes: Vec<String>,
+    /// Oldest first. A store gives the request of each.
+    pub(crate) notes: Vec<Note>,
 }
 
 #[derive(Debug, PartialEq)]
