@@ -48,7 +48,7 @@ pub enum Error {
 
 impl Error {
     /// A stable name for the kind of error.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> &str {
         match self {
             Self::Invalid(_) => "INVALID_REQUEST",
             Self::NotFound { .. } | Self::Deleted => "NOT_FOUND",

@@ -32,7 +32,7 @@ mod agent;
 mod ask_user;
 mod audit;
 mod capability;
-mod compaction;
+pub mod compaction;
 mod error;
 mod execution;
 mod guards;
@@ -80,7 +80,7 @@ pub use record::{
 pub use retention::Retention;
 pub use retry::Retry;
 pub use scope::Scope;
-pub use session::{Event, EventId, EventKind, Said, TranscriptItem};
+pub use session::{Event, EventId, EventKind, Said, SessionState, TranscriptItem, TurnLog};
 pub use settings::Settings;
 pub use store::{Counters, Store, StoreError};
 pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};

@@ -58,7 +58,7 @@ pub enum StartError {
 
 impl StartError {
     /// A stable name for the kind of error.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> &str {
         match self {
             Self::Plugin(error) => error.code(),
             #[cfg(feature = "plugins")]

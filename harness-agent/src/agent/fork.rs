@@ -7,23 +7,30 @@ use futures::TryStreamExt;
 use crate::{
     error::{Error, new_id},
     json,
-    record::{Entry, LogEvent},
+    record::{Entry, Item, LogEvent},
     session::Log,
     store::{Lookup, Prefix},
     turn::Engine,
 };
 
-/// The log up to the end of `turn_id`, or of its last turn, and how its waits stand now.
+/// The log up to the end of `turn_id`, or of its last turn and the plugins' entries after it, and
+/// how its waits stand now.
 pub(super) async fn prefix(
     engine: &Engine,
     log: Log,
     turn_id: Option<&str>,
 ) -> Result<Prefix, Error> {
     let (mut found, mut summary_seq, mut waits) = (None, 0, Vec::<String>::new());
+    let (log_end, mut is_in_turn) = (log.end().await?, false);
     let mut entries = pin!(log.entries(0));
-    while let Some(entry) = entries.try_next().await? {
+    while let Some(entry) = entries.try_next().await?.filter(|it| it.seq <= log_end.last_seq) {
+        is_in_turn &= !matches!(entry.event, LogEvent::TurnEnded { .. });
         let mut end = |id: &String| waits.retain(|wait| wait != id);
         match &entry.event {
+            LogEvent::TurnStarted { .. } => is_in_turn = true,
+            LogEvent::PluginEntry { .. } if turn_id.is_none() && !is_in_turn => {
+                found = Some((entry.seq, summary_seq, waits.clone()));
+            }
             LogEvent::Summary(_) => summary_seq = entry.seq,
             LogEvent::CallResolved { settlement, .. } => end(&settlement.id),
             LogEvent::ApprovalResolved { resolution, .. } => end(&resolution.approval_id),
@@ -46,6 +53,10 @@ pub(super) async fn prefix(
     };
 
     let mut events = Vec::new();
+    if turn_id.is_none() && !is_in_turn {
+        let notes = log_end.notes.iter().filter_map(Item::note);
+        events.extend(notes.filter(|it| matches!(it, LogEvent::PluginEntry { .. })).cloned());
+    }
     for id in waits {
         match engine.find(Lookup::Id(&id)).await? {
             Some(execution) if execution.is_done() => {

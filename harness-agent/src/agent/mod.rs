@@ -5,6 +5,7 @@ mod fork;
 mod governance;
 mod paging;
 mod sessions;
+mod state;
 
 use std::{fmt, sync::Arc};
 

@@ -80,7 +80,7 @@ impl Agent {
         check_id("a session id", id)?;
         let row = self.engine.store.backend.session(&Owner::of(actor), id).await?;
         let row = row.ok_or_else(|| Error::not_found("session", id))?;
-        Ok(Session { engine: Arc::clone(&self.engine), row })
+        Ok(Session { engine: Arc::clone(&self.engine), actor: Arc::new(actor.clone()), row })
     }
 }
 
@@ -104,7 +104,8 @@ impl Agent {
 /// ```
 #[derive(Clone)]
 pub struct Session {
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) actor: Arc<Actor>,
     pub(crate) row: SessionRow,
 }
 
@@ -168,7 +169,7 @@ impl Session {
         self.engine.delete(self.row.no).await
     }
 
-    fn log(&self) -> Log {
+    pub(super) fn log(&self) -> Log {
         self.engine.log(self.row.no)
     }
 }

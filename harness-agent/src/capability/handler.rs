@@ -12,6 +12,7 @@ use crate::{
     error::new_id,
     record::{CallError, ErrorCode, Surface},
     scope::Scope,
+    session::TurnLog,
 };
 
 /// What a handler knows of the call that it serves. It is cheap to clone.
@@ -32,6 +33,7 @@ pub struct Call {
     pub(crate) depth: u8,
     pub(crate) is_attended: bool,
     pub(crate) progress: Option<Progress>,
+    pub(crate) log: Option<TurnLog>,
 }
 
 /// Takes a handler's reports to its session's followers.
@@ -61,6 +63,7 @@ impl Call {
             depth: 0,
             is_attended: false,
             progress: None,
+            log: None,
         }
     }
 
@@ -96,6 +99,12 @@ impl Call {
         if let Some(Progress(report)) = &self.progress {
             report(message.into());
         }
+    }
+
+    /// The log of the turn that is waiting for this handler. There is none for a direct call, or for
+    /// one that runs after its turn has ended to wait for approval.
+    pub fn log(&self) -> Option<&TurnLog> {
+        self.log.as_ref()
     }
 
     /// Names this execution. It stays the same across retries, an approval and a crash.

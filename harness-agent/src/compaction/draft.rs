@@ -5,7 +5,7 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use super::size::summary_bytes;
+use super::{Summariser, size::summary_bytes};
 use crate::{
     model::{Answer, Message, ModelError, ModelErrorKind},
     text::clip,
@@ -18,7 +18,7 @@ const LEAST_GUESS_BYTES: usize = 1024;
 /// Twice the usual, so that a wordy model still keeps within the limit.
 const BYTES_PER_WORD: usize = 12;
 
-pub(crate) struct Draft {
+pub(super) struct Draft {
     transcript: String,
     /// Where each message starts in it, and where the last ends.
     bounds: Vec<usize>,
@@ -29,7 +29,30 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(messages: &[Arc<Message>], window_bytes: usize) -> Self {
+    pub(super) async fn write(model: Summariser) -> Result<String, ModelError> {
+        let mut draft = Self::new(model.messages(), model.window_bytes());
+        let mut failures = 0;
+        while let Some(question) = draft.question() {
+            let answer = model.ask(question).await;
+            let Err(error) = answer.and_then(|answer| draft.accept(&answer)) else {
+                failures = 0;
+                continue;
+            };
+            let has_shrunk = match error.kind() {
+                ModelErrorKind::ContextOverflow => draft.shrink(),
+                ModelErrorKind::BadRequest => draft.shrink_on_guess(),
+                ModelErrorKind::Unavailable if model.is_on_trial() => draft.shrink_on_guess(),
+                _ => false,
+            };
+            if !has_shrunk {
+                failures += 1;
+                model.wait_to_retry(error, failures).await?;
+            }
+        }
+        draft.finish()
+    }
+
+    fn new(messages: &[Arc<Message>], window_bytes: usize) -> Self {
         let (mut transcript, mut bounds) = (String::new(), vec![0]);
         for message in messages {
             let who = match **message {
@@ -49,19 +72,19 @@ impl Draft {
     }
 
     /// What to ask next, until the summary is done.
-    pub(crate) fn question(&self) -> Option<Message> {
+    fn question(&self) -> Option<String> {
         let piece = Some(self.piece()).filter(|piece| !piece.is_empty())?;
         let before = match &*self.summary {
             "" => String::new(),
             summary => format!("Summary of what came before:\n{summary}\n\n"),
         };
         let words = self.limit() / BYTES_PER_WORD;
-        Some(Message::user(format!(
+        Some(format!(
             "{before}Transcript:\n{piece}\nWrite one summary of all this, in at most {words} words."
-        )))
+        ))
     }
 
-    pub(crate) fn accept(&mut self, answer: &Answer) -> Result<(), ModelError> {
+    fn accept(&mut self, answer: &Answer) -> Result<(), ModelError> {
         let (text, limit) = (answer.message.content.trim(), self.limit());
         // What lies beyond the limit would not have been kept anyway.
         if answer.finish_reason.is_cut() && text.len() < limit {
@@ -81,7 +104,7 @@ impl Draft {
     }
 
     /// After an overflow, halves the next question. False if it cannot be smaller.
-    pub(crate) fn shrink(&mut self) -> bool {
+    fn shrink(&mut self) -> bool {
         // A short last piece must not take the summary of all the others down with it.
         let halved = self.piece().len().max(4 * self.summary.len());
         self.window_bytes = halved.min(self.window_bytes / 2);
@@ -90,11 +113,11 @@ impl Draft {
     }
 
     /// After an error that may not be about length at all, so it takes fewer and larger steps.
-    pub(crate) fn shrink_on_guess(&mut self) -> bool {
+    fn shrink_on_guess(&mut self) -> bool {
         self.piece().len() > LEAST_GUESS_BYTES && self.shrink() && self.shrink()
     }
 
-    pub(crate) fn finish(self) -> Result<String, ModelError> {
+    fn finish(self) -> Result<String, ModelError> {
         let summary = Some(self.summary).filter(|summary| !summary.is_empty());
         summary.ok_or_else(|| no_summary("the hooks left nothing to summarise"))
     }

@@ -8,12 +8,14 @@ use crate::model::{Message, ModelRequest};
 const FRAME_BYTES: usize = 24;
 
 /// Reasoning is left out, since few providers read it back. Where one does, its count shows it.
-pub(super) fn message_bytes(message: &Message) -> usize {
+fn message_bytes(message: &Message) -> usize {
     let calls = message.calls().iter().map(|it| FRAME_BYTES + it.name.len() + it.arguments.len());
     FRAME_BYTES + message.content().len() + calls.sum::<usize>()
 }
 
-pub(super) fn bytes(messages: &[Arc<Message>]) -> usize {
+/// The size of `messages` as an [`Outlook`](super::Outlook) counts it: their text, and a little
+/// for the framing of each.
+pub fn bytes(messages: &[Arc<Message>]) -> usize {
     messages.iter().map(|message| message_bytes(message)).sum()
 }
 
@@ -23,7 +25,7 @@ pub(crate) fn request_bytes(request: &ModelRequest) -> usize {
 }
 
 /// The bytes that fill `window` tokens, given the bytes and tokens of a request that was answered.
-pub(super) fn window_bytes(window: u64, measured: Option<(usize, u64)>) -> usize {
+pub(crate) fn window_bytes(window: u64, measured: Option<(usize, u64)>) -> usize {
     let bytes_per_token = match measured {
         // Bounded, since what comes next need not be like what came before.
         Some((bytes, tokens @ 1..)) => (bytes as f64 / tokens as f64).clamp(0.5, 4.0),

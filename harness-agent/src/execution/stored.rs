@@ -10,7 +10,7 @@ use crate::{
     json,
     record::{
         Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode, Input,
-        Item, Job, Payload, Queued, Review, Settlement, State, Terms, Wait, WaitKind,
+        Item, Job, LogEvent, Payload, Queued, Review, Settlement, State, Terms, Wait, WaitKind,
     },
     store::{
         Created, Due, ExecutionRow, Lookup, Moved, NewExecution, NewTurn, Owner, SessionLease,
@@ -287,7 +287,9 @@ impl Execution {
         (self.row.status, self.row.lapsed) = (status, false);
         let follow_up = match state {
             State::Ready if is_new => {
-                self.review().and_then(|it| self.notice(Item::Decision(it.into())))
+                let decided =
+                    self.review().map(|it| LogEvent::ApprovalDecided { review: it.into() });
+                decided.and_then(|event| self.notice(Item::Note(event.into())))
             }
             State::Done if self.payload.is_awaited && self.payload.continuation.is_none() => {
                 let notice = self.notice(self.resolution());
@@ -360,7 +362,7 @@ impl Execution {
     fn notice(&self, item: Item) -> Option<NewTurn> {
         let (job, session_id) = (self.payload.job.clone()?, self.terms.session_id.as_deref()?);
         let actor = Arc::unwrap_or_clone(Arc::clone(&self.terms.actor));
-        let kind = if item.is_note() { TurnKind::Note } else { TurnKind::Notice };
+        let kind = if item.note().is_some() { TurnKind::Note } else { TurnKind::Notice };
         let (accepted_by, input) =
             (Arc::clone(&self.executor.host.id), Input { item, options: job.options });
         Some(NewTurn {

@@ -30,7 +30,7 @@ pub(crate) struct Entry {
     pub(crate) event: LogEvent,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 pub(crate) enum LogEvent {
     #[serde(rename = "turn.started")]
@@ -81,6 +81,9 @@ pub(crate) enum LogEvent {
         arguments: String,
         #[serde(rename = "execution", default, skip_serializing_if = "Option::is_none")]
         start: Option<Start>,
+        /// What an inline approver has put in place of the model's input.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        corrected_input: Option<Value>,
     },
     #[serde(rename = "call.result")]
     CallResult {
@@ -88,9 +91,6 @@ pub(crate) enum LogEvent {
         result: Envelope,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         halt: Option<Halt>,
-        /// What an inline approver had run in place of the model's input.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        corrected_input: Option<Value>,
     },
     #[serde(rename = "approval.requested")]
     ApprovalRequested { call_id: String, approval: Box<Approval> },
@@ -123,6 +123,12 @@ pub(crate) enum LogEvent {
     SummaryFailed { error: ModelError },
     #[serde(rename = "summary")]
     Summary(Box<Summary>),
+    /// One step in the fold of a plugin's state. No model or client sees it.
+    #[serde(rename = "plugin.entry")]
+    PluginEntry { name: Arc<str>, data: Arc<Value> },
+    /// What a plugin tells those who follow the session.
+    #[serde(rename = "plugin.event")]
+    PluginEvent { name: String, data: Value },
     /// It has all that the public `turn.finished` has, so that this follows from it alone.
     #[serde(rename = "turn.ended")]
     TurnEnded {
@@ -143,13 +149,8 @@ pub(crate) enum LogEvent {
 }
 
 impl LogEvent {
-    pub(crate) fn call_started(call: &ToolCall, start: Option<Start>) -> Self {
-        let ToolCall { id: call_id, name, arguments, .. } = call.clone();
-        Self::CallStarted { call_id, name, arguments, start }
-    }
-
     pub(crate) fn call_result(call: &ToolCall, result: Envelope, halt: Option<Halt>) -> Self {
-        Self::CallResult { call_id: call.id.clone(), result, halt, corrected_input: None }
+        Self::CallResult { call_id: call.id.clone(), result, halt }
     }
 }
 

@@ -6,7 +6,7 @@ use harness_core::Actor;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Review, Settlement};
+use super::{LogEvent, Settlement};
 use crate::{
     model::{Message, RouteId, ToolDefinition},
     scope::Scope,
@@ -39,8 +39,8 @@ pub(crate) enum Item {
     Prompt(Vec<Arc<Message>>),
     /// For the running turn. If that ends first, it is a prompt like any other.
     Steer(Vec<Arc<Message>>),
-    /// An approval has been granted, and its call is about to run. It is only logged.
-    Decision(Box<Review>),
+    /// An entry from outside any turn, such as an approver's decision. It is only logged.
+    Note(Box<LogEvent>),
     /// A wait has ended.
     Resolution {
         settlement: Box<Settlement>,
@@ -55,17 +55,16 @@ impl Item {
     pub(crate) fn messages(&self) -> &[Arc<Message>] {
         match self {
             Self::Prompt(messages) | Self::Steer(messages) => messages,
-            Self::Decision(_) | Self::Resolution { .. } => &[],
+            Self::Note(_) | Self::Resolution { .. } => &[],
         }
     }
 
-    /// Whether a running turn logs it in passing, with nothing else changed.
-    pub(crate) fn is_note(&self) -> bool {
-        matches!(self, Self::Decision(_))
+    pub(crate) fn note(&self) -> Option<&LogEvent> {
+        if let Self::Note(event) = self { Some(event) } else { None }
     }
 
     pub(crate) fn starts_turn(&self) -> bool {
-        !matches!(self, Self::Decision(_) | Self::Resolution { starts_turn: false, .. })
+        !matches!(self, Self::Note(_) | Self::Resolution { starts_turn: false, .. })
     }
 }
 

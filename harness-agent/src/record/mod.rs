@@ -24,7 +24,7 @@ pub(crate) use self::{
     execution::{Correction, Deferral, Forwarding, Hop, Payload, Start, State, Terms},
     inbox::{Input, Item, Job, Options, Queued},
     outcome::Outcome,
-    summary::{PendingApproval, SeenWindow, Summary, SummaryCause, TurnSoFar},
+    summary::{Folded, PendingApproval, SavedState, SeenWindow, Summary, SummaryCause, TurnSoFar},
     wait::{Halt, Settlement, Shown},
 };
 

@@ -99,17 +99,23 @@ pub enum TurnError {
     /// A hook or a prompt section failed. The cause is in the host's log.
     #[error("the hook `{hook}` failed; the host's log has the cause")]
     Hook { hook: String },
+    /// A hook has [ended it](crate::hooks::Stop), for a reason that the user may be told.
+    #[error("{message}")]
+    Stopped { code: String, message: String },
     /// Its host died too many times.
     #[error("the turn was given up after {takeovers} takeovers; send it again with a new id")]
     Abandoned { takeovers: u32 },
     /// Its session's log has an event that this version cannot read.
     #[error("{message}")]
     Unreadable { message: String },
+    /// It was read from an [`Event`](crate::Event)'s JSON, which has no more of an error than this.
+    #[error("{message}")]
+    Reported { code: String, message: String },
 }
 
 impl TurnError {
     /// A stable name for the kind of error.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> &str {
         match self {
             Self::Cancelled => "CANCELLED",
             Self::Expired => "WAIT_EXPIRED",
@@ -120,6 +126,7 @@ impl TurnError {
             Self::Hook { .. } => "HOOK_FAILED",
             Self::Abandoned { .. } => "TURN_ABANDONED",
             Self::Unreadable { .. } => "STORE_UNREADABLE",
+            Self::Stopped { code, .. } | Self::Reported { code, .. } => code,
         }
     }
 }

@@ -1,14 +1,15 @@
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Doubts;
 use crate::model::{Message, RouteId, Usage};
 
 /// All that a turn needs of the log up to this point, so that nothing earlier need be read. It is
 /// logged between two steps, when every call has its result.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Summary {
     pub(crate) cause: SummaryCause,
@@ -19,6 +20,24 @@ pub(crate) struct Summary {
     pub(crate) turn: TurnSoFar,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) seen_window: Option<SeenWindow>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) states: BTreeMap<Arc<str>, SavedState>,
+}
+
+/// A plugin's state. Only the plugin can fold its entries, so without it they are carried along.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SavedState {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folded: Option<Folded>,
+    /// Those that come after it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) entries: Vec<Arc<Value>>,
+}
+
+/// It is wrapped, or a state that is written as `null` would read as none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Folded {
+    pub(crate) state: Arc<Value>,
 }
 
 /// The window at which a route was seen to shorten a request without saying so.
@@ -64,4 +83,6 @@ pub(crate) struct TurnSoFar {
     pub(crate) takeovers: u32,
     pub(crate) usage: Usage,
     pub(crate) call_ids: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) route: Option<RouteId>,
 }

@@ -32,7 +32,7 @@ pub enum WaitKind {
 }
 
 /// How a deferred call ended, as its session is told.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DeferredResult {

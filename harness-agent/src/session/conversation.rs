@@ -14,7 +14,7 @@ use super::excerpt::excerpt;
 use crate::{
     json,
     model::{AssistantMessage, Message, ToolCall},
-    record::{ApprovalStatus, Envelope, Resolution, ResultLimit, Settlement, Start, Wait},
+    record::{ApprovalStatus, Envelope, Resolution, ResultLimit, Review, Settlement, Start, Wait},
 };
 
 const NO_ANSWER: &str = "[This turn ended without an answer.]";
@@ -47,6 +47,8 @@ pub(crate) struct OpenCall {
     pub(crate) announced_at: Option<u64>,
     /// What it waits for, and what it reads as meanwhile.
     pub(crate) waits: Option<(Wait, Envelope)>,
+    /// What an inline approver has put in place of the model's input.
+    pub(crate) corrected_input: Option<Value>,
     pub(crate) result: Option<String>,
 }
 
@@ -72,6 +74,10 @@ impl Conversation {
             _ => Arc::clone(message),
         };
         self.messages.iter().enumerate().map(for_model).collect()
+    }
+
+    pub(crate) fn input_messages(&self) -> Vec<Arc<Message>> {
+        self.messages.get(self.input.clone()).unwrap_or_default().to_vec()
     }
 
     /// The calls that have no result, in the model's order.
@@ -107,6 +113,7 @@ impl Conversation {
             start: None,
             announced_at: None,
             waits: None,
+            corrected_input: None,
             result: None,
         };
         self.calls = message.calls.iter().map(open).collect();
@@ -120,9 +127,15 @@ impl Conversation {
         self.push(Arc::new(Message::assistant([content, STOPPED].concat())));
     }
 
-    pub(super) fn add_result(&mut self, call_id: &str, content: String, is_in_turn: bool) {
+    pub(super) fn add_result(
+        &mut self,
+        call_id: &str,
+        result: &Envelope,
+        review: Option<&Review>,
+        is_in_turn: bool,
+    ) {
         if let Some(open) = self.open_call(call_id) {
-            open.result = Some(content);
+            open.result = Some(result_text(result, review, open.corrected_input.as_ref()));
         }
         while let Some(OpenCall { call, result, .. }) =
             self.calls.pop_front_if(|it| it.result.is_some())
@@ -135,8 +148,9 @@ impl Conversation {
     /// An outcome whose call has its result already stands as the model's own words. As the user's
     /// or the system's, whatever a tool had slipped into it would gain their authority.
     pub(super) fn add_quote(&mut self, settlement: &Settlement, bytes: usize, is_in_turn: bool) {
-        let Settlement { id, capability_id, .. } = settlement;
-        let outcome = excerpt(&settled_result(settlement), ResultLimit::new(bytes));
+        let Settlement { id, capability_id, outcome, review, .. } = settlement;
+        let outcome =
+            excerpt(&result_text(outcome, review.as_ref(), None), ResultLimit::new(bytes));
         self.quotes.push(format!("[My earlier call of {capability_id}, which waited as {id}, has this outcome: {outcome}]"));
         self.flush(is_in_turn);
     }
@@ -242,10 +256,10 @@ fn for_model(result: &Envelope) -> Envelope {
 }
 
 /// The text of a tool message: the envelope, and what an approver has added to the call.
-pub(super) fn result_text(
+fn result_text(
     result: &Envelope,
-    comment: Option<&str>,
-    corrected: Option<&Value>,
+    review: Option<&Review>,
+    corrected_inline: Option<&Value>,
 ) -> String {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
@@ -260,16 +274,12 @@ pub(super) fn result_text(
 
     let plain = result.is_in_doubt().then(|| for_model(result));
     let result = plain.as_ref().unwrap_or(result);
+    // A rejection has the comment in its message.
+    let review = review.filter(|it| it.status != ApprovalStatus::Rejected);
+    let corrected = review.and_then(|it| it.corrected_input.as_ref());
     json::encode(&Text {
         result,
-        approver_said: comment,
-        input_as_corrected_by_approver: corrected,
+        approver_said: review.and_then(|it| it.comment.as_deref()),
+        input_as_corrected_by_approver: corrected.or(corrected_inline),
     })
-}
-
-pub(super) fn settled_result(Settlement { outcome, review, .. }: &Settlement) -> String {
-    // A rejection has the comment in its message.
-    let review = review.as_ref().filter(|it| it.status != ApprovalStatus::Rejected);
-    let comment = review.and_then(|it| it.comment.as_deref());
-    result_text(outcome, comment, review.and_then(|it| it.corrected_input.as_ref()))
 }

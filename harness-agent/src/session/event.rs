@@ -2,7 +2,8 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     error::Error,
@@ -15,8 +16,9 @@ use crate::{
 
 /// Something that happened in a session. Prompts and what hooks add are never among them.
 ///
-/// It serialises as the HTTP API sends it, without its id.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Its JSON is what the HTTP API sends. That has no id, and of an error only the code and the
+/// message, which are read back as [`TurnError::Reported`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Event {
@@ -31,7 +33,7 @@ pub struct Event {
 }
 
 /// The kinds of [`Event`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -72,7 +74,7 @@ pub enum EventKind {
     #[non_exhaustive]
     Discard {
         /// Why the attempt failed, unless its host stopped.
-        #[serde(skip_serializing_if = "Option::is_none", serialize_with = "code_and_message")]
+        #[serde(default, skip_serializing_if = "Option::is_none", with = "code_and_message")]
         error: Option<TurnError>,
         /// How long it will be until the next one.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,6 +144,15 @@ pub enum EventKind {
     #[serde(rename = "compacted")]
     #[non_exhaustive]
     Compacted {},
+    /// A plugin has [something to tell](crate::TurnLog::emit).
+    #[serde(rename = "plugin")]
+    #[non_exhaustive]
+    Plugin {
+        /// The plugin's own name for this kind of event.
+        name: String,
+        /// What it tells.
+        data: Value,
+    },
     /// The turn is over, and all of it is stored.
     #[serde(rename = "turn.finished")]
     #[non_exhaustive]
@@ -152,27 +163,45 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         finish_reason: Option<FinishReason>,
         /// What its open calls wait for.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         waiting_for: Vec<Wait>,
         /// The tokens of all its steps.
         #[serde(skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
-        /// The model that it used.
+        /// The model of its last step.
         #[serde(skip_serializing_if = "Option::is_none")]
         route: Option<RouteId>,
         /// Why it has no answer.
-        #[serde(skip_serializing_if = "Option::is_none", serialize_with = "code_and_message")]
+        #[serde(default, skip_serializing_if = "Option::is_none", with = "code_and_message")]
         error: Option<TurnError>,
     },
 }
 
-fn code_and_message<S: Serializer>(error: &Option<TurnError>, to: S) -> Result<S::Ok, S::Error> {
-    let mut map = to.serialize_map(None)?;
-    if let Some(error) = error {
-        map.serialize_entry("code", error.code())?;
-        map.serialize_entry("message", &error.to_string())?;
+mod code_and_message {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::record::TurnError;
+
+    #[derive(Serialize, Deserialize)]
+    struct Shown {
+        code: String,
+        message: String,
     }
-    map.end()
+
+    pub(super) fn serialize<S: Serializer>(
+        error: &Option<TurnError>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        let show = |it: &TurnError| Shown { code: it.code().to_owned(), message: it.to_string() };
+        error.as_ref().map(show).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<TurnError>, D::Error> {
+        let shown = Option::deserialize(from)?;
+        Ok(shown.map(|Shown { code, message }| TurnError::Reported { code, message }))
+    }
 }
 
 /// A place in a session's events. Its text form is opaque. The default is the start.
@@ -239,7 +268,7 @@ fn public(event: &LogEvent) -> Option<EventKind> {
         LogEvent::StepFailed { retrying: true, error, wait_ms } => {
             EventKind::Discard { error: error.clone().map(TurnError::Model), wait_ms: *wait_ms }
         }
-        LogEvent::CallStarted { call_id, name, arguments, start } => EventKind::CallStarted {
+        LogEvent::CallStarted { call_id, name, arguments, start, .. } => EventKind::CallStarted {
             call_id: call_id.clone(),
             name: name.clone(),
             arguments: arguments.clone(),
@@ -262,6 +291,9 @@ fn public(event: &LogEvent) -> Option<EventKind> {
             Shown::Approval(resolution) => EventKind::ApprovalResolved(resolution),
             Shown::Result(result) => EventKind::CallResolved(result),
         },
+        LogEvent::PluginEvent { name, data } => {
+            EventKind::Plugin { name: name.clone(), data: data.clone() }
+        }
         LogEvent::WaitForked { id } => EventKind::WaitForked { id: id.clone() },
         LogEvent::Summary(it) if it.cause != SummaryCause::Undone => EventKind::Compacted {},
         LogEvent::TurnEnded { error, finish_reason, waiting_for, usage, route } => {

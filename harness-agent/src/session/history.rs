@@ -2,10 +2,12 @@
 
 use std::{collections::HashSet, ops::Range, sync::Arc};
 
-use super::conversation::{Conversation, result_text, settled_result};
+use jiff::Timestamp;
+
+use super::{conversation::Conversation, state::States};
 use crate::{
     json,
-    model::{Answer, Chunk, ModelErrorKind, Usage},
+    model::{Answer, Chunk, Message, ModelErrorKind, RouteId, Usage},
     record::{
         Approval, Doubts, Entry, Halt, LogEvent, PendingApproval, RequestRecord, SeenWindow,
         Settlement, Summary, SummaryCause, TurnError, TurnSoFar,
@@ -34,6 +36,7 @@ pub(crate) struct History {
     pub(crate) seen_window: Option<SeenWindow>,
     /// Whether the provider failed an earlier turn, and has answered nothing since.
     pub(crate) is_failing: bool,
+    pub(crate) states: States,
     pub(crate) open_turn: Option<Arc<str>>,
     pub(crate) turn: Progress,
 }
@@ -62,6 +65,8 @@ pub(crate) struct Progress {
     pub(crate) failures: u32,
     pub(crate) takeovers: u32,
     suspended: bool,
+    /// The route of its latest step.
+    pub(crate) route: Option<RouteId>,
     /// Whether a request is logged with no answer or failure after it.
     pub(crate) streaming: bool,
     /// Whether the log has text or reasoning from the latest request.
@@ -80,7 +85,17 @@ impl History {
 
     /// Roughly, the memory that this takes.
     pub(crate) fn bytes(&self) -> usize {
-        self.conversation.bytes + 128 * self.defined.len()
+        self.conversation.bytes + 128 * self.defined.len() + self.states.bytes()
+    }
+
+    /// The hash of the tools that the latest step offered.
+    pub(crate) fn tools_hash(&self) -> Option<&str> {
+        self.latest_request.as_ref().map(|request| &*request.tools)
+    }
+
+    pub(crate) fn pending_approvals(&self) -> Vec<PendingApproval> {
+        let now = Timestamp::now();
+        self.pending.iter().filter(|approval| approval.expires_at > now).cloned().collect()
     }
 
     /// Whether the turn has an input of its own, which no model has answered.
@@ -112,6 +127,7 @@ impl History {
             }
             LogEvent::ModelRequest(request) => {
                 (turn.streaming, turn.has_spoken) = (true, false);
+                turn.route = Some(request.route.clone());
                 let earlier = self.latest_request.replace(request.clone());
                 self.peak.take_if(|_| earlier.is_none_or(|earlier| !request.extends(&earlier)));
             }
@@ -137,17 +153,18 @@ impl History {
             LogEvent::Answer(answer) => self.answer(answer),
             LogEvent::AnswerStopped { content } => conversation.add_stopped_answer(content),
 
-            LogEvent::CallStarted { call_id, start, .. } => {
+            LogEvent::CallStarted { call_id, start, corrected_input, .. } => {
+                self.halt = self.halt.max(corrected_input.as_ref().map(|_| Halt::Corrected));
                 if let Some(open) = conversation.open_call(call_id) {
                     (open.start, open.announced_at) = (start.clone(), Some(entry.seq));
+                    open.corrected_input.clone_from(corrected_input);
                 }
             }
-            LogEvent::CallResult { call_id, result, halt, corrected_input } => {
+            LogEvent::CallResult { call_id, result, halt } => {
                 self.doubts
                     .note(conversation.open_call(call_id).and_then(|it| it.start.as_ref()), result);
                 self.halt = self.halt.max(*halt);
-                let text = result_text(result, None, corrected_input.as_ref());
-                conversation.add_result(call_id, text, is_in_turn);
+                conversation.add_result(call_id, result, None, is_in_turn);
             }
             LogEvent::CallWaiting { wait, meanwhile } => {
                 if let Some(open) = conversation.open_call(&wait.call_id) {
@@ -158,7 +175,7 @@ impl History {
                 if let Some((_, meanwhile)) =
                     conversation.open_call(call_id).and_then(|it| it.waits.take())
                 {
-                    conversation.add_result(call_id, json::encode(&meanwhile), is_in_turn);
+                    conversation.add_result(call_id, &meanwhile, None, is_in_turn);
                 }
             }
             LogEvent::CallResolved { settlement, steps, quote_bytes } => {
@@ -177,24 +194,51 @@ impl History {
             }
 
             LogEvent::SummaryFailed { .. } => turn.has_failed_to_summarise = true,
-            LogEvent::Summary(summary) => *self = Self::from_summary(entry, summary),
+            LogEvent::Summary(summary) => *self = self.after_summary(entry, summary),
+            LogEvent::PluginEntry { name, data } => self.states.push(name, data),
             LogEvent::Input { .. }
             | LogEvent::ApprovalDecided { .. }
+            | LogEvent::PluginEvent { .. }
             | LogEvent::SummaryRequest(_)
             | LogEvent::Ignorable => {}
         }
     }
 
-    /// What a summary must carry of the open turn, once its input has moved to `input`.
-    pub(crate) fn turn_so_far(&self, input: Range<usize>) -> TurnSoFar {
-        let Progress { steps, takeovers, usage, .. } = self.turn;
+    /// The entry that makes `messages` the history, with the turn's input at `input`. Writing it
+    /// has cost `spent`.
+    pub(crate) fn summary(
+        &self,
+        cause: SummaryCause,
+        messages: Vec<Arc<Message>>,
+        input: Range<usize>,
+        spent: Usage,
+    ) -> LogEvent {
+        let Progress { steps, takeovers, mut usage, .. } = self.turn;
+        usage += spent;
         let (call_ids, resolved) = (self.turn.call_ids.clone(), self.turn.resolved.clone());
-        TurnSoFar { input, steps, resolved, takeovers, usage, call_ids }
+        LogEvent::Summary(Box::new(Summary {
+            cause,
+            messages,
+            doubts: self.doubts.clone(),
+            waiting: self.pending_approvals(),
+            turn: TurnSoFar {
+                input,
+                steps,
+                resolved,
+                takeovers,
+                usage,
+                call_ids,
+                route: self.turn.route.clone(),
+            },
+            seen_window: self.seen_window.clone(),
+            states: self.states.checkpoint(),
+        }))
     }
 
     /// Nothing is taken from what came before, so a host that starts reading here has the same.
-    fn from_summary(entry: &Entry, summary: &Summary) -> Self {
-        let TurnSoFar { input, steps, resolved, takeovers, usage, call_ids } = summary.turn.clone();
+    fn after_summary(&self, entry: &Entry, summary: &Summary) -> Self {
+        let TurnSoFar { input, steps, resolved, takeovers, usage, call_ids, route } =
+            summary.turn.clone();
         let mut conversation = Conversation::from_summary(&summary.messages, input);
         conversation.call_ids.extend(call_ids.iter().cloned());
         let summarised = Some(summary.cause);
@@ -204,6 +248,7 @@ impl History {
             doubts: summary.doubts.clone(),
             pending: summary.waiting.clone(),
             seen_window: summary.seen_window.clone(),
+            states: self.states.reset(&summary.states),
             open_turn: Some(Arc::clone(&entry.turn_id)),
             turn: Progress {
                 call_ids,
@@ -211,6 +256,7 @@ impl History {
                 steps,
                 resolved,
                 takeovers,
+                route,
                 usage,
                 ..Progress::default()
             },
@@ -252,7 +298,8 @@ impl History {
             return self.conversation.add_quote(settlement, quote_bytes, is_in_turn);
         };
         self.halt = self.halt.max(settlement.halt());
-        self.conversation.add_result(&wait.call_id, settled_result(settlement), is_in_turn);
+        let Settlement { outcome, review, .. } = settlement;
+        self.conversation.add_result(&wait.call_id, outcome, review.as_ref(), is_in_turn);
     }
 
     fn end_turn(&mut self, error: Option<&TurnError>) {

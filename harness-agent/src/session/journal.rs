@@ -2,7 +2,7 @@ use std::{mem::take, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{feed::Feed, history::History};
+use super::{feed::Feed, history::History, turn_log::TurnLog};
 use crate::{
     audit::Records,
     json,
@@ -39,6 +39,7 @@ pub(crate) struct Journal {
     turn_id: Arc<str>,
     /// Includes what is recorded and not committed, so it is worthless after a failed commit.
     pub(crate) history: History,
+    turn_log: TurnLog,
     uncommitted: Vec<Entry>,
     chunks: Vec<Chunk>,
     /// The audit records of the calls that `uncommitted` tells of.
@@ -67,6 +68,7 @@ impl Journal {
             guard,
             feed,
             turn_id,
+            turn_log: TurnLog::new(history.states.clone()),
             history,
             uncommitted,
             chunks,
@@ -93,9 +95,23 @@ impl Journal {
         self.audit.push(records);
     }
 
-    /// Adds to a counter with the next commit.
-    pub(crate) fn record_count(&mut self, update: CounterUpdate) {
-        self.counters.push(update);
+    pub(crate) fn turn_log(&self) -> &TurnLog {
+        &self.turn_log
+    }
+
+    /// Records the last of what plugins have added.
+    pub(crate) fn close_turn_log(&mut self) {
+        self.record_additions(true);
+    }
+
+    /// Nothing comes between the chunks of an answer, since readers number them from the log.
+    fn record_additions(&mut self, is_last: bool) {
+        if is_last || !self.history.turn.streaming {
+            self.turn_log.clone().drain(is_last, |additions| {
+                additions.events.into_iter().for_each(|event| self.push(event));
+                self.counters.extend(additions.counts);
+            });
+        }
     }
 
     /// Takes another row out of the inbox with the next commit.
@@ -104,6 +120,14 @@ impl Journal {
     }
 
     pub(crate) fn record(&mut self, event: LogEvent) {
+        // A summary holds the states as they were when it was made, so later entries follow it.
+        if !matches!(event, LogEvent::Summary(_)) {
+            self.record_additions(false);
+        }
+        self.push(event);
+    }
+
+    fn push(&mut self, event: LogEvent) {
         self.seal_chunks();
         // A turn that was left open is closed under its own id.
         let turn_id = self.history.open_turn.as_ref().unwrap_or(&self.turn_id);
@@ -158,7 +182,7 @@ impl Journal {
     pub(crate) fn seal_chunks(&mut self) {
         if !self.chunks.is_empty() {
             let chunks = take(&mut self.chunks);
-            self.record(LogEvent::Chunks { chunks });
+            self.push(LogEvent::Chunks { chunks });
         }
     }
 
@@ -169,6 +193,7 @@ impl Journal {
         unless_cancelled: bool,
     ) -> Result<(), Interrupted> {
         self.seal_chunks();
+        self.record_additions(false);
         let (entries, outcomes) = (take(&mut self.uncommitted), take(&mut self.outcomes));
         let counters = take(&mut self.counters);
         if entries.is_empty() && outcomes.is_empty() && counters.is_empty() && more_audit.is_none()
@@ -221,6 +246,7 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
+        self.turn_log.discard();
         self.feed.end(self.lease);
     }
 }

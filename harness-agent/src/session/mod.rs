@@ -10,7 +10,9 @@ mod journal;
 mod log;
 mod reader;
 mod request;
+mod state;
 mod transcript;
+mod turn_log;
 
 pub(crate) use self::{
     cache::HistoryCache,
@@ -21,8 +23,11 @@ pub(crate) use self::{
     log::Log,
     reader::Reader,
     request::Replay,
+    state::entry_of,
 };
 pub use self::{
     event::{Event, EventId, EventKind},
+    state::SessionState,
     transcript::{Said, TranscriptItem},
+    turn_log::TurnLog,
 };

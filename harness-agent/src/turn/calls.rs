@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
+use serde_json::Value;
 
 use super::{
     hooks::{self, POST_EXECUTE, PRE_EXECUTE, PostExecute, PreExecute},
-    run::{Run, Stop},
+    run::{Exit, Run},
 };
 use crate::{
     audit::Records,
@@ -24,21 +25,22 @@ const MAX_CONCURRENT_READS: usize = 16;
 struct Log<'r, 'a> {
     run: &'r mut Run<'a>,
     /// Each with the input that an inline approver has put in place of the model's.
-    calls: Vec<(OpenCall, Option<serde_json::Value>)>,
+    calls: Vec<(OpenCall, Option<Value>)>,
     has_effects: bool,
+    is_approved: bool,
     results: Vec<(ToolCall, Envelope)>,
 }
 
 impl Ledger for Log<'_, '_> {
-    type Error = Stop;
+    type Error = Exit;
 
     async fn store_starts(
         &mut self,
         starts: Vec<Start>,
         audit: &mut Records,
-    ) -> Result<Result<(), CallError>, Stop> {
-        for ((open, _), start) in self.calls.iter().zip(starts) {
-            self.run.announce(open, Some(start));
+    ) -> Result<Result<(), CallError>, Exit> {
+        for ((open, corrected_input), start) in self.calls.iter_mut().zip(starts) {
+            self.run.announce(open, Some(start), corrected_input.take());
         }
         self.run.journal.commit_with(audit).await?;
         self.run.heed_commit().await?;
@@ -49,26 +51,18 @@ impl Ledger for Log<'_, '_> {
         Some(self.run.journal.guard())
     }
 
-    async fn store_ends(&mut self, ends: Vec<Finished>, audit: Records) -> Result<(), Stop> {
+    async fn store_ends(&mut self, ends: Vec<Finished>, audit: Records) -> Result<(), Exit> {
         let run = &mut *self.run;
         run.journal.record_audit(audit);
-        for ((open, corrected_input), finished) in self.calls.drain(..).zip(ends) {
-            if run.is_suspending() && finished.was_cancelled() {
-                // With no result, the next host treats it as it would after a crash.
-                return Err(TurnError::Cancelled.into());
-            }
+        if run.is_suspending() && ends.iter().any(Finished::was_cancelled) {
+            // With nothing of them logged, the next host treats them as it would after a crash.
+            run.journal.turn_log().discard();
+            return Err(TurnError::Cancelled.into());
+        }
+        for ((open, _), finished) in self.calls.drain(..).zip(ends) {
             let result = finished.into_result();
-            let halt = corrected_input
-                .as_ref()
-                .map(|_| Halt::Corrected)
-                .or(halt_after(&result, self.has_effects));
-            let call_id = open.call.id.clone();
-            run.journal.record(LogEvent::CallResult {
-                call_id,
-                result: result.clone(),
-                halt,
-                corrected_input,
-            });
+            let halt = halt_after(&result, self.has_effects, self.is_approved);
+            run.journal.record(LogEvent::call_result(&open.call, result.clone(), halt));
             self.results.push((open.call, result));
         }
         // Reads can be run again, so their results may wait for the next commit.
@@ -80,10 +74,11 @@ impl Ledger for Log<'_, '_> {
     }
 }
 
-fn halt_after(result: &Envelope, has_effects: bool) -> Option<Halt> {
+fn halt_after(result: &Envelope, has_effects: bool, is_approved: bool) -> Option<Halt> {
     match result.code()? {
         ErrorCode::ApprovalRejected => Some(Halt::Rejected),
         ErrorCode::ApprovalExpired => Some(Halt::Unfulfilled),
+        _ if is_approved => Some(Halt::Unfulfilled),
         // What is hidden must count as what is unknown, and either may have been meant as a write.
         ErrorCode::CapabilityNotFound => Some(Halt::Failed),
         _ => has_effects.then_some(Halt::Failed),
@@ -106,7 +101,7 @@ impl Kind {
 
 impl Run<'_> {
     /// Deals with the next call that has side effects, or the next run of calls that have none.
-    pub(super) async fn run_calls(&mut self) -> Result<(), Stop> {
+    pub(super) async fn run_calls(&mut self) -> Result<(), Exit> {
         self.journal.confirm_lease().await?;
         let open = self.journal.history.conversation.open_calls().take(MAX_CONCURRENT_READS);
         let (mut batch, mut batch_kind, mut other) = (Vec::new(), None, None);
@@ -144,18 +139,25 @@ impl Run<'_> {
         }
     }
 
-    async fn start(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Stop> {
+    async fn start(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Exit> {
         let Some(kind) = batch.first().map(|(_, call)| Kind::of(Some(call.info()))) else {
             return Ok(());
         };
         if kind.is_deferred {
             return Box::pin(self.start_stored(batch)).await;
         }
+        let is_approved = batch.iter().any(|(_, call)| call.is_approved());
         let split =
             |(open, call): (_, Box<Authorized>)| ((open, call.corrected_input().cloned()), call);
         let (calls, authorized): (_, Vec<_>) = batch.into_iter().map(split).unzip();
         let executor = self.executor;
-        let mut log = Log { run: self, calls, has_effects: kind.has_effects, results: Vec::new() };
+        let mut log = Log {
+            run: self,
+            calls,
+            has_effects: kind.has_effects,
+            is_approved,
+            results: Vec::new(),
+        };
         Box::pin(drive(executor, &mut log, authorized)).await?;
         for (call, result) in log.results {
             self.tell_observers(call, result).await;
@@ -164,8 +166,10 @@ impl Run<'_> {
     }
 
     /// A call that may be deferred is an execution of its own, where its result can find it.
-    async fn start_stored(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Stop> {
-        batch.iter().for_each(|(open, call)| self.announce(open, Some(call.start())));
+    async fn start_stored(&mut self, batch: Vec<(OpenCall, Box<Authorized>)>) -> Result<(), Exit> {
+        for (open, call) in &batch {
+            self.announce(open, Some(call.start()), call.corrected_input().cloned());
+        }
         self.commit().await?;
         let announced_at = Some(self.journal.history.last_seq);
         let batch = batch.into_iter().map(|(open, call)| (OpenCall { announced_at, ..open }, call));
@@ -187,14 +191,14 @@ impl Run<'_> {
     }
 
     /// Deals with a call that cannot simply start.
-    async fn conclude(&mut self, open: OpenCall, mut verdict: Verdict) -> Result<(), Stop> {
+    async fn conclude(&mut self, open: OpenCall, mut verdict: Verdict) -> Result<(), Exit> {
         if let Verdict::Unapproved(call) = verdict {
             // An approval must never outlive the answer that asked for it.
             self.commit().await?;
             let is_blocked = self.journal.history.conversation.waits().next().is_some();
             verdict = match self.halt_for(&open, self.kind(&open.call)) {
                 // It is checked again, if the wait or the steer leaves it any chance to start.
-                _ if is_blocked || self.journal.flags.steered => {
+                _ if is_blocked || self.journal.flags.steered || self.stopped.get().is_some() => {
                     call.leave_waiting();
                     return Ok(());
                 }
@@ -228,9 +232,9 @@ impl Run<'_> {
         &mut self,
         open: &OpenCall,
         mut execution: Execution,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Exit> {
         self.executor.await_from_inbox(&mut execution).await?;
-        self.announce(open, None);
+        self.announce(open, None, None);
         let (call_id, result) = (open.call.id.clone(), execution.envelope());
         if execution.is_awaited() {
             if let Some(approval) = execution.approval().map(Box::new) {
@@ -244,8 +248,11 @@ impl Run<'_> {
         }
         let settlement = execution.settlement();
         let has_effects = settlement.start.is_some_and(|start| !start.side_effect.is_read_only());
-        let halt =
-            settlement.was_deferred.then_some(Halt::Deferred).or(halt_after(&result, has_effects));
+        let halt = settlement.was_deferred.then_some(Halt::Deferred).or(halt_after(
+            &result,
+            has_effects,
+            false,
+        ));
         self.journal.record(LogEvent::call_result(&open.call, result.clone(), halt));
         self.tell_observers(open.call.clone(), result).await;
         Ok(())
@@ -258,9 +265,9 @@ impl Run<'_> {
 
     fn record_refusal(&mut self, open: &OpenCall, Denied { error, audit }: Denied) -> Envelope {
         let (result, has_effects) = (error.into(), self.kind(&open.call).has_effects);
-        self.announce(open, None);
+        self.announce(open, None, None);
         self.journal.record_audit(audit);
-        let halt = halt_after(&result, has_effects);
+        let halt = halt_after(&result, has_effects, false);
         self.journal.record(LogEvent::call_result(&open.call, result.clone(), halt));
         result
     }
@@ -275,7 +282,7 @@ impl Run<'_> {
                 && self.journal.history.turn.answer.is_some()
             {
                 // The caller's own tools are no business of the audit log.
-                self.announce(&open, None);
+                self.announce(&open, None, None);
                 self.journal.record(LogEvent::call_result(&open.call, error.clone().into(), None));
             } else {
                 let error =
@@ -288,9 +295,16 @@ impl Run<'_> {
         }
     }
 
-    fn announce(&mut self, open: &OpenCall, start: Option<Start>) {
+    fn announce(&mut self, open: &OpenCall, start: Option<Start>, corrected_input: Option<Value>) {
         if open.announced_at.is_none() {
-            self.journal.record(LogEvent::call_started(&open.call, start));
+            let ToolCall { id: call_id, name, arguments, .. } = open.call.clone();
+            self.journal.record(LogEvent::CallStarted {
+                call_id,
+                name,
+                arguments,
+                start,
+                corrected_input,
+            });
         }
     }
 
@@ -349,6 +363,7 @@ impl Run<'_> {
                 Ok(Err(CallError::new(ErrorCode::PolicyDenied, why)))
             }
             Err(TurnError::Cancelled) => Err(TurnError::Cancelled),
+            Err(TurnError::Stopped { .. }) => Ok(Err(CallError::not_started())),
             Err(_) => Ok(Err(CallError::policy_failed())),
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Each dispatch must end within [`Settings::hook_timeout`](crate::Settings::hook_timeout).
 //! Once a turn is cancelled or suspended, the dispatch in progress is dropped and no other is made.
+//! A hook that fails with a [`Stop`] ends the turn.
 //!
 //! ```
 //! use harness_agent::hooks::PRE_STEP;
@@ -20,14 +21,19 @@ use std::{sync::Arc, time::Duration};
 use harness_core::{Emit, Parallel, Serial, Waterfall};
 
 use super::request::TurnInfo;
+pub use super::stop::Stop;
 pub use crate::{
     audit::{AUDIT_LOST, AUDITED},
     execution::APPROVAL_REQUESTED,
 };
 use crate::{
-    model::{Answer, ModelError, ModelRequest, ToolCall},
+    model::{Answer, Message, ModelError, ModelRequest, RouteId, ToolCall},
     record::{Envelope, TurnStatus},
 };
+
+/// Before each attempt at a model request, and before the history is fitted to a window. It gives
+/// the route that is asked. A failure fails the turn.
+pub const CHOOSE_ROUTE: Waterfall<ChooseRoute, RouteId> = Waterfall::new("agent/choose-route");
 
 /// Before each attempt at a model request, which it may rewrite. The log keeps what it changed,
 /// but later steps start from the history again. A failure fails the turn.
@@ -62,6 +68,38 @@ pub struct TurnEnded {
     pub duration: Duration,
 }
 
+/// The payload of [`CHOOSE_ROUTE`].
+///
+/// ```
+/// use harness_agent::{hooks::CHOOSE_ROUTE, model::RouteId};
+///
+/// let fallback = harness_core::plugin("fallback", |ctx| async move {
+///     ctx.on_waterfall(&CHOOSE_ROUTE, |mut choice, next| async move {
+///         if choice.failures >= 2 {
+///             choice.route = RouteId::new("backup", "large");
+///         }
+///         Ok(next.run(choice).await?)
+///     })?;
+///     Ok(())
+/// });
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ChooseRoute {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// The step's number in the turn, from 1.
+    pub step: u32,
+    /// How many attempts at this step have failed.
+    pub failures: u32,
+    /// Whether the request is for a summary of the history.
+    pub is_for_summary: bool,
+    /// What the user has said in this turn. It is empty in a turn that goes on after a wait.
+    pub input: Vec<Arc<Message>>,
+    /// The route that is asked unless a hook changes it. Each step starts from the turn's again.
+    pub route: RouteId,
+}
+
 /// The payload of [`PRE_STEP`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -73,6 +111,8 @@ pub struct PreStep {
     /// Whether [`Compaction`](crate::Compaction) asks, with the messages that it wants summarised.
     /// What the hooks leave of those is sent as one text, with no tools.
     pub is_for_summary: bool,
+    /// The route that is asked.
+    pub route: RouteId,
     /// What is about to be sent.
     pub request: ModelRequest,
 }
@@ -85,6 +125,8 @@ pub struct PostStep {
     pub turn: Arc<TurnInfo>,
     /// The step's number in the turn, from 1.
     pub step: u32,
+    /// The route that was asked.
+    pub route: RouteId,
     /// What the model answered.
     pub answer: Answer,
 }
@@ -97,7 +139,9 @@ pub struct StepFailed {
     pub turn: Arc<TurnInfo>,
     /// How many attempts at this step have failed, this one included.
     pub failures: u32,
-    /// Why this one did.
+    /// The route that was asked.
+    pub route: RouteId,
+    /// Why this one failed.
     pub error: ModelError,
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use super::run::{Run, Stop};
+use super::{
+    next::waiting,
+    run::{Exit, Run},
+};
 use crate::{
     execution::{Execution, Origin},
     model::{Message, ModelError, ModelErrorKind},
@@ -30,7 +33,7 @@ impl Run<'_> {
         self.close_abandoned_turn();
         let mut outcome = Outcome::from(TurnError::Cancelled);
         match item {
-            Item::Decision(review) => self.journal.record(LogEvent::ApprovalDecided { review }),
+            Item::Note(event) => self.journal.record(*event),
             Item::Resolution { settlement, .. } => {
                 let was_open = self.is_open(&settlement);
                 if settlement.outcome.code() != Some(ErrorCode::Cancelled) {
@@ -39,7 +42,7 @@ impl Run<'_> {
                 self.resolve(*settlement, 0);
                 if was_open && self.cancel.is_cancelled() && !self.halt.is_cancelled() {
                     self.withdraw_waits().await?;
-                } else if let Some(waiting) = self.waiting().filter(|_| was_open) {
+                } else if let Some(waiting) = waiting(&self.journal.history).filter(|_| was_open) {
                     outcome = waiting;
                 } else if was_open {
                     self.close_calls(Halt::Unfulfilled.error());
@@ -50,7 +53,7 @@ impl Run<'_> {
         self.journal.commit_outcome(&outcome).await
     }
 
-    pub(super) async fn open(&mut self, item: Item) -> Result<(), Stop> {
+    pub(super) async fn open(&mut self, item: Item) -> Result<(), Exit> {
         if self.journal.history.open_turn.as_ref() == Some(&self.info.turn_id) {
             return self.resume().await;
         }
@@ -77,7 +80,7 @@ impl Run<'_> {
     async fn answer_open_call(
         &mut self,
         messages: &[Arc<Message>],
-    ) -> Result<Option<(Settlement, u32)>, Stop> {
+    ) -> Result<Option<(Settlement, u32)>, Exit> {
         let conversation = &self.journal.history.conversation;
         let asking = conversation
             .open_calls()
@@ -131,7 +134,7 @@ impl Run<'_> {
         }
     }
 
-    async fn resume(&mut self) -> Result<(), Stop> {
+    async fn resume(&mut self) -> Result<(), Exit> {
         tracing::info!(turn = &*self.info.turn_id, "going on with a turn that was interrupted");
         if let Some(id) = &self.journal.history.turn.resolved
             && let Some(answered) = self.executor.find(Lookup::Id(id)).await?

@@ -6,39 +6,50 @@ use tokio::time::sleep;
 
 use super::{
     hooks::{STEP_FAILED, StepFailed, TryAgain},
-    run::{Run, Stop},
+    run::{Exit, Run},
+    stream::Streamed,
 };
 use crate::{
-    compaction::Plan,
-    model::{ModelError, ModelErrorKind},
+    compaction::{Planned, Remedy, Step},
+    model::{ModelError, RouteId},
     record::{LogEvent, TurnError},
 };
 
-/// With less than this to summarise, the length of the history is hardly what a provider minds.
-const LEAST_GUESS_BYTES: usize = 1024;
-
 impl Run<'_> {
-    /// Makes room for a request that is known not to fit.
-    pub(super) async fn overflow(
+    pub(super) async fn recover(
         &mut self,
-        plan: Option<Plan>,
-        error: ModelError,
-        can_discard: bool,
-    ) -> Result<(), Stop> {
-        if error.window_tokens.is_some() {
-            // Whichever step comes next is planned for that window.
-            self.record_failure(&error, can_discard, None);
-            return if can_discard { Ok(()) } else { Err(TurnError::Model(error).into()) };
+        route: &RouteId,
+        step: &Step<'_>,
+        mut error: ModelError,
+        streamed: &Streamed,
+    ) -> Result<(), Exit> {
+        let can_retry = !(self.options.append_only && (streamed.text || streamed.reasoning));
+        match self.compactor.after_failure(&self.journal.history, step, &mut error, can_retry) {
+            Remedy::Nothing => self.retry(route, error, can_retry, None).await,
+            Remedy::Hopeless => self.retry(route, self.advise(error), can_retry, None).await,
+            Remedy::Try(plan) => self.retry(route, error, can_retry, Some(plan)).await,
+            Remedy::Shorten(plan) => self.make_room(route, error, can_retry, plan).await,
+            Remedy::Replan => {
+                self.record_failure(&error, can_retry, None);
+                if can_retry { Ok(()) } else { Err(TurnError::Model(error).into()) }
+            }
         }
-        let Some(plan) = plan else {
-            return self.recover(self.advise(error), can_discard, None).await;
-        };
-        self.record_failure(&error, can_discard, None);
-        let error = match self.summarise(plan, self.guess.is_some()).await? {
-            Ok(()) if can_discard => return Ok(()),
+    }
+
+    /// Shortens a history that is known not to fit.
+    async fn make_room(
+        &mut self,
+        route: &RouteId,
+        error: ModelError,
+        can_retry: bool,
+        plan: Planned,
+    ) -> Result<(), Exit> {
+        self.record_failure(&error, can_retry, None);
+        let error = match Box::pin(self.shorten(route, plan)).await? {
+            Ok(()) if can_retry => return Ok(()),
             Ok(()) => {
                 // The caller has shown text that it cannot take back, but its next turn will fit.
-                self.unsummarised = None;
+                self.compactor.keep_summaries();
                 error.map_message(|it| format!("{it}; the history is now summarised, so ask again"))
             }
             Err(cause) => error.map_message(|it| {
@@ -58,55 +69,43 @@ impl Run<'_> {
         overflow.map_message(|it| format!("{it}; send a shorter input{or_else}"))
     }
 
-    /// Providers word an overflow in too many ways to list, so any refusal may be one. So may a
-    /// fault of the server, but that is taken for an outage until it has cost a turn.
-    pub(super) fn may_be_overflow(&self, error: &ModelError, plan: &Plan) -> bool {
-        let is_lasting = match error.kind() {
-            ModelErrorKind::BadRequest => true,
-            ModelErrorKind::Unavailable => self.journal.history.is_failing,
-            _ => false,
-        };
-        is_lasting && plan.gain_bytes >= LEAST_GUESS_BYTES
-    }
-
-    /// Tries again if a hook says so, or else with the summary of `guess`.
-    pub(super) async fn recover(
+    /// Tries again if a hook says so, or else with the shorter history that `trial` leads to.
+    async fn retry(
         &mut self,
+        route: &RouteId,
         error: ModelError,
-        can_discard: bool,
-        guess: Option<Plan>,
-    ) -> Result<(), Stop> {
+        can_retry: bool,
+        trial: Option<Planned>,
+    ) -> Result<(), Exit> {
         let failures = self.journal.history.turn.failures + 1;
-        let retry = if can_discard { self.ask_to_retry(&error, failures).await? } else { None };
-        let guess = guess.filter(|_| can_discard);
-        self.record_failure(
-            &error,
-            retry.is_some() || guess.is_some(),
-            retry.as_ref().map(|it| it.0),
-        );
-        if let Some(TryAgain(wait)) = retry {
+        let wait = if can_retry { self.ask_to_retry(route, &error, failures).await? } else { None };
+        self.record_failure(&error, wait.is_some() || trial.is_some(), wait);
+        if let Some(wait) = wait {
             self.commit().await?;
             self.cancel.run_until_cancelled(sleep(wait)).await;
             return Ok(());
         }
-        if let Some(plan) = guess
-            && Box::pin(self.summarise(plan, true)).await?.is_ok()
+        if let Some(plan) = trial
+            && Box::pin(self.shorten(route, plan)).await?.is_ok()
         {
             return Ok(());
         }
         Err(TurnError::Model(error).into())
     }
 
+    /// How long to wait before another attempt, if a hook wants one.
     pub(super) async fn ask_to_retry(
         &self,
+        route: &RouteId,
         error: &ModelError,
         failures: u32,
-    ) -> Result<Option<TryAgain>, TurnError> {
-        let failed = StepFailed { turn: Arc::clone(&self.info), failures, error: error.clone() };
+    ) -> Result<Option<Duration>, TurnError> {
+        let (turn, route, error) = (Arc::clone(&self.info), route.clone(), error.clone());
+        let failed = StepFailed { turn, failures, route, error };
         match self.hook("agent/step-failed", self.pipeline.ctx.serial(&STEP_FAILED, failed)).await {
-            // Nobody decided against a retry, so a suspended turn must not fail for good.
-            Err(TurnError::Cancelled) => Err(TurnError::Cancelled),
-            answer => Ok(answer.ok().flatten()),
+            Err(TurnError::Hook { .. }) => Ok(None),
+            // If it is cancelled, nobody decided against a retry, so a suspended turn goes on later.
+            answer => Ok(answer?.map(|TryAgain(wait)| wait)),
         }
     }
 

@@ -9,6 +9,7 @@ use crate::{
     model::{Message, RouteId, ToolDefinition},
     record::{Input, Item, Options},
     scope::Scope,
+    session::TurnLog,
 };
 
 /// One input for the agent, and how to treat it.
@@ -172,8 +173,10 @@ pub struct TurnInfo {
     pub session_id: Arc<str>,
     /// The turn.
     pub turn_id: Arc<str>,
-    /// The model that it uses.
+    /// The model that it was asked of. A [hook](super::hooks::CHOOSE_ROUTE) can give a step another.
     pub route: RouteId,
     /// Its scope.
     pub scope: Scope,
+    /// Where a plugin keeps state of its own, sends events and counts.
+    pub log: TurnLog,
 }

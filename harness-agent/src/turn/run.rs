@@ -1,8 +1,7 @@
-//! The turn loop. It keeps no state of its own: what to do next follows from the history, which
-//! is why a turn that is taken over goes on through the very same code.
+//! The turn loop, which does whatever [`next`] says until that is to end.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -12,27 +11,24 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::{
-    hooks::{TURN_ENDED, TurnEnded},
+    hooks::{self, TURN_ENDED, TurnEnded},
+    next::{Action, Circumstances, next},
     request::TurnInfo,
     spans,
-    summarise::{Guess, Messages},
 };
 use crate::{
     capability::{Call, CapabilityInfo, Pipeline},
+    compaction::Compactor,
     execution::Executor,
     json,
-    model::{Answer, AssistantMessage, FinishReason, ModelErrorKind},
+    model::ModelErrorKind,
     record::{
-        CallError, Envelope, Halt, Item, LogEvent, Options, Outcome, Queued, Surface, TurnError,
-        TurnStatus, WaitKind,
+        CallError, Halt, Item, LogEvent, Options, Outcome, Queued, Surface, TurnError, TurnStatus,
     },
     session::{Interrupted, Journal},
     settings::Settings,
     store::StoreError,
 };
-
-/// A turn that has killed this many hosts is not handed to another.
-const MAX_TAKEOVERS: u32 = 3;
 
 pub(super) struct Run<'a> {
     pub(super) executor: &'a Arc<Executor>,
@@ -48,33 +44,30 @@ pub(super) struct Run<'a> {
     pub(super) halt: &'a CancellationToken,
     /// Whether it is worth looking for steers and notes, even if the last commit saw none.
     pub(super) steered: &'a AtomicBool,
-    /// The history before the summaries of its first step. A host that takes over has none.
-    pub(super) unsummarised: Option<Messages>,
-    /// A summary that is on trial. A host that takes over starts without it.
-    pub(super) guess: Option<Guess>,
-    /// Whether a summary has mended a refusal, so that the next one is hardly a coincidence.
-    pub(super) has_guessed_right: bool,
+    pub(super) compactor: Compactor,
+    /// Why a hook has stopped the turn. What is under way ends first.
+    pub(super) stopped: OnceLock<TurnError>,
 }
 
 /// Why the loop was left without an answer.
-pub(super) enum Stop {
+pub(super) enum Exit {
     Failed(TurnError),
     Interrupted(Interrupted),
 }
 
-impl From<TurnError> for Stop {
+impl From<TurnError> for Exit {
     fn from(error: TurnError) -> Self {
         Self::Failed(error)
     }
 }
 
-impl From<Interrupted> for Stop {
+impl From<Interrupted> for Exit {
     fn from(interrupted: Interrupted) -> Self {
         Self::Interrupted(interrupted)
     }
 }
 
-impl From<StoreError> for Stop {
+impl From<StoreError> for Exit {
     fn from(error: StoreError) -> Self {
         Self::Interrupted(error.into())
     }
@@ -93,22 +86,27 @@ impl Run<'_> {
         };
         let outcome = match worked.await {
             Ok(outcome) => outcome,
-            Err(Stop::Failed(TurnError::Cancelled)) if self.is_suspending() => {
+            Err(Exit::Failed(TurnError::Cancelled)) if self.is_suspending() => {
+                self.journal.close_turn_log();
                 self.journal.record(LogEvent::TurnSuspended);
                 return self.journal.commit().await;
             }
-            Err(Stop::Failed(error)) => error.into(),
-            Err(Stop::Interrupted(interrupted)) => return Err(interrupted),
+            Err(Exit::Failed(error)) => error.into(),
+            Err(Exit::Interrupted(interrupted)) => return Err(interrupted),
         };
         let (usage, error) = (self.journal.history.turn.usage, outcome.error());
         spans::end(&Span::current(), usage, error.map(TurnError::code));
-        if error == Some(&TurnError::Cancelled) {
+        if matches!(error, Some(TurnError::Cancelled | TurnError::Stopped { .. })) {
             self.withdraw_waits().await?;
         } else if let Some(error) = error {
             let (turn, code) = (&*self.info.turn_id, error.code());
             tracing::warn!(target: crate::CAUSES, turn, code, "a turn failed: {error}");
         }
-        self.undo_futile_summaries(error);
+        if let Some(undone) = error.and_then(|it| self.compactor.failed(&self.journal.history, it))
+        {
+            self.journal.record(undone);
+        }
+        self.journal.close_turn_log();
         self.close(&outcome);
         self.journal.commit_outcome(&outcome).await?;
 
@@ -117,60 +115,24 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn work(&mut self) -> Result<Outcome, Stop> {
-        if self.journal.history.turn.takeovers > MAX_TAKEOVERS {
-            return Err(TurnError::Abandoned { takeovers: MAX_TAKEOVERS }.into());
-        }
+    async fn work(&mut self) -> Result<Outcome, Exit> {
         loop {
-            let (turn, conversation) =
-                (&self.journal.history.turn, &self.journal.history.conversation);
-            let is_final =
-                |it: &&Answer| it.message.calls.is_empty() || self.options.caller_tools.is_some();
-            if let Some(answer) = turn.answer.as_ref().filter(is_final) {
-                let answer = Answer { usage: turn.usage, ..answer.clone() };
-                return Ok(Outcome::Completed {
-                    steps: turn.steps,
-                    answer,
-                    waiting_for: Vec::new(),
-                });
-            } else if self.cancel.is_cancelled() {
-                return Err(TurnError::Cancelled.into());
-            } else if let Some(waiting) = self.waiting() {
-                return Ok(waiting);
-            } else if turn.steps >= self.settings.max_steps {
-                return Err(TurnError::StepLimit { limit: self.settings.max_steps }.into());
-            }
-            // Boxed, since an unoptimised build copies each future onto its caller's stack.
-            let has_calls = conversation.open_calls().next().is_some();
-            if self.has_joiners() {
-                Box::pin(self.take_joiners()).await?;
-            } else if has_calls {
-                Box::pin(self.run_calls()).await?;
-            } else {
-                Box::pin(self.step()).await?;
-            }
-        }
-    }
-
-    /// The outcome of a turn that ends with calls open, if any waits.
-    pub(super) fn waiting(&self) -> Option<Outcome> {
-        let (turn, conversation) = (&self.journal.history.turn, &self.journal.history.conversation);
-        let (first, (wait, meanwhile)) =
-            conversation.open_calls().find_map(|it| Some((it, it.waits.as_ref()?)))?;
-        let mut message = AssistantMessage::default();
-        if let Some(answer) = &turn.answer {
-            message.content.clone_from(&answer.message.content);
-            message.reasoning.clone_from(&answer.message.reasoning);
-        }
-        if message.content.trim().is_empty() {
-            message.content = match (wait.kind, meanwhile) {
-                (WaitKind::Result, Envelope::Deferred { message, .. }) => message.clone(),
-                _ => format!("The call of {} is waiting for approval.", first.call.name),
+            let now = Circumstances {
+                max_steps: self.settings.max_steps,
+                has_caller_tools: self.options.caller_tools.is_some(),
+                is_cancelled: self.cancel.is_cancelled(),
+                has_joiners: self.has_joiners(),
+                stopped: self.stopped.get(),
             };
+            // Boxed, since an unoptimised build copies each future onto its caller's stack.
+            match next(&self.journal.history, now) {
+                Action::Join => Box::pin(self.take_joiners()).await?,
+                Action::RunCalls => Box::pin(self.run_calls()).await?,
+                Action::Step => Box::pin(self.step()).await?,
+                Action::End(Outcome::Unanswered { error }) => return Err(error.into()),
+                Action::End(outcome) => return Ok(outcome),
+            }
         }
-        let answer = Answer { message, finish_reason: FinishReason::Waiting, usage: turn.usage };
-        let waiting_for = conversation.waits().cloned().collect();
-        Some(Outcome::Completed { steps: turn.steps, answer, waiting_for })
     }
 
     pub(super) async fn withdraw_waits(&mut self) -> Result<(), StoreError> {
@@ -186,7 +148,7 @@ impl Run<'_> {
     }
 
     /// Logs the steers and the notes that have come for this turn.
-    async fn take_joiners(&mut self) -> Result<(), Stop> {
+    async fn take_joiners(&mut self) -> Result<(), Exit> {
         (self.journal.flags.steered, self.journal.flags.noted) = (false, false);
         self.steered.store(false, Ordering::Relaxed);
         let (backend, session) = (&self.executor.store.backend, self.journal.lease().session);
@@ -194,8 +156,8 @@ impl Run<'_> {
             let Queued { input, .. } = json::decode(&joiner.request).map_err(StoreError::from)?;
             let joined = Outcome::Joined { invocation: self.invocation_id.clone() };
             self.journal.record_outcome(joiner.turn_id, &joined);
-            if let Item::Decision(review) = input.item {
-                self.journal.record(LogEvent::ApprovalDecided { review });
+            if let Item::Note(event) = input.item {
+                self.journal.record(*event);
                 continue;
             }
             self.close_calls(Halt::NewMessage.error());
@@ -216,7 +178,8 @@ impl Run<'_> {
         // An answer to a request that was shortened or refused is nothing to go on from.
         let is_refused = matches!(outcome.error(), Some(TurnError::Model(it))
             if matches!(it.kind(), ModelErrorKind::ContextOverflow | ModelErrorKind::BadRequest));
-        let usage = Some(turn.usage);
+        let (usage, route) = (Some(turn.usage), turn.route.as_ref().unwrap_or(&self.info.route));
+        let route = Some(route.clone());
         if !turn.shown.trim().is_empty() && !is_refused {
             self.journal.record(LogEvent::AnswerStopped { content: turn.shown.clone() });
         }
@@ -225,7 +188,7 @@ impl Run<'_> {
             finish_reason: outcome.finish_reason(),
             waiting_for: outcome.waiting_for().to_vec(),
             usage,
-            route: Some(self.info.route.clone()),
+            route,
         });
     }
 
@@ -248,7 +211,8 @@ impl Run<'_> {
     pub(super) fn call(&self) -> Call {
         let call = Call::new(Arc::clone(&self.info.actor), Surface::Agent, self.cancel.clone());
         let session_id = Some(Arc::clone(&self.info.session_id));
-        Call { session_id, is_attended: !self.options.unattended, ..call }
+        let log = Some(self.info.log.clone());
+        Call { session_id, log, is_attended: !self.options.unattended, ..call }
     }
 
     pub(super) fn may_use(&self, capability: &CapabilityInfo) -> bool {
@@ -271,6 +235,9 @@ impl Run<'_> {
             Cause::catch_within(self.settings.hook_timeout, async { Ok(dispatch.await?) });
         let outcome = self.cancel.run_until_cancelled(bounded).await.ok_or(TurnError::Cancelled)?;
         outcome.map_err(|cause| {
+            if let Some(stop) = hooks::Stop::behind(&cause) {
+                return self.stopped.get_or_init(|| stop).clone();
+            }
             tracing::error!(target: crate::CAUSES, hook = name, turn = &*self.info.turn_id, "{cause}");
             TurnError::Hook { hook: name.to_owned() }
         })

@@ -4,7 +4,7 @@
 use tracing::{Span, field::Empty};
 
 use super::request::TurnInfo;
-use crate::model::Usage;
+use crate::model::{RouteId, Usage};
 
 pub(super) fn turn(parent: &Span, turn: &TurnInfo, with_actor_id: bool) -> Span {
     tracing::info_span!(
@@ -23,14 +23,14 @@ pub(super) fn turn(parent: &Span, turn: &TurnInfo, with_actor_id: bool) -> Span 
     )
 }
 
-pub(super) fn model(turn: &TurnInfo) -> Span {
+pub(super) fn model(turn: &TurnInfo, route: &RouteId) -> Span {
     tracing::info_span!(
         "chat",
-        otel.name = %format_args!("chat {}", turn.route.model()),
+        otel.name = %format_args!("chat {}", route.model()),
         otel.kind = "client",
         gen_ai.operation.name = "chat",
-        gen_ai.provider.name = turn.route.provider(),
-        gen_ai.request.model = turn.route.model(),
+        gen_ai.provider.name = route.provider(),
+        gen_ai.request.model = route.model(),
         gen_ai.conversation.id = &*turn.session_id,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,

@@ -5,75 +5,87 @@ use std::sync::Arc;
 use tracing::Instrument;
 
 use super::{
-    hooks::{POST_STEP, PRE_STEP, PostStep, PreStep},
+    hooks::{CHOOSE_ROUTE, ChooseRoute, POST_STEP, PRE_STEP, PostStep, PreStep},
     prompt,
-    run::{Run, Stop},
+    run::{Exit, Run},
     spans,
     stream::Streamed,
-    summarise::Compactor,
 };
 use crate::{
+    audit::Records,
     capability::Filter,
-    compaction::{Count, request_bytes},
+    compaction::{Count, Step, request_bytes},
     model::{
-        Answer, Chunk, FinishReason, Message, ModelError, ModelErrorKind, ModelRequest, ROUTES,
+        Answer, Chunk, FinishReason, Message, ModelError, ModelRequest, ROUTES, RouteId,
         ToolDefinition, Usage,
     },
-    record::{LogEvent, RequestRecord, ResultLimit, TurnError},
+    record::{AuditRecord, LogEvent, RequestRecord, ResultLimit, TurnError},
     session::Gauge,
 };
-
-/// High for most text, so that a window reckoned by it is below the request that was refused.
-const BYTES_PER_TOKEN: u64 = 4;
 
 /// The history as the model sees it, before any hook.
 #[derive(Default)]
 pub(super) struct Projection {
-    pub(super) messages: Vec<Arc<Message>>,
+    messages: Vec<Arc<Message>>,
     result_limit: ResultLimit,
 }
 
 impl Run<'_> {
     /// Logs an answer, a failure that is to be retried, or a summary that makes room for the step.
-    pub(super) async fn step(&mut self) -> Result<(), Stop> {
-        let compactor = self.compactor().await;
-        let projection = self.project(compactor.as_ref());
-        let messages = self.guess.as_ref().map_or(&*projection.messages, |it| it.messages());
-        let request = self.prepare(messages).await?;
-        let bytes = request_bytes(&request);
-        let plan = |run: &Self, has_overflowed| {
-            run.plan(compactor.as_ref()?, &projection, bytes, has_overflowed)
+    pub(super) async fn step(&mut self) -> Result<(), Exit> {
+        let route = self.choose_route(self.info.route.clone(), false).await?;
+        let can_shorten = self.compactor.refresh(&self.pipeline.ctx, self.settings.compaction);
+        let window_tokens = if can_shorten { self.planned_window(&route).await } else { None };
+        let projection = self.project(window_tokens);
+        let (request, listing) = self.prepare(&route, &projection).await?;
+        let step = Step {
+            messages: &projection.messages,
+            request_bytes: request_bytes(&request),
+            window_tokens,
         };
-        if let Some(plan) = plan(self, false) {
+        if let Some(plan) = self.compactor.before_step(&self.journal.history, &step) {
             // Without the summary, the request may still fit.
-            return Box::pin(self.summarise(plan, false)).await.map(drop);
+            return Box::pin(self.shorten(&route, plan)).await.map(drop);
         }
 
-        self.record_request(LogEvent::ModelRequest, &request, &projection);
+        let tools_before = self.journal.history.tools_hash().map(str::to_owned);
+        self.record_request(LogEvent::ModelRequest, &route, &request, &projection);
+        if let Some(listing) = listing
+            && self.journal.history.tools_hash() != tools_before.as_deref()
+        {
+            let mut audit = Records::new(&self.pipeline.ctx);
+            audit.push(listing);
+            self.journal.record_audit(audit);
+        }
+
         let mut streamed = Streamed::default();
-        let mut error = match self.send(request, self.journal.history.peak, &mut streamed).await? {
-            Ok(answer) => {
-                self.keep_guess();
-                self.accept(answer, &streamed).await;
-                return Ok(());
-            }
-            Err(error) => error,
-        };
-        let can_discard = !(self.options.append_only && (streamed.text || streamed.reasoning));
-        if error.kind() == ModelErrorKind::ContextOverflow && compactor.is_some() {
-            return Box::pin(self.overflow(plan(self, true), error, can_discard)).await;
+        match self.send(&route, request, self.journal.history.peak, &mut streamed).await? {
+            Ok(answer) => self.accept(route, answer, &streamed).await,
+            Err(error) => Box::pin(self.recover(&route, &step, error, &streamed)).await?,
         }
-        let guess = plan(self, true).filter(|plan| self.may_be_overflow(&error, plan));
-        if guess.is_some() && can_discard && std::mem::take(&mut self.has_guessed_right) {
-            // With no window, a long result is never cut, and the model may ask for it for ever.
-            error.window_tokens = Some(bytes as u64 / BYTES_PER_TOKEN);
-            return Box::pin(self.overflow(None, error, true)).await;
-        }
-        self.recover(error, can_discard, guess).await
+        Ok(())
     }
 
-    fn project(&mut self, compactor: Option<&Compactor>) -> Projection {
-        let by_window = compactor.and_then(Compactor::tool_result_limit).unwrap_or(usize::MAX);
+    pub(super) async fn choose_route(
+        &self,
+        route: RouteId,
+        is_for_summary: bool,
+    ) -> Result<RouteId, TurnError> {
+        let history = &self.journal.history;
+        let choice = ChooseRoute {
+            turn: Arc::clone(&self.info),
+            step: history.turn.steps + 1,
+            failures: history.turn.failures,
+            is_for_summary,
+            input: history.conversation.input_messages(),
+            route,
+        };
+        let chosen = self.pipeline.ctx.waterfall(&CHOOSE_ROUTE, choice, |it| async { it.route });
+        self.hook("agent/choose-route", chosen).await
+    }
+
+    fn project(&mut self, window_tokens: Option<u64>) -> Projection {
+        let by_window = self.compactor.result_bytes(window_tokens);
         let result_limit = ResultLimit::new(self.settings.model_tool_result_bytes.min(by_window));
         Projection {
             messages: self.journal.history.conversation.messages(result_limit),
@@ -81,26 +93,34 @@ impl Run<'_> {
         }
     }
 
-    async fn prepare(&self, messages: &[Arc<Message>]) -> Result<ModelRequest, TurnError> {
+    /// Gives the request, and the audit record of the listing that its tools come from.
+    async fn prepare(
+        &self,
+        route: &RouteId,
+        projection: &Projection,
+    ) -> Result<(ModelRequest, Option<AuditRecord>), TurnError> {
         let (ctx, info, options) = (&self.pipeline.ctx, &self.info, &self.options);
         let render = async { Ok(prompt::render(&ctx.snapshot(), info, &options.instructions)) };
+        let prompt = self.hook("prompt section", render).await?;
+        let (tools, listing) = self.tools().await?;
         let request = ModelRequest {
-            model: info.route.model().to_owned(),
-            prompt: self.hook("prompt section", render).await?,
-            messages: messages.to_vec(),
-            tools: self.tools().await?,
+            model: route.model().to_owned(),
+            prompt,
+            messages: self.compactor.on_trial().unwrap_or(&projection.messages).to_vec(),
+            tools,
             sampling: options.sampling.clone(),
         };
-        self.rewrite(request, false).await
+        Ok((self.rewrite(route, request, false).await?, listing))
     }
 
     pub(super) async fn rewrite(
         &self,
+        route: &RouteId,
         request: ModelRequest,
         is_for_summary: bool,
     ) -> Result<ModelRequest, TurnError> {
         let (turn, step) = (Arc::clone(&self.info), self.journal.history.turn.steps + 1);
-        let step = PreStep { turn, step, is_for_summary, request };
+        let step = PreStep { turn, step, is_for_summary, route: route.clone(), request };
         let rewrite = self.pipeline.ctx.waterfall(&PRE_STEP, step, |step| async { step.request });
         self.hook("agent/pre-step", rewrite).await
     }
@@ -108,10 +128,11 @@ impl Run<'_> {
     pub(super) fn record_request(
         &mut self,
         kind: fn(RequestRecord) -> LogEvent,
+        route: &RouteId,
         request: &ModelRequest,
         Projection { messages, result_limit }: &Projection,
     ) {
-        let (history, route) = (&self.journal.history, &self.info.route);
+        let history = &self.journal.history;
         for event in history.describe_request(kind, route, request, messages, *result_limit) {
             self.journal.record(event);
         }
@@ -120,40 +141,40 @@ impl Run<'_> {
     /// Commits, and makes one attempt. The outer error ends the turn; the inner one only the attempt.
     pub(super) async fn send(
         &mut self,
+        id: &RouteId,
         request: ModelRequest,
         earlier: Option<Gauge>,
         streamed: &mut Streamed,
-    ) -> Result<Result<Answer, ModelError>, Stop> {
+    ) -> Result<Result<Answer, ModelError>, Exit> {
         self.commit().await?;
-        let route = self.pipeline.ctx.lease(&ROUTES, &self.info.route);
-        let route = route.ok_or_else(|| TurnError::RouteGone { route: self.info.route.clone() })?;
+        let route = self.pipeline.ctx.lease(&ROUTES, id);
+        let route = route.ok_or_else(|| TurnError::RouteGone { route: id.clone() })?;
 
-        let (span, request) = (spans::model(&self.info), Arc::new(request));
+        let (span, request) = (spans::model(&self.info, id), Arc::new(request));
         let attempt = self.attempt(route, Arc::clone(&request), streamed).instrument(span.clone());
         let attempt = attempt.await?;
         let usage = attempt.as_ref().map_or(Usage::default(), |answer| answer.usage);
         let count = Count { request: &request, tokens: usage.input, earlier };
-        let attempt = self.check_count(count).await.and(attempt);
+        let attempt = self.check_count(id, count).await.and(attempt);
         spans::end(&span, usage, attempt.as_ref().err().map(ModelError::kind));
         Ok(attempt)
     }
 
     /// If the actor is refused or a policy is missing there are none, and the model can say so.
-    async fn tools(&self) -> Result<Vec<Arc<ToolDefinition>>, TurnError> {
+    async fn tools(&self) -> Result<(Vec<Arc<ToolDefinition>>, Option<AuditRecord>), TurnError> {
         if let Some(tools) = &self.options.caller_tools {
-            return Ok(tools.clone());
+            return Ok((tools.clone(), None));
         }
         let filter = Filter::default().scope(self.info.scope.clone());
-        let listing = self.cancel.run_until_cancelled(self.pipeline.describe(self.call(), &filter));
-        let listings = listing.await.ok_or(TurnError::Cancelled)?.unwrap_or_default();
-        Ok(listings
-            .into_iter()
-            .filter(|it| self.may_use(it))
-            .map(|listing| listing.definition)
-            .collect())
+        let listing = self.cancel.run_until_cancelled(self.pipeline.offer(self.call(), &filter));
+        let Ok((listings, record)) = listing.await.ok_or(TurnError::Cancelled)? else {
+            return Ok((Vec::new(), None));
+        };
+        let usable = listings.into_iter().filter(|it| self.may_use(it));
+        Ok((usable.map(|listing| listing.definition).collect(), Some(record)))
     }
 
-    async fn accept(&mut self, mut answer: Answer, streamed: &Streamed) {
+    async fn accept(&mut self, route: RouteId, mut answer: Answer, streamed: &Streamed) {
         if answer.finish_reason == FinishReason::Unknown {
             answer.message.calls.clear();
         }
@@ -165,12 +186,16 @@ impl Run<'_> {
         if !streamed.text && !message.content.is_empty() {
             self.journal.record_chunk(Chunk::Text(message.content.clone()));
         }
-        message.make_call_ids_distinct(&self.journal.history.conversation.call_ids);
         self.journal.announce_chunks();
+        if let Some(summary) = self.compactor.answered(&self.journal.history) {
+            self.journal.record(summary);
+        }
+        message.make_call_ids_distinct(&self.journal.history.conversation.call_ids);
         self.journal.record(LogEvent::Answer(answer.clone()));
 
         let (turn, step) = (Arc::clone(&self.info), self.journal.history.turn.steps);
-        let observers = self.pipeline.ctx.parallel(&POST_STEP, PostStep { turn, step, answer });
+        let answered = PostStep { turn, step, route, answer };
+        let observers = self.pipeline.ctx.parallel(&POST_STEP, answered);
         self.hook("agent/post-step", observers).await.ok();
     }
 }

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::run::{Run, Stop};
+use super::run::{Exit, Run};
 use crate::{
     model::{
         Answer, Chunk, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelRoute,
@@ -46,7 +46,7 @@ impl Run<'_> {
         route: Lease<ModelRoute>,
         request: Arc<ModelRequest>,
         streamed: &mut Streamed,
-    ) -> Result<Result<Answer, ModelError>, Stop> {
+    ) -> Result<Result<Answer, ModelError>, Exit> {
         let cancel = self.cancel.clone();
         let mut cancelled = std::pin::pin!(cancel.cancelled());
         let mut withdrawn = std::pin::pin!(route.cancelled());

@@ -1,7 +1,7 @@
 //! The holder of a session's lease, which works through its inbox.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -15,6 +15,7 @@ use tracing::{Instrument, Span};
 
 use super::{engine::Engine, request::TurnInfo, run::Run, spans};
 use crate::{
+    compaction::Compactor,
     error::Error,
     json,
     record::{Input, Queued, TurnError},
@@ -131,17 +132,18 @@ impl Worker {
                 Err(Error::Store(error)) => return Err(error.into()),
                 Err(_) => return Err(Interrupted::Fenced),
             };
+        let mut journal = journal(history);
         let info = TurnInfo {
             actor: Arc::new(actor),
             session_id: session_id.into(),
             turn_id: Arc::clone(&turn_id),
             route,
             scope: options.scope.clone(),
+            log: journal.turn_log().clone(),
         };
         let caller = engine.callers.lock().remove(&*turn_id).unwrap_or_else(Span::none);
         let span = spans::turn(&caller, &info, engine.settings().trace_actor_ids);
         drop(caller);
-        let mut journal = journal(history);
         let run = Run {
             executor: engine,
             pipeline: &engine.pipeline,
@@ -153,9 +155,8 @@ impl Worker {
             steered: &self.steered,
             cancel,
             halt: &self.halt,
-            unsummarised: None,
-            guess: None,
-            has_guessed_right: false,
+            compactor: Compactor::default(),
+            stopped: OnceLock::new(),
         };
         run.run(item).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));

@@ -4,7 +4,7 @@ use futures::StreamExt;
 use harness_agent::{
     ApprovalDecision, ApprovalType, AskUser, Capability, Demand, HandlerError, NoInput, Retry,
     SideEffect, Store,
-    hooks::PRE_STEP,
+    hooks::{PRE_STEP, Stop},
     model::{Chunk, Message, ModelEvent, ToolCall, ToolDefinition},
     testing::{Gate, Script, TestAgent},
 };
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     compaction::{Small, fetch, pay},
+    plugin_state::{forgetful, scribe},
     support::*,
 };
 
@@ -140,10 +141,25 @@ async fn log_of_summaries() -> Vec<Value> {
     export(&agent).await
 }
 
+/// A log with a plugin's entries and events, a summary that carries its state, and a stop.
+async fn log_of_a_plugin() -> Vec<Value> {
+    let agent = scripted([done(), done()]).plugin(scribe()).plugin(forgetful());
+    let agent = agent.start().await.unwrap();
+    agent.say("first").await.unwrap();
+    agent.say("forget").await.unwrap();
+    let hook =
+        agent.kernel().on_waterfall(&PRE_STEP, |_, _| async { Err(Stop::new("NO", "No.").into()) });
+    hook.unwrap();
+    agent.say("third").await.unwrap_err();
+    export(&agent).await
+}
+
 #[tokio::test(start_paused = true)]
 async fn exported_lines_of_every_type_fit_the_schema() {
     let log = [varied_log().await, log_of_approvals().await, log_of_summaries().await];
-    let log = [log.concat(), log_of_messages().await, vec![line_of_format_1()]].concat();
+    let log =
+        [log.concat(), log_of_messages().await, log_of_a_plugin().await, vec![line_of_format_1()]]
+            .concat();
     let (validator, schema) = (validator(), schema());
     for line in &log {
         assert!(validator.is_valid(line), "{line}");

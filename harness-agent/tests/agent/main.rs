@@ -20,12 +20,15 @@ mod hooks;
 mod inbox;
 mod invocations;
 mod log_schema;
+mod plugin_state;
 mod provider;
 mod replay;
 mod retention;
 mod retry;
+mod routing;
 mod sessions;
 mod shutdown;
+mod stopping;
 #[cfg(feature = "sqlite")]
 mod stored_file;
 mod support;

@@ -224,6 +224,7 @@ pub(crate) fn outline(events: &[Event]) -> String {
         EventKind::ApprovalDecided(review) => review.status.to_string(),
         EventKind::ApprovalResolved(it) => format!("resolved {}", code(&it.outcome)),
         EventKind::CallResolved(it) => format!("resolved {}", code(&it.outcome)),
+        EventKind::Plugin { name, data, .. } => format!("{name} {data}"),
         EventKind::WaitForked { .. } => "forked".to_owned(),
         EventKind::TurnFinished { waiting_for, .. } if !waiting_for.is_empty() => "Waiting".into(),
         EventKind::TurnFinished { status, .. } => format!("{status:?}"),
@@ -243,4 +244,9 @@ pub(crate) fn crash_after<T>(life: impl AsyncFnOnce() -> T + Send) {
             drop(remains);
         });
     });
+}
+
+/// An error's code, for comparing with literals after the error has gone.
+pub(crate) fn code_of(error: harness_agent::Error) -> &'static str {
+    error.code().to_owned().leak()
 }

@@ -219,7 +219,7 @@ async fn a_host_that_lacks_the_route_leaves_the_turn_waiting_for_a_while() {
         wrong.shutdown().await;
 
         let right = host(&store, []).plugin(other(done())).start().await.unwrap();
-        let outcome = right.ask(request().invocation("go")).await.map(drop).map_err(|it| it.code());
+        let outcome = right.ask(request().invocation("go")).await.map(drop).map_err(code_of);
         assert_eq!(outcome, if is_kept { Ok(()) } else { Err("NO_ROUTE") });
     }
 }

@@ -19,7 +19,7 @@ use crate::auth::Refusal;
 #[derive(Clone, Debug)]
 pub(super) struct ApiError {
     status: StatusCode,
-    code: &'static str,
+    code: String,
     message: String,
     provider: Option<Box<ModelError>>,
     /// For an invalid input, a `{path, message}` for each fault.
@@ -29,8 +29,8 @@ pub(super) struct ApiError {
 }
 
 impl ApiError {
-    pub(super) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        let (message, details) = (message.into(), Box::default());
+    pub(super) fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
+        let (code, message, details) = (code.to_owned(), message.into(), Box::default());
         Self { status, code, message, provider: None, details, beside: None }
     }
 
@@ -59,7 +59,7 @@ impl ApiError {
 
     fn body(&self) -> Value {
         let mut error = self.provider.as_ref().map_or(json!({}), |provider| json!(provider));
-        error["code"] = self.code.into();
+        error["code"] = self.code.as_str().into();
         error["message"] = self.message.as_str().into();
         if !self.details.is_empty() {
             error["details"] = json!(self.details);
@@ -114,7 +114,8 @@ impl ApiError {
         let error = Self::from(error);
         match error.provider.as_deref().map(ModelError::kind) {
             Some(ModelErrorKind::ContextOverflow) => {
-                Self { status: StatusCode::BAD_REQUEST, code: "context_length_exceeded", ..error }
+                let code = "context_length_exceeded".to_owned();
+                Self { status: StatusCode::BAD_REQUEST, code, ..error }
             }
             _ => error,
         }

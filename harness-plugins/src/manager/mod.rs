@@ -79,7 +79,7 @@ pub enum Error {
 
 impl Error {
     /// A stable name for the kind of error.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> &str {
         match self {
             Self::NotFound(_) => "NOT_FOUND",
             Self::Conflict(_) => "CONFLICT",

@@ -115,7 +115,7 @@ impl Driver {
             let message = format!("a script may have {MAX_REQUESTS} requests under way");
             return Err(Refusal::new("TOO_MANY_REQUESTS", message));
         }
-        let performing = host.perform(op, args).map_err(|refusal| match refusal.code {
+        let performing = host.perform(op, args).map_err(|refusal| match &*refusal.code {
             "INVALID_ARGUMENT" => Refusal::invalid(format!("{op}: {refusal}")),
             _ => refusal,
         })?;

@@ -137,13 +137,13 @@ impl fmt::Display for Thrown {
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Refusal {
-    pub(crate) code: &'static str,
+    pub(crate) code: String,
     pub(crate) message: String,
 }
 
 impl Refusal {
-    pub(crate) fn new(code: &'static str, message: impl ToString) -> Self {
-        Self { code, message: message.to_string() }
+    pub(crate) fn new(code: &str, message: impl ToString) -> Self {
+        Self { code: code.to_owned(), message: message.to_string() }
     }
 
     pub(crate) fn invalid(message: impl ToString) -> Self {

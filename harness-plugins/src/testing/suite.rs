@@ -216,7 +216,7 @@ struct Approve {
 
 impl Host for Tester {
     fn perform(self: Arc<Self>, op: &str, args: &RawValue) -> Result<Performing, Refusal> {
-        let failed = |error: harness_agent::Error| Refusal::new(error.code(), error);
+        let failed = |error: harness_agent::Error| Refusal::new(error.code(), &error);
         match op {
             "call" => {
                 let TestCall { id, input, actor, surface } = decode(args)?;

@@ -30,7 +30,7 @@ fn for_role(capability: Capability) -> Capability {
 
 /// A refusal names only what the caller named, so the caller may read it.
 fn for_caller(refusal: Refusal) -> HandlerError {
-    match refusal.code {
+    match &*refusal.code {
         "PERMISSION_DENIED" => HandlerError::forbidden(refusal.message),
         _ => HandlerError::public(refusal.message),
     }

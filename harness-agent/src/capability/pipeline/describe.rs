@@ -89,9 +89,21 @@ impl Pipeline {
     /// In order of tool name.
     pub(crate) async fn describe(
         &self,
-        mut call: Call,
+        call: Call,
         filter: &Filter,
     ) -> Result<Vec<Listing>, CallError> {
+        let (listings, record) = self.offer(call, filter).await?;
+        audit::record(&self.ctx, record);
+        Ok(listings)
+    }
+
+    /// Like [`describe`](Self::describe), and leaves the record of a success to the caller, who
+    /// knows whether the listing is news.
+    pub(crate) async fn offer(
+        &self,
+        mut call: Call,
+        filter: &Filter,
+    ) -> Result<(Vec<Listing>, AuditRecord), CallError> {
         let limit = self.settings.hook_timeout;
         let listed = async {
             context::build(&self.ctx, &mut call, limit).await?;
@@ -101,10 +113,15 @@ impl Pipeline {
         };
         let listed = listed.await;
         let count = listed.as_ref().map_or(0, Vec::len) as u64;
-        let code = listed.as_ref().err().map(|error| error.code);
-        let record = audit_record(AuditKind::Discovered, &call);
-        audit::record(&self.ctx, AuditRecord { count: Some(count), code, ..record });
-        listed
+        let record =
+            AuditRecord { count: Some(count), ..audit_record(AuditKind::Discovered, &call) };
+        match listed {
+            Ok(listings) => Ok((listings, record)),
+            Err(error) => {
+                audit::record(&self.ctx, AuditRecord { code: Some(error.code), ..record });
+                Err(error)
+            }
+        }
     }
 
     async fn list(&self, call: &Call, filter: &Filter) -> Result<Vec<Listing>, CallError> {

@@ -40,6 +40,10 @@ impl Authorized {
         own
     }
 
+    pub(crate) fn is_approved(&self) -> bool {
+        self.request.grant.is_some()
+    }
+
     /// What an approver has put in place of the caller's input.
     pub(crate) fn corrected_input(&self) -> Option<&Value> {
         let is_corrected = self.request.grant.as_ref().is_some_and(|grant| grant.is_corrected);

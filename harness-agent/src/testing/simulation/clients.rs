@@ -45,7 +45,7 @@ pub(super) enum Request {
 }
 
 /// A definite answer: what was given, or the code of a refusal that a repeat would get too.
-pub(super) type Told = Result<Value, &'static str>;
+pub(super) type Told = Result<Value, String>;
 
 type Attempt = JoinHandle<Result<Value, Error>>;
 
@@ -126,7 +126,7 @@ impl Clients {
                 Some(task) => match task.now_or_never() {
                     Some(Ok(Err(Error::Store(_) | Error::ShuttingDown))) => None,
                     Some(Ok(answer)) => {
-                        self.hear(request, answer.map_err(|error| error.code()));
+                        self.hear(request, answer.map_err(|error| error.code().to_owned()));
                         continue;
                     }
                     Some(Err(death)) if death.is_panic() => {

@@ -5,6 +5,7 @@ mod checkpoints;
 mod failures;
 mod length;
 mod small;
+mod strategies;
 mod tight;
 mod unreported;
 

@@ -75,3 +75,16 @@ async fn a_listing_serialises_with_its_metadata() {
     }]);
     assert_eq!(json!(listed.unwrap()), expected);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_session_is_audited_for_a_listing_only_when_that_changes() {
+    let agent = scripted([calls(&["one"]), done(), done(), done()]).plugin(constant("one", 1));
+    let agent = agent.start().await.unwrap();
+    agent.say("first").await.unwrap();
+    agent.say("second").await.unwrap();
+    mount(&agent, constant("two", 2)).await;
+    agent.say("third").await.unwrap();
+
+    let listings = agent.audit_records().into_iter().filter(|it| it.kind == AuditKind::Discovered);
+    assert_eq!(Vec::from_iter(listings.map(|it| it.count)), [Some(1), Some(2)]);
+}

@@ -140,7 +140,7 @@ pub(crate) async fn read_approval(agent: &Agent, id: &str) -> Approval {
 
 /// The [`code`] of a decision's outcome, or of its refusal.
 pub(crate) fn outcome(decided: Result<Approval, Error>) -> &'static str {
-    decided.map_or_else(|error| error.code(), |approval| code(&approval.outcome.unwrap()))
+    decided.map_or_else(code_of, |approval| code(&approval.outcome.unwrap()))
 }
 
 /// The audit records of calls in short, as in `requested denied(hidden)`.

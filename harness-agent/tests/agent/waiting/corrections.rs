@@ -3,10 +3,10 @@
 use std::future::ready;
 
 use harness_agent::{
-    ApprovalDecision, ApprovalStatus, ApprovalType, AuditKind, Capability, Decision, Policy,
-    Preview, SideEffect, testing::TestAgent,
+    ApprovalDecision, ApprovalStatus, ApprovalType, AuditKind, Capability, Decision, HandlerError,
+    Later, Policy, Preview, ResultFrom, SideEffect, testing::TestAgent,
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::fixtures::*;
 
@@ -131,6 +131,22 @@ async fn an_inline_approver_may_correct_it_too() {
     assert_eq!(told(&agent)[0]["inputAsCorrectedByApprover"], json!({"amount": 90}));
     assert_eq!(told_codes(&agent), "ok NOT_STARTED");
     assert_eq!(till.inputs.all(), [json!({"amount": 90})]);
+    check_requests(&agent).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_model_hears_of_an_inline_correction_with_a_deferred_result() {
+    let later = |_: Map<String, Value>, _| {
+        ready(Err::<Value, _>(HandlerError::later(Later::within(DEADLINE))))
+    };
+    let tool = exposed(Capability::write("refund", "Refund slowly.", later));
+    let tool = tool.deferred(ResultFrom::Application).approval(demand());
+    let agent = refunding(tool, editable().inline(|_| ready(Ok(corrected(90))))).await;
+
+    agent.complete(&wait(&agent).await, rows(1)).await.unwrap();
+
+    job(&agent).await.unwrap();
+    assert_eq!(told(&agent)[0]["inputAsCorrectedByApprover"], json!({"amount": 90}));
     check_requests(&agent).await;
 }
 

@@ -98,8 +98,7 @@ async fn the_caller_gives_it_only_where_the_capability_allows_that() {
     {
         let agent = exporting(write().deferred(from)).await;
         let (id, stranger) = (wait(&agent).await, TestAgent::approver());
-        let give =
-            async |actor| agent.complete_as(actor, &id, rows(1)).await.map_err(|it| it.code());
+        let give = async |actor| agent.complete_as(actor, &id, rows(1)).await.map_err(code_of);
 
         assert_eq!(give(&stranger).await, Err("NOT_FOUND"));
         assert_eq!(agent.result(&stranger, &id).await.unwrap_err().code(), "NOT_FOUND");

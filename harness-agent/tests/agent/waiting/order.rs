@@ -80,6 +80,16 @@ async fn an_approved_call_that_fails_stops_them() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn so_does_one_that_was_approved_inline() {
+    let (tool, _) = flaky(SideEffect::Read, 1, || HandlerError::public("No."));
+    let (agent, later) = with_followers("flaky", tool.approval(demand().of_type("now"))).await;
+    let approver = |_| async { Ok(ApprovalDecision::approve(TestAgent::approver())) };
+    ApprovalType::new("now").inline(approver).register(agent.kernel()).unwrap();
+    begin(&agent, "go").await.finish().await.unwrap();
+    assert_stopped(&agent, &later, "did not succeed").await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_deferred_result_stops_them() {
     let (agent, later) = with_followers("export", Exporter::open(SideEffect::Read).tool()).await;
     agent.complete(&wait(&agent).await, rows(1)).await.unwrap();

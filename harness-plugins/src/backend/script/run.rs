@@ -40,7 +40,8 @@ impl Evaluated {
         let about: About = step(script, &runtime, "load", &args).await?;
         for service in &about.inject {
             let checked = script.access.grants.check(Need::Services, service);
-            checked.map_err(|it| Diagnostic::new(it.code, it.message).in_file(&script.entry))?;
+            let denied = |why| Diagnostic::new("PERMISSION_DENIED", why).in_file(&script.entry);
+            checked.map_err(|refusal| denied(refusal.message))?;
         }
         Ok(Self { runtime, about })
     }

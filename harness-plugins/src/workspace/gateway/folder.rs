@@ -186,10 +186,11 @@ impl Folder {
 impl Files {
     /// The entry list, as text and as entries. It is empty if there is none.
     pub(super) fn list(&self) -> Result<(String, Entries), Fault> {
-        let text = optional(self.access.read_text(FILE)).map_err(|refusal| match refusal.code {
-            "NOT_TEXT" | "TOO_LARGE" => Fault::new(BAD_CONFIG, refusal.message),
-            _ => unavailable(refusal),
-        })?;
+        let text =
+            optional(self.access.read_text(FILE)).map_err(|refusal| match &*refusal.code {
+                "NOT_TEXT" | "TOO_LARGE" => Fault::new(BAD_CONFIG, refusal.message),
+                _ => unavailable(refusal),
+            })?;
         let text = text.unwrap_or_default();
         entries::parse(&text).map(|entries| (text, entries))
     }

@@ -1,0 +1,50 @@
+//! Adding an entry to a session's log from outside its turns.
+
+use std::sync::Arc;
+
+use harness_core::Actor;
+
+use super::engine::Engine;
+use crate::{
+    error::{Error, new_id},
+    json,
+    model::RouteId,
+    record::{Input, Item, LogEvent, Options, Queued},
+    store::{NewTurn, Owner, Submitted, TurnKind},
+};
+
+impl Engine {
+    /// Only the holder of a session's lease writes its log, so the entry goes through the inbox.
+    pub(crate) async fn note(
+        self: &Arc<Self>,
+        actor: &Actor,
+        session_id: &str,
+        event: LogEvent,
+    ) -> Result<(), Error> {
+        self.check_open()?;
+        let note = NewTurn {
+            owner: Owner::of(actor),
+            session_id: session_id.to_owned(),
+            title: String::new(),
+            invocation_id: new_id(),
+            turn_id: new_id(),
+            fingerprint: String::new(),
+            attached: false,
+            kind: TurnKind::Note,
+            request: json::encode(&Queued {
+                accepted_by: Arc::clone(&self.host.id),
+                actor: actor.clone(),
+                session_id: session_id.to_owned(),
+                // A note asks no model.
+                route: RouteId::new("", ""),
+                input: Input { item: Item::Note(Box::new(event)), options: Options::default() },
+            }),
+        };
+        let limit = self.settings().queued_turns;
+        match self.store.backend.submit(&self.host, note, limit).await? {
+            Submitted::QueueFull => return Err(Error::QueueFull { limit }),
+            submitted => submitted.into_lease().into_iter().for_each(|lease| self.work_on(lease)),
+        }
+        Ok(())
+    }
+}
