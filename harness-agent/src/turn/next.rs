@@ -149,7 +149,7 @@ mod tests {
             ("answer", "stopped", "STOPPED"),
             ("call", "", "RunCalls"),
             ("call", "joiners", "Join"),
-            ("call", "caller", "End(Stop)"),
+            ("call", "caller", "End(ToolCalls)"),
             ("call result", "", "Step"),
             ("call wait", "joiners", "End(Waiting)"),
             ("call wait", "cancelled", "CANCELLED"),

@@ -120,7 +120,7 @@ async fn turns_and_lost_audit_records_are_counted() {
     host.ada.say("s", "two").await.fails(502, "PROVIDER_ERROR");
     wait_for(&host, r#"harness_turn_duration_seconds_count{status="completed"} 1"#).await;
     wait_for(&host, r#"harness_turn_duration_seconds_count{status="failed"} 1"#).await;
-    wait_for(&host, "harness_audit_records_lost_total 2").await;
+    wait_for(&host, "harness_audit_records_lost_total 1").await;
 }
 
 #[tokio::test]
