@@ -25,6 +25,7 @@
 //! | `mcp` | the MCP server |
 //! | `openai` (default) | the Chat Completions adapter |
 //! | `postgres` | the PostgreSQL store |
+//! | `provider` | the parts of an adapter that streams over HTTP |
 //! | `sqlite` (default) | the SQLite store |
 //! | `testing` | the test kit |
 
@@ -45,6 +46,8 @@ pub mod model;
 mod offline;
 #[cfg(feature = "openai")]
 pub mod openai;
+#[cfg(feature = "provider")]
+pub mod provider;
 mod record;
 mod retention;
 mod retry;

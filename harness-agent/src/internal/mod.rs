@@ -1,7 +1,5 @@
 //! Shared with the other Harness crates. It is not part of the API, and may change in any release.
 
-#[cfg(feature = "http-client")]
-mod http;
 #[cfg(all(feature = "postgres", feature = "testing"))]
 mod scratch;
 mod sessions;
@@ -12,8 +10,6 @@ use std::time::Duration;
 use harness_core::{Actor, Context, PluginIdentity, ServiceKey};
 use serde_json::Value;
 
-#[cfg(feature = "http-client")]
-pub use self::http::*;
 #[cfg(all(feature = "postgres", feature = "testing"))]
 pub use self::scratch::ScratchSchema;
 pub use self::{

@@ -9,15 +9,12 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Dialect, Provider, body::Body};
-use crate::json;
+use super::{Dialect, Provider};
 
 /// A step waits for the answer, and can do without it.
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// A local server can be started again with another window.
 const LIFETIME: Duration = Duration::from_secs(600);
-/// A gateway lists hundreds of models.
-const MAX_BYTES: usize = 8 << 20;
 
 /// Where a server tells, as a path from its base URL, and in which fields.
 struct Source {
@@ -63,23 +60,19 @@ impl Provider {
 
     /// Null if the server has no such thing.
     async fn get(&self, path: &str) -> Value {
+        let base = self.endpoint.address();
         let is_self_hosted =
-            Dialect::for_host(self.url.host_str().unwrap_or_default()) == Dialect::GENERIC;
-        let ask = async {
-            let mut url = self.url.join("..").ok()?;
-            // Only above `/v1` are the paths known to belong to the same server.
-            if path.starts_with("..") && !(is_self_hosted && url.path().ends_with("/v1/")) {
-                return None;
-            }
-            url = url.join(path).ok()?;
-            url.set_query(self.url.query());
-            let response = self.client.get(url).headers(self.headers.clone()).send().await.ok()?;
-            let (body, mut bytes) =
-                (Body::new(response.error_for_status().ok()?, TIMEOUT), Vec::new());
-            body.read_into(&mut bytes, MAX_BYTES).await.ok()?;
-            json::parse_foreign(&bytes).ok()
-        };
-        timeout(TIMEOUT, ask).await.ok().flatten().unwrap_or_default()
+            Dialect::for_host(base.host_str().unwrap_or_default()) == Dialect::GENERIC;
+        // Only above `/v1` are the paths known to belong to the same server.
+        let may_go_up = is_self_hosted && base.path().trim_end_matches('/').ends_with("/v1");
+        if path.starts_with("..") && !may_go_up {
+            return Value::Null;
+        }
+        timeout(TIMEOUT, self.endpoint.get(path))
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default()
     }
 }
 

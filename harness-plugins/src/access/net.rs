@@ -2,16 +2,20 @@
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
+    error::Error,
+    iter::successors,
     net::IpAddr,
     time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use harness_agent::internal;
+use harness_agent::provider::{is_loopback, tls_config};
+use harness_core::BoxError;
 use parking_lot::Mutex;
 use reqwest::{
     Client, Method, Response, StatusCode,
     header::{self, HeaderMap, HeaderName, HeaderValue},
+    redirect::Policy,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -116,11 +120,9 @@ impl Access {
         let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"));
         let host = host.ok_or_else(|| Refusal::invalid("a URL must be http:// or https://"))?;
         self.grants.check_host(&host.to_owned(), url.port_or_known_default())?;
-        match self.clients.lock().entry((url.scheme() == "https", internal::is_loopback(url))) {
+        match self.clients.lock().entry((url.scheme() == "https", is_loopback(url))) {
             Entry::Occupied(made) => Ok(made.get().clone()),
-            Entry::Vacant(room) => {
-                Ok(room.insert(internal::http_client(url).map_err(network)?).clone())
-            }
+            Entry::Vacant(room) => Ok(room.insert(http_client(url).map_err(network)?).clone()),
         }
     }
 
@@ -260,10 +262,21 @@ async fn within<T>(
         .map_err(|_| Refusal::new("TIMEOUT", format!("no answer in {limit:?}")))?
 }
 
+/// It follows no redirect, since each must be checked against the grants.
+fn http_client(url: &Url) -> Result<Client, BoxError> {
+    let client = Client::builder()
+        .tls_backend_preconfigured(tls_config(url)?)
+        .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none());
+    Ok(if is_loopback(url) { client.no_proxy() } else { client }.build()?)
+}
+
 fn network(cause: impl ToString) -> Refusal {
     Refusal::new("NETWORK_ERROR", cause)
 }
 
+/// It names the innermost cause, since the outer ones only say that a request failed.
 fn unreachable(error: reqwest::Error) -> Refusal {
-    network(internal::root_cause(error))
+    let error = error.without_url();
+    network(successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error))
 }

@@ -2,7 +2,6 @@
 
 use std::{fs::File, process::Stdio, sync::Arc, time::Duration};
 
-use harness_host::agent::internal::http_client;
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder};
 use rustix::process::{Pid, Signal, kill_process};
@@ -48,7 +47,7 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     pub(crate) async fn start(args: host::Args) -> Result<(Self, Arc<Client>)> {
-        let http = http_client(&args.provider.parse()?)?;
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
         let client = Arc::new(Client { http, urls: Mutex::default(), told: Mutex::default() });
         let mut fleet = Self { args, hosts: Default::default(), client: Arc::clone(&client) };
         for host in 0..HOSTS {

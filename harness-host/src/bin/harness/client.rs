@@ -2,8 +2,8 @@
 
 use std::error::Error;
 
-use harness_agent::internal::{http_client, is_loopback};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use harness_agent::provider::{is_loopback, tls_config};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect::Policy};
 use serde_json::Value;
 
 use crate::{
@@ -43,6 +43,21 @@ impl Failure {
             }
         }
     }
+}
+
+/// A client for the origin of `url`. It follows no redirect, which would carry a body elsewhere.
+pub(crate) fn http_client(url: &Url) -> Result<reqwest::Client> {
+    let client = reqwest::Client::builder()
+        .tls_backend_preconfigured(tls_config(url)?)
+        .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none());
+    Ok(if is_loopback(url) { client.no_proxy() } else { client }.build()?)
+}
+
+/// The innermost cause, since the outer ones only say that a request failed.
+pub(crate) fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
 pub(crate) struct Client {
@@ -123,10 +138,8 @@ impl Client {
         body.ok_or_else(|| Failure::Foreign { origin: self.origin(), status })
     }
 
-    /// Keeps the innermost cause, since the outer ones only say that a request failed.
     pub(crate) fn explain(&self, error: &reqwest::Error) -> Failure {
-        let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        let cause = root_cause(error);
         match error.is_connect() {
             true => Failure::Unreachable { origin: self.origin(), cause },
             false => Failure::Lost { origin: self.origin(), cause },

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use harness_agent::internal::{is_loopback, tls_config};
+use harness_agent::provider::{is_loopback, tls_config};
 use hyper::HeaderMap;
 use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};

@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use harness_agent::internal::{http_client, root_cause};
 use harness_plugins::PrivateKey;
 use reqwest::{Method, Response, Url, header};
 use serde_json::{Value, json};
@@ -18,7 +17,7 @@ use tokio::time::timeout;
 use crate::{
     Result,
     args::{InstallArgs, PackArgs},
-    client::{Client, Failure},
+    client::{Client, Failure, http_client, root_cause},
     commands::{items, text},
     config::WebUrl,
     state::StateFolder,
@@ -149,7 +148,7 @@ async fn follow(mut url: Url) -> Result<Response> {
 
 async fn promptly<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
     let silent = |_| format!("the server was silent for {MAX_SILENCE:?}");
-    timeout(MAX_SILENCE, step).await.map_err(silent)?.map_err(root_cause)
+    timeout(MAX_SILENCE, step).await.map_err(silent)?.map_err(|it| root_cause(&it.without_url()))
 }
 
 fn read(path: &Path, limit: usize) -> Result<Vec<u8>, String> {

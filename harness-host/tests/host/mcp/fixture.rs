@@ -68,7 +68,7 @@ impl Host {
     }
 
     pub(super) fn request(&self, method: Method, token: &str) -> RequestBuilder {
-        let http = harness_agent::internal::http_client(&self.url().parse().unwrap()).unwrap();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let request = http.request(method, self.url()).bearer_auth(token);
         request.header("accept", "application/json, text/event-stream")
     }

@@ -16,7 +16,8 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(url: &str) -> Self {
-        let http = harness_agent::internal::http_client(&url.parse().unwrap()).unwrap();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let http = http.redirect(reqwest::redirect::Policy::none()).build().unwrap();
         Self { http, url: url.to_owned(), token: TOKEN.to_owned() }
     }
 

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
+use url::Url;
 
 use crate::json;
 

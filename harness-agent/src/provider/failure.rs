@@ -1,6 +1,7 @@
-//! The adapter's errors: those that a provider reports, and those that the adapter finds.
+//! The errors that a provider reports, and those that are found in what it sends.
 
 use std::{
+    error::Error,
     fmt::Display,
     time::{Duration, SystemTime},
 };
@@ -139,7 +140,7 @@ pub(super) fn parse_retry_after(value: &str) -> Option<Duration> {
 }
 
 pub(super) fn malformed(why: impl Display) -> ModelError {
-    let message = format!("the provider did not send a chat completion: {why}");
+    let message = format!("the provider did not send a valid answer: {why}");
     ModelError::new(ModelErrorKind::Malformed, message)
 }
 
@@ -155,6 +156,14 @@ pub(super) fn truncated(how: &str) -> ModelError {
 pub(super) fn silent(limit: Duration) -> ModelError {
     let message = format!("the provider sent nothing for {limit:?} (`idle_timeout_seconds`)");
     ModelError::new(ModelErrorKind::Timeout, message)
+}
+
+/// The innermost cause, since the outer ones only say that a request failed.
+pub(super) fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
 }
 
 pub(super) fn shorten(mut message: String) -> String {

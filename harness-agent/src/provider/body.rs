@@ -1,25 +1,29 @@
 //! Reads a response's body within the idle limit.
 
-use std::time::Duration;
+use std::{pin::Pin, time::Duration};
 
 use bytes::Bytes;
-use reqwest::Response;
-use tokio::time::timeout;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::{Instant, Sleep, sleep};
 
-use super::failure::{silent, too_large, truncated};
-use crate::{internal::root_cause, model::ModelError};
+use super::failure::{root_cause, silent, too_large, truncated};
+use crate::model::ModelError;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// Dropping it before its end aborts the request.
 pub(super) struct Body {
-    response: Response,
+    incoming: Incoming,
     idle_timeout: Duration,
+    /// One timer serves every read. It is put off only when it fires too soon.
+    silence: Pin<Box<Sleep>>,
     peeked: Option<Bytes>,
 }
 
 impl Body {
-    pub(super) fn new(response: Response, idle_timeout: Duration) -> Self {
-        Self { response, idle_timeout, peeked: None }
+    pub(super) fn new(incoming: Incoming, idle_timeout: Duration) -> Self {
+        Self { incoming, idle_timeout, silence: Box::pin(sleep(idle_timeout)), peeked: None }
     }
 
     /// The next bytes, or `None` at a clean end.
@@ -27,9 +31,22 @@ impl Body {
         if let Some(bytes) = self.peeked.take() {
             return Ok(Some(bytes));
         }
-        let read = timeout(self.idle_timeout, self.response.chunk()).await;
-        read.map_err(|_| silent(self.idle_timeout))?
-            .map_err(|error| truncated(&format!("the connection broke ({})", root_cause(error))))
+        let broke = |error| truncated(&format!("the connection broke ({})", root_cause(&error)));
+        let start = Instant::now();
+        loop {
+            tokio::select! {
+                biased;
+                frame = self.incoming.frame() => {
+                    let frame = frame.transpose().map_err(broke)?;
+                    // Trailers hold nothing of an answer.
+                    return Ok(frame.map(|frame| frame.into_data().unwrap_or_default()));
+                }
+                () = &mut self.silence => match self.idle_timeout.saturating_sub(start.elapsed()) {
+                    Duration::ZERO => return Err(silent(self.idle_timeout)),
+                    left => self.silence.set(sleep(left)),
+                },
+            }
+        }
     }
 
     /// Drops leading blanks and a byte order mark, and shows the byte that is now first.

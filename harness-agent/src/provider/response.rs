@@ -1,0 +1,133 @@
+//! Sends the request, and turns what comes back into chunks and an answer.
+
+use std::{ops::ControlFlow, pin::pin, time::Duration};
+
+use async_stream::try_stream;
+use futures::{Stream, StreamExt};
+use http::{Method, header::CONTENT_TYPE};
+use serde::de::IgnoredAny;
+use sse_stream::Sse;
+use tokio::time::timeout;
+
+use super::{
+    DecodeError, Decoder, Endpoint, PartialAnswer,
+    body::Body,
+    endpoint::Options,
+    events,
+    failure::{classify, holds_error, malformed, too_large, truncated},
+};
+use crate::model::{ModelError, ModelErrorKind, ModelEvent};
+
+/// An answer may be as large as this many events.
+const EVENTS_PER_ANSWER: usize = 8;
+/// How long to wait, after the last event, for the body to end. Only then can its connection be reused.
+const END_OF_BODY_GRACE: Duration = Duration::from_millis(50);
+
+pub(super) fn stream(
+    endpoint: Endpoint,
+    path: String,
+    request: String,
+    mut decoder: impl Decoder,
+) -> impl Stream<Item = Result<ModelEvent, ModelError>> {
+    try_stream! {
+        let options = endpoint.options();
+        let limit = options.max_event_bytes;
+        let (is_labelled_stream, mut body) = {
+            // The head shares the connection's buffer, so it must not outlive this block.
+            let (head, body) = endpoint.send(Method::POST, &path, request).await?.into_parts();
+            let label = head.headers.get(CONTENT_TYPE);
+            (label.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream")), body)
+        };
+        let mut answer = PartialAnswer::default();
+
+        // Servers mislabel their bodies, so the first character has the last word.
+        match body.peek_content().await? {
+            b'<' => Err(malformed("the body is a web page; check the base URL"))?,
+            b'{' | b'[' => {
+                let json = read_json(body, limit).await?;
+                decoder.whole(&json, &mut answer).map_err(|error| explain(error, &json, options))?;
+            }
+            first => {
+                let is_stream = is_labelled_stream || matches!(first, b':' | b'd');
+                let mut events = pin!(events::parse(body, limit));
+                loop {
+                    let event = match events.next().await {
+                        Some(Ok(event)) => event,
+                        Some(Err(error)) => break check_end(&answer, Some(error), is_stream)?,
+                        None => break check_end(&answer, None, is_stream)?,
+                    };
+                    let flow = add_event(&mut decoder, event, &mut answer, options)?;
+                    if flow.is_break() {
+                        timeout(END_OF_BODY_GRACE, events.next()).await.ok();
+                        break;
+                    }
+                    for chunk in answer.chunks.drain(..) {
+                        yield ModelEvent::Chunk(chunk);
+                    }
+                }
+            }
+        }
+        for chunk in answer.chunks.drain(..) {
+            yield ModelEvent::Chunk(chunk);
+        }
+        yield ModelEvent::Answer(answer.finish());
+    }
+}
+
+/// JSON shows its own end, so once that has come it does not matter how the body ends.
+async fn read_json(body: Body, limit: usize) -> Result<String, ModelError> {
+    let mut json = Vec::new();
+    let end = body.read_into(&mut json, limit).await;
+    match serde_json::from_slice::<IgnoredAny>(&json) {
+        Ok(_) => String::from_utf8(json).map_err(malformed),
+        Err(error) if error.is_eof() => Err(end.err().unwrap_or(truncated("the response ended"))),
+        Err(error) => Err(malformed(error)),
+    }
+}
+
+fn add_event(
+    decoder: &mut impl Decoder,
+    event: Sse,
+    answer: &mut PartialAnswer,
+    options: &Options,
+) -> Result<ControlFlow<()>, ModelError> {
+    let data = event.data.as_deref().unwrap_or_default().trim();
+    let flow = match event.event.as_deref().unwrap_or_default() {
+        "error" => Err(DecodeError::Reported(data.to_owned())),
+        _ if data.is_empty() => Ok(ControlFlow::Continue(())),
+        name => decoder.event(name, data, answer),
+    };
+    let limit = options.max_event_bytes.saturating_mul(EVENTS_PER_ANSWER);
+    match flow.map_err(|error| explain(error, data, options))? {
+        _ if answer.bytes > limit => Err(too_large("an answer", limit)),
+        ControlFlow::Break(()) if answer.is_blank() => Err(truncated("the stream was closed")),
+        flow => Ok(flow),
+    }
+}
+
+/// What a decoder's `error` over `text` means to the turn.
+fn explain(error: DecodeError, text: &str, options: &Options) -> ModelError {
+    let reported = |report: &str| classify(None, None, report, &options.overflow_marks);
+    match error {
+        DecodeError::Reported(report) => reported(&report),
+        DecodeError::Malformed(_) if holds_error(text) => reported(text),
+        DecodeError::Malformed(why) => malformed(why),
+        DecodeError::Failed(error) => error,
+    }
+}
+
+/// Whether the answer stands, now that the events have ended without the mark of their end.
+fn check_end(
+    answer: &PartialAnswer,
+    error: Option<ModelError>,
+    is_stream: bool,
+) -> Result<(), ModelError> {
+    match error {
+        Some(error) if error.kind() == ModelErrorKind::Malformed => Err(error),
+        // At worst, the usage is lost.
+        _ if answer.finish_reason.is_some() => Ok(()),
+        Some(error) => Err(error),
+        None if is_stream || !answer.is_blank() => Err(truncated("the stream ended")),
+        None => Err(malformed("the body is neither JSON nor an event stream")),
+    }
+}
