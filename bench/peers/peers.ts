@@ -40,7 +40,7 @@ async function measure(operations: number, round: () => Promise<void>): Promise<
   console.log(times.sort((a, b) => a - b)[1]);
 }
 
-async function turns(perRound: number, prompt: string): Promise<void> {
+async function turns(inARow: number, atOnce: number, prompt: string): Promise<void> {
   const model = createOpenAICompatible({ name: "bench", baseURL })("bench");
   const lookup = tool({
     description: "Look it up.",
@@ -50,13 +50,16 @@ async function turns(perRound: number, prompt: string): Promise<void> {
       return "found";
     },
   });
-  await measure(perRound, async () => {
-    for (let turn = 0; turn < perRound; turn++) {
-      let text = "";
-      const { textStream } = streamText({ model, prompt, tools: { lookup }, stopWhen: stepCountIs(4) });
-      for await (const delta of textStream) text += delta;
-      assert.equal(text, "word ".repeat(200));
-      check(1);
+  const turn = async (): Promise<void> => {
+    let text = "";
+    const { textStream } = streamText({ model, prompt, tools: { lookup }, stopWhen: stepCountIs(4) });
+    for await (const delta of textStream) text += delta;
+    assert.equal(text, "word ".repeat(200));
+  };
+  await measure(inARow * atOnce, async () => {
+    for (let done = 0; done < inARow; done++) {
+      await Promise.all(Array.from({ length: atOnce }, turn));
+      check(atOnce);
     }
   });
 }
@@ -105,5 +108,5 @@ async function replace(dependents: number): Promise<void> {
 if (work === "mount") await mount(10_000);
 else if (work === "emit") await emit(100_000, 10);
 else if (work === "replace") await replace(1000);
-else if (work === "turn-slow") await turns(1, "Look it up, slowly.");
-else await turns(100, "Look it up.");
+else if (work === "turn-slow") await turns(1, 50, "Look it up, slowly.");
+else await turns(100, 1, "Look it up.");

@@ -26,6 +26,11 @@ impl Server {
     }
 }
 
+/// A client for servers on this machine.
+pub(crate) fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build()
+}
+
 /// The child's side.
 pub(crate) async fn serve(router: Router) -> Result<(), BoxError> {
     let socket = TcpSocket::new_v4()?;

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use harness_host::{agent::internal::http_client, prelude::*};
+use harness_host::prelude::*;
 use reqwest::Client;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -28,7 +28,7 @@ pub(crate) async fn run() -> Result<(), BoxError> {
     );
     for size in SIZES {
         let host = Server::spawn(&[HOST, &provider.url]).await?;
-        let (client, start) = (http_client(&host.url.parse()?)?, Instant::now());
+        let (client, start) = (child::client()?, Instant::now());
         let turns =
             (0..size).map(|_| turn(client.clone(), format!("{}/v1/chat/completions", host.url)));
         JoinSet::from_iter(turns).join_all().await.into_iter().collect::<Result<(), _>>()?;

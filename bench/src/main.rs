@@ -29,7 +29,7 @@ fn main() -> Result<(), BoxError> {
     let (sandbox, mut args) = (Sandbox::this_program(), std::env::args().skip(1));
     let benchmark: BoxFuture<'static, _> = match args.next().as_deref() {
         Some("bridge") => Box::pin(bridge::run()),
-        Some("compare") => Box::pin(compare::run()),
+        Some("compare") => Box::pin(compare::run(args.collect())),
         Some("crowd") => Box::pin(crowd::run()),
         Some("fleet") => Box::pin(fleet::run()),
         Some("governance") => Box::pin(governance::run()),

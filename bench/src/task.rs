@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
+use tokio::task::JoinSet;
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -41,12 +42,6 @@ impl Rounds {
         Self { operations, ends: Vec::new() }
     }
 
-    /// With the number of turns that make a round, and what the user says in each.
-    pub(crate) fn of_turns(work: &str) -> (Self, usize, &'static str) {
-        let (turns, input) = if work == "turn-slow" { (1, SLOWLY) } else { (100, AT_ONCE) };
-        (Self::of(turns), turns, input)
-    }
-
     pub(crate) fn again(&mut self) -> bool {
         self.ends.push(cpu_time());
         self.ends.len() <= Self::WARM_UP + Self::MEASURED
@@ -57,6 +52,35 @@ impl Rounds {
         let rounds = self.ends[Self::WARM_UP..].windows(2).map(|ends| ends[1] - ends[0]);
         println!("{}", median(rounds.collect()).as_nanos() as f64 / self.operations as f64);
     }
+}
+
+/// Times `turn`, which is given what the user says, and gives the answer.
+///
+/// A round is 100 quick turns in a row, or 50 slow ones at once. One slow turn alone would mostly
+/// measure how long an idle core takes to wake, which varies by more than the contenders do.
+pub(crate) async fn time_turns<F>(
+    work: &str,
+    turn: impl Fn(&'static str) -> F,
+) -> Result<(), Failure>
+where
+    F: Future<Output = Result<String, Failure>> + Send + 'static,
+{
+    let is_slow = work == "turn-slow";
+    let turns = if is_slow { 50 } else { 100 };
+    let mut rounds = Rounds::of(turns);
+    while rounds.again() {
+        if is_slow {
+            for answer in JoinSet::from_iter((0..turns).map(|_| turn(SLOWLY))).join_all().await {
+                check_answer(&answer?)?;
+            }
+        } else {
+            for _ in 0..turns {
+                check_answer(&turn(AT_ONCE).await?)?;
+            }
+        }
+    }
+    rounds.print();
+    Ok(())
 }
 
 pub(crate) fn check(what: &str, found: usize, expected: usize) -> Result<(), Failure> {

@@ -1,4 +1,4 @@
-use std::io;
+use std::{io, sync::Arc};
 
 use futures::TryStreamExt;
 use rig::{
@@ -11,7 +11,7 @@ use rig::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::task::{CITY, Failure, Rounds, check, check_answer};
+use crate::task::{CITY, Failure, check, time_turns};
 
 #[derive(Deserialize)]
 struct Place {
@@ -41,10 +41,10 @@ impl Tool for Lookup {
 
 pub(crate) async fn run(work: &str, url: &str) -> Result<(), Failure> {
     let model = OpenAIConfig::new("unused").with_base_url(url).client().chat("bench");
-    let agent = AgentBuilder::new(model).tool(Lookup).default_max_turns(4).build();
-    let (mut rounds, turns, input) = Rounds::of_turns(work);
-    while rounds.again() {
-        for _ in 0..turns {
+    let agent = Arc::new(AgentBuilder::new(model).tool(Lookup).default_max_turns(4).build());
+    let turn = |input: &'static str| {
+        let agent = Arc::clone(&agent);
+        async move {
             let (mut items, mut answer, mut results) =
                 (agent.prompt(input).stream(), String::new(), 0);
             while let Some(item) = items.try_next().await? {
@@ -57,9 +57,8 @@ pub(crate) async fn run(work: &str, url: &str) -> Result<(), Failure> {
                     _ => {}
                 }
             }
-            check("results", results, 1).and(check_answer(&answer))?;
+            check("results", results, 1).map(|()| answer)
         }
-    }
-    rounds.print();
-    Ok(())
+    };
+    time_turns(work, turn).await
 }

@@ -1,11 +1,14 @@
 //! The least that a turn can cost: two requests, and parsing each chunk.
 
-use harness_host::{agent::internal::http_client, prelude::BoxError};
+use harness_host::prelude::BoxError;
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::task::{CITY, Rounds, check_answer};
+use crate::{
+    child,
+    task::{CITY, time_turns},
+};
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -35,23 +38,20 @@ struct Function {
 
 pub(super) async fn run(work: &str, url: &str) -> Result<(), BoxError> {
     let url: Url = format!("{url}/chat/completions").parse()?;
-    let (client, (mut rounds, turns, input)) = (http_client(&url)?, Rounds::of_turns(work));
-    while rounds.again() {
-        for _ in 0..turns {
-            let mut messages = vec![json!({ "role": "user", "content": input })];
-            let arguments = ask(&client, &url, &messages).await?;
-            if serde_json::from_str::<Value>(&arguments)?["city"] != CITY {
-                return Err(format!("wrong arguments: {arguments}").into());
-            }
-            let call =
-                json!({ "id": "1", "function": { "name": "lookup", "arguments": arguments } });
-            messages.push(json!({ "role": "assistant", "tool_calls": [call] }));
-            messages.push(json!({ "role": "tool", "tool_call_id": "1", "content": "found" }));
-            check_answer(&ask(&client, &url, &messages).await?)?;
-        }
+    let client = child::client()?;
+    time_turns(work, |input| turn(client.clone(), url.clone(), input)).await
+}
+
+async fn turn(client: Client, url: Url, input: &str) -> Result<String, BoxError> {
+    let mut messages = vec![json!({ "role": "user", "content": input })];
+    let arguments = ask(&client, &url, &messages).await?;
+    if serde_json::from_str::<Value>(&arguments)?["city"] != CITY {
+        return Err(format!("wrong arguments: {arguments}").into());
     }
-    rounds.print();
-    Ok(())
+    let call = json!({ "id": "1", "function": { "name": "lookup", "arguments": arguments } });
+    messages.push(json!({ "role": "assistant", "tool_calls": [call] }));
+    messages.push(json!({ "role": "tool", "tool_call_id": "1", "content": "found" }));
+    ask(&client, &url, &messages).await
 }
 
 /// The answer's text, or its call's arguments.

@@ -47,7 +47,12 @@ const WORKS: [(&str, Contenders); 6] = [
     ("replace", KERNELS),
 ];
 
-pub(crate) async fn run() -> Result<(), BoxError> {
+/// Runs the works that are `chosen` by name, or all if none is.
+pub(crate) async fn run(chosen: Vec<String>) -> Result<(), BoxError> {
+    let names = WORKS.map(|(name, _)| name);
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        return Err(format!("`{unknown}` is none of the works: {}", names.join(", ")).into());
+    }
     let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
     let target = std::env::current_exe()?.with_file_name("peers");
     let build = ["build", "--release", "--locked", "--target-dir"];
@@ -68,7 +73,8 @@ pub(crate) async fn run() -> Result<(), BoxError> {
     };
 
     println!("| Work | Contender | CPU | Range |\n|---|---|---:|---:|");
-    for (work, contenders) in WORKS {
+    let is_chosen = |work| chosen.is_empty() || chosen.iter().any(|name| name == work);
+    for (work, contenders) in WORKS.into_iter().filter(|(work, _)| is_chosen(*work)) {
         let mut times = vec![Vec::new(); contenders.len()];
         for _ in 0..PASSES {
             for ((_, program), times) in contenders.iter().zip(&mut times) {

@@ -2,10 +2,7 @@
 
 use harness_host::{agent::EventKind, prelude::*};
 
-use crate::{
-    agent,
-    task::{Rounds, check_answer},
-};
+use crate::{agent, task::time_turns};
 
 pub(super) async fn run(work: &str, url: &str) -> Result<(), BoxError> {
     let folder = tempfile::tempdir()?;
@@ -14,22 +11,19 @@ pub(super) async fn run(work: &str, url: &str) -> Result<(), BoxError> {
         _ => Store::memory(),
     };
     let harness = agent::start(store, url).await?;
-    let (mut rounds, turns, input) = Rounds::of_turns(work);
-    while rounds.again() {
-        for _ in 0..turns {
-            let mut turn =
-                harness.agent().start(TurnRequest::new(Actor::user("bench"), input)).await?;
-            let mut text = String::new();
-            while let Some(event) = turn.next_event().await? {
-                match event.kind {
-                    EventKind::Text { delta, .. } => text += &delta,
-                    EventKind::CallFinished { result, .. } => drop(result.into_result()?),
-                    _ => {}
-                }
-            }
-            check_answer(&text)?;
+    time_turns(work, |input| turn(harness.clone(), input)).await?;
+    Ok(harness.shutdown().await?)
+}
+
+async fn turn(harness: Harness, input: &str) -> Result<String, BoxError> {
+    let mut turn = harness.agent().start(TurnRequest::new(Actor::user("bench"), input)).await?;
+    let mut text = String::new();
+    while let Some(event) = turn.next_event().await? {
+        match event.kind {
+            EventKind::Text { delta, .. } => text += &delta,
+            EventKind::CallFinished { result, .. } => drop(result.into_result()?),
+            _ => {}
         }
     }
-    rounds.print();
-    Ok(harness.shutdown().await?)
+    Ok(text)
 }
