@@ -47,6 +47,14 @@ async fn the_size_limit_is_exact_however_the_body_is_split() {
 }
 
 #[tokio::test]
+async fn a_head_must_fit_the_read_buffer() {
+    let padded = |kib: usize| Response::saying("Hi").header("x-padding", &"x".repeat(kib << 10));
+    assert_eq!(attempt(padded(15)).await.err(), None);
+    let error = attempt(padded(64)).await.unwrap_err();
+    assert!(error.to_string().contains("head is too large"), "{error}");
+}
+
+#[tokio::test]
 async fn an_event_that_never_ends_is_refused() {
     for filler in ["x", "x\ndata: ", "x\n: ping\ndata: "] {
         let response = Response::stream(["data: ", &filler.repeat(10 * LIMIT)]);

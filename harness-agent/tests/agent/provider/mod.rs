@@ -7,6 +7,7 @@ mod endings;
 mod errors;
 mod fuzz;
 mod limits;
+mod own_protocol;
 mod requests;
 mod secrets;
 mod server;
