@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Envelope } from "../../src/client/index.ts";
+import { useAction } from "../state/action.ts";
 import { api, codeOf, describe } from "../state/api.ts";
 import { Badge, type Tone } from "../ui/badge.tsx";
 import { CallFailure } from "../ui/call-failure.tsx";
@@ -57,27 +58,22 @@ export function QuestionCard({ call, question: { question, choices }, isNext }: 
 
 function Choices({ id, choices }: { id: string; choices: string[] }) {
   const [chosen, setChosen] = useState<string>();
-  const [problem, setProblem] = useState<string>();
+  const explain = (error: unknown) => (codeOf(error) === "CONFLICT" ? "It is no longer open." : describe(error));
+  const { isBusy, problem, run } = useAction({ once: true, explain });
 
-  async function choose(answer: string) {
+  function choose(answer: string) {
     setChosen(answer);
-    setProblem(undefined);
     // The buttons are about to go, and the keyboard's place would go with them.
     focusComposer();
-    try {
-      await api.executions.complete(id, { data: { answer } });
-    } catch (error) {
-      setChosen(undefined);
-      setProblem(codeOf(error) === "CONFLICT" ? "It is no longer open." : describe(error));
-    }
+    void run(() => api.executions.complete(id, { data: { answer } }));
   }
 
   return (
     <>
       <div class="choices row">
         {choices.map((choice) => (
-          <SteadyButton blocked={chosen !== undefined} onClick={() => choose(choice)}>
-            {chosen === choice && <Icon name="spinner" />}
+          <SteadyButton blocked={isBusy} onClick={() => choose(choice)}>
+            {isBusy && chosen === choice && <Icon name="spinner" />}
             <bdi>{choice}</bdi>
           </SteadyButton>
         ))}

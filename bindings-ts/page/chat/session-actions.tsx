@@ -1,5 +1,5 @@
-import { useState } from "preact/hooks";
-import { api, describe } from "../state/api.ts";
+import { useAction } from "../state/action.ts";
+import { api } from "../state/api.ts";
 import { sessions } from "../state/lists.ts";
 import { chatHref, go } from "../state/route.ts";
 import { IconButton, type IconName } from "../ui/icon.tsx";
@@ -23,15 +23,6 @@ export function ExportButton({ sessionId, title }: { sessionId: string; title: s
 
 /** It runs one action at a time, and after a failure shows the reason in place of its label. */
 function Action({ icon, label, action }: { icon: IconName; label: string; action: () => Promise<void> }) {
-  const [isBusy, setBusy] = useState(false);
-  const [problem, setProblem] = useState<string>();
-  function run() {
-    if (isBusy) return;
-    setBusy(true);
-    setProblem(undefined);
-    void action()
-      .catch((error: unknown) => setProblem(describe(error)))
-      .finally(() => setBusy(false));
-  }
-  return <IconButton icon={problem ? "alert" : icon} label={problem ?? label} onClick={run} />;
+  const { problem, run } = useAction();
+  return <IconButton icon={problem ? "alert" : icon} label={problem ?? label} onClick={() => run(action)} />;
 }

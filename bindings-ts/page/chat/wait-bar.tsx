@@ -1,5 +1,5 @@
-import { useState } from "preact/hooks";
-import { api, describe } from "../state/api.ts";
+import { useAction } from "../state/action.ts";
+import { api } from "../state/api.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Notice } from "../ui/states.tsx";
 import { SteadyButton } from "../ui/steady-button.tsx";
@@ -14,20 +14,12 @@ interface WaitBarProps {
 
 /** The foot of an open call's card: how it stands, and a button that ends it. */
 export function WaitBar({ call: { invocationId, isForked }, verb, text }: WaitBarProps) {
-  const [isEnding, setEnding] = useState(false);
-  const [problem, setProblem] = useState<string>();
+  const { isBusy, problem, run } = useAction({ once: true });
 
-  async function end(id: string) {
-    setEnding(true);
-    setProblem(undefined);
+  function end(id: string) {
     // The button is about to go, and the keyboard's place would go with it.
     focusComposer();
-    try {
-      await api.cancel(id);
-    } catch (error) {
-      setEnding(false);
-      setProblem(describe(error));
-    }
+    void run(() => api.cancel(id));
   }
 
   return (
@@ -35,8 +27,8 @@ export function WaitBar({ call: { invocationId, isForked }, verb, text }: WaitBa
       <div class="row">
         <p dir="auto">{isForked ? "It belongs to the chat that this one was forked from." : text}</p>
         {invocationId !== undefined && (
-          <SteadyButton meaning={verb} blocked={isEnding} onClick={() => end(invocationId)}>
-            {isEnding && <Icon name="spinner" />}
+          <SteadyButton meaning={verb} blocked={isBusy} onClick={() => end(invocationId)}>
+            {isBusy && <Icon name="spinner" />}
             {verb}
           </SteadyButton>
         )}

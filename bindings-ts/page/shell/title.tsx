@@ -4,7 +4,7 @@ import { pendingApprovals, sessions } from "../state/lists.ts";
 
 function titleOf({ sessionId, feed, outgoing }: Conversation): string {
   const listed = sessions.data.value?.items.find((session) => session.sessionId === sessionId)?.title;
-  const firstInput = feed.turns.value[0]?.input ?? outgoing.value?.body.input;
+  const firstInput = feed.earlier.value ? undefined : (feed.turns.value[0]?.input ?? outgoing.value?.body.input);
   return listed || firstInput?.slice(0, 80) || (feed.state.value.name === "unborn" ? "New chat" : "Chat");
 }
 

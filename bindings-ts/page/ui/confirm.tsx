@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { describe } from "../state/api.ts";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { useAction } from "../state/action.ts";
 import { Button, Notice } from "./states.tsx";
 import { SteadyButton } from "./steady-button.tsx";
 
@@ -17,19 +17,12 @@ interface ConfirmProps {
 export function Confirm({ title, verb, action, onClose, children }: ConfirmProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
-  const [busy, setBusy] = useState(false);
-  const [error, setError] = useState<string>();
+  const { isBusy, problem, run } = useAction({ once: true });
   useLayoutEffect(() => dialog.current?.showModal(), []);
 
   async function confirm() {
-    setBusy(true);
-    try {
-      await action();
-      dialog.current?.close();
-    } catch (cause) {
-      setError(describe(cause));
-      setBusy(false);
-    }
+    await action();
+    dialog.current?.close();
   }
 
   return (
@@ -37,12 +30,12 @@ export function Confirm({ title, verb, action, onClose, children }: ConfirmProps
       <div class="stack">
         <h2 id={titleId}>{title}</h2>
         <p class="muted">{children}</p>
-        {error && <Notice>{error}</Notice>}
+        {problem && <Notice>{problem}</Notice>}
         <div class="row">
           <Button class="push" onClick={() => dialog.current?.close()}>
             Cancel
           </Button>
-          <SteadyButton class="danger" blocked={busy} onClick={confirm}>
+          <SteadyButton class="danger" blocked={isBusy} onClick={() => run(confirm)}>
             {verb}
           </SteadyButton>
         </div>
