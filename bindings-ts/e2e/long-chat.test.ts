@@ -49,3 +49,28 @@ test("a chat is forked at an answer, and exported", async (t) => {
   assert.ok(log.includes("Got One") && !log.includes("Got Two"), log);
   assert.equal(JSON.parse(log.trim().split("\n").at(-1) ?? "").finishReason, "length");
 });
+
+test("a long chat opens at its end, and shows earlier turns above the reader's place", async (t) => {
+  const host = await Host.start(t);
+  const inputs = Array.from({ length: 45 }, (_, turn) => `Message ${turn}.`);
+  const page = await openPage(t, host);
+  for (const input of inputs) await host.json(`/api/v1/agent/invocations/${crypto.randomUUID()}`, { input, sessionId: "long" });
+  await page.reload();
+  await page.locator(".session a").click();
+  const turns = chat(page).locator(".turn");
+  await becomes(() => turns.count(), 20);
+
+  const earlier = button(page, "Show earlier messages");
+  await earlier.scrollIntoViewIfNeeded();
+  const top = async () => Math.round((await turns.filter({ hasText: "Message 25." }).boundingBox())?.y ?? NaN);
+  const before = await top();
+  await earlier.click();
+  await becomes(() => turns.count(), 40);
+  assert.ok(Math.abs((await top()) - before) <= 1);
+
+  await earlier.click();
+  await earlier.waitFor({ state: "detached" });
+  await say(page, "Message 45.");
+  const numbers = async () => (await turns.allInnerTexts()).map((text) => Number(/Message (\d+)/.exec(text)?.[1]));
+  await becomes(numbers, [...inputs.keys(), 45]);
+});

@@ -39,6 +39,20 @@ test("runs a turn, and reads, forks and deletes its session", async (t) => {
   await assert.rejects(client.sessions.get(sessionId), { status: 404, code: "NOT_FOUND" });
 });
 
+test("reads a session from its end, and follows it from there", async (t) => {
+  const { client } = await serve(t);
+  for (const input of ["One", "Two"]) await client.invoke({ input, sessionId: "s" });
+  const { events, nextCursor: cursor } = await client.sessions.recentEvents("s", { limit: 1 });
+  assert.deepEqual(events.flatMap((event) => (event.type === "turn.started" ? [event.input] : [])), ["Two"]);
+  const { transcript, nextCursor } = await client.sessions.get("s", { limit: 1, cursor });
+  assert.deepEqual([transcript.map(({ role }) => role), nextCursor], [["user", "assistant"], undefined]);
+
+  const live = client.sessions.events("s", { after: events.at(-1)?.eventId });
+  const reply = await client.invoke({ input: "Three", sessionId: "s" });
+  assert.equal(textOf(await restOfTurn(live)), reply.message.content);
+  await live.return();
+});
+
 test("signs in, and reads what a page needs", async (t) => {
   const { client, baseUrl } = await serve(t);
   const actor = await new Client({ baseUrl }).login(TOKEN);

@@ -52,3 +52,7 @@ test("a call that is made again under the same approval takes over its progress"
 test("a steer keeps its place when the step after it is tried again", () => {
   assert.deepEqual(fold([{ type: "turn.steered", input: "Wait" }, text("lost"), { type: "discard" }]), [[{ kind: "steer", input: "Wait" }]]);
 });
+
+test("a plugin's event leaves the answer around it whole", () => {
+  assert.deepEqual(fold([text("One "), { type: "plugin", name: "spent", data: 1 }, text("answer")]), [[{ kind: "text", text: "One answer" }]]);
+});

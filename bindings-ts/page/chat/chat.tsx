@@ -6,6 +6,7 @@ import { Button, Empty, Notice, Skeleton } from "../ui/states.tsx";
 import { Announcer } from "./announcer.tsx";
 import { Composer, focusComposer } from "./composer.tsx";
 import type { Conversation } from "./conversation.ts";
+import { Earlier } from "./earlier.tsx";
 import { OutgoingView } from "./outgoing.tsx";
 import { usePinnedScroll } from "./pinned-scroll.ts";
 import { TurnView } from "./turn.tsx";
@@ -46,7 +47,7 @@ export function Chat({ conversation }: { conversation: Conversation }) {
     resume();
   }
 
-  // After a reload, only the replay can tell whether the message arrived after all.
+  // After a reload, only the events can tell whether the message arrived after all.
   const showsOutgoing = outgoing && !(state.name === "loading" && outgoing.failure);
   const isGone = state.name === "missing" || state.name === "failed";
   return (
@@ -65,6 +66,7 @@ export function Chat({ conversation }: { conversation: Conversation }) {
               {state.problem}
             </Notice>
           )}
+          <Earlier feed={feed} scroller={scroller} />
           {turns.map((turn) => (
             <TurnView
               key={turn.id}

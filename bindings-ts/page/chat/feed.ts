@@ -1,5 +1,6 @@
 import { batch, signal } from "@preact/signals";
-import type { SessionEvent } from "../../src/client/index.ts";
+import { mayPass } from "../../src/client/follow.ts";
+import { HarnessError, type SessionEvent } from "../../src/client/index.ts";
 import { backOff } from "../../src/time.ts";
 import { api, codeOf, describe, reportTrouble } from "../state/api.ts";
 import { recall, remember } from "../state/storage.ts";
@@ -10,19 +11,23 @@ export type FeedState =
   | { name: "unborn" | "loading" | "ready" | "missing" }
   | { name: "failed"; problem: string };
 
-/** Events are shown in batches, since a replay brings thousands at once. */
+/** Events are shown in batches, since a quick model sends many between two frames. */
 const BATCH_MS = 30;
-/** Nothing marks the end of a replay, so a session is taken to be empty after this long. */
-const REPLAY_MS = 1000;
+/** How many turns are read at a time, from the end. */
+const PAGE_TURNS = 20;
 
-/** The turns of one session. Following can stop and start with nothing skipped or repeated. */
+/** The latest turns of one session. Following can stop and start with nothing skipped or repeated. */
 export class Feed {
   readonly turns = signal<readonly Turn[]>([]);
   readonly state = signal<FeedState>({ name: "loading" });
+  /** The cursor to the turns before `turns`, if there are any. */
+  readonly earlier = signal<string | undefined>(undefined);
   readonly #sessionId: string;
   readonly #onEvents: (events: SessionEvent[]) => void;
   readonly #unbornKey: string;
   #lastEventId: string | undefined;
+  /** Kept to be folded again after earlier ones, whose calls they may settle. */
+  #shown: SessionEvent[] = [];
   #unshown: SessionEvent[] = [];
 
   constructor(sessionId: string, onEvents: (events: SessionEvent[]) => void) {
@@ -36,8 +41,14 @@ export class Feed {
       const isUnborn = this.state.peek().name === "unborn";
       if (isUnborn || attempt > 0) await backOff(attempt, signal, { minMs: 20, maxMs: 1000 });
       try {
+        if (this.state.peek().name === "loading") await this.#open(signal);
         await this.#stream(signal);
       } catch (error) {
+        if (signal.aborted) return;
+        if (error instanceof HarnessError && mayPass(error)) {
+          reportTrouble();
+          continue;
+        }
         const code = codeOf(error);
         if (code === "NOT_FOUND" && !isUnborn && recall("sessionStorage", this.#unbornKey)) {
           this.state.value = { name: "unborn" };
@@ -51,22 +62,56 @@ export class Feed {
     }
   }
 
+  async showEarlier(): Promise<void> {
+    const cursor = this.earlier.peek();
+    if (cursor === undefined) return;
+    const { events, nextCursor } = await this.#read(cursor);
+    if (this.earlier.peek() !== cursor) return;
+    this.#shown = events.concat(this.#shown);
+    batch(() => {
+      this.turns.value = this.#shown.reduce(reduce, []);
+      this.earlier.value = nextCursor;
+    });
+  }
+
   /** Lets a reload tell a session whose first message never arrived from one that is gone. */
   rememberIfUnborn(): void {
     if (this.state.peek().name === "unborn") remember("sessionStorage", this.#unbornKey, "true");
   }
 
-  /** Forgets all, so that following replays the session. */
+  /** Forgets all, so that following reads the session anew. */
   reset(): void {
     this.#end({ name: "loading" });
   }
 
   #end(state: FeedState): void {
     this.#lastEventId = undefined;
+    this.#shown = [];
     this.#unshown = [];
     batch(() => {
+      this.earlier.value = undefined;
       this.turns.value = [];
       this.state.value = state;
+    });
+  }
+
+  /** It reaches back to a message of the user's, by which a chat knows its model. */
+  async #read(cursor: string | undefined, signal?: AbortSignal): Promise<{ events: SessionEvent[]; nextCursor?: string }> {
+    const page = await api.sessions.recentEvents(this.#sessionId, { limit: PAGE_TURNS, cursor, signal });
+    if (page.nextCursor === undefined || page.events.some((event) => event.type === "turn.started" && event.input)) return page;
+    const { events, nextCursor } = await this.#read(page.nextCursor, signal);
+    return { events: events.concat(page.events), nextCursor };
+  }
+
+  async #open(signal: AbortSignal): Promise<void> {
+    const { events, nextCursor } = await this.#read(undefined, signal);
+    signal.throwIfAborted();
+    this.#lastEventId = events.at(-1)?.eventId;
+    this.#unshown = events;
+    batch(() => {
+      this.earlier.value = nextCursor;
+      this.state.value = { name: "ready" };
+      this.#show();
     });
   }
 
@@ -74,7 +119,7 @@ export class Feed {
     const events = api.sessions.events(this.#sessionId, {
       after: this.#lastEventId,
       backoff: { minMs: 250, maxMs: 2000 },
-      onConnection: (connected) => (connected ? setTimeout(() => this.#settle(), REPLAY_MS) : reportTrouble()),
+      onConnection: (connected) => connected || reportTrouble(),
       signal,
     });
     for await (const event of events) {
@@ -83,13 +128,10 @@ export class Feed {
     }
   }
 
-  #settle(): void {
-    if (this.state.value.name === "loading") this.state.value = { name: "ready" };
-  }
-
   #show(): void {
     const events = this.#unshown.splice(0);
     if (events.length === 0) return;
+    for (const event of events) this.#shown.push(event);
     if (this.turns.value.length === 0) remember("sessionStorage", this.#unbornKey, "");
     batch(() => {
       this.turns.value = events.reduce(reduce, this.turns.value);

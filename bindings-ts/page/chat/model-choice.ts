@@ -64,8 +64,13 @@ export class ModelChoice {
 /** The route of the last message that has one, and the turns of which there is no more to learn. */
 async function readRoute(sessionId: string, feed: Feed, signal: AbortSignal) {
   const ended = feed.turns.peek().filter(({ status }) => status !== "running");
-  const { transcript } = await api.sessions.get(sessionId, { signal });
-  const routed = transcript.flatMap((item) => (item.role === "user" && item.route ? [item] : []));
+  let routed: { route?: Route; turnId: string }[];
+  let cursor: string | undefined;
+  do {
+    const { transcript, nextCursor } = await api.sessions.get(sessionId, { limit: 4, cursor, signal });
+    routed = transcript.filter((item) => item.role === "user" && item.route);
+    cursor = nextCursor;
+  } while (routed.length === 0 && cursor !== undefined);
   return { route: routed.at(-1)?.route, turnIds: new Set([...ended.map(({ id }) => id), ...routed.map(({ turnId }) => turnId)]) };
 }
 

@@ -57,6 +57,7 @@ async function eventStream({ status, headers, body }: Response) {
   throw refusal(status, undefined);
 }
 
-function mayPass({ status, code }: HarnessError): boolean {
+/** Whether waiting may mend it. */
+export function mayPass({ status, code }: HarnessError): boolean {
   return code === "UNREACHABLE" || status === 408 || status === 429 || status >= 500;
 }

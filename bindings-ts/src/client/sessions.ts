@@ -1,4 +1,4 @@
-import { Collection } from "./collection.ts";
+import { Collection, type Page, type Paging } from "./collection.ts";
 import { follow, type FollowOptions } from "./follow.ts";
 import { path, type Abortable, type Http } from "./http.ts";
 import type { Session, SessionEvent, SessionSummary } from "./types/session.ts";
@@ -14,8 +14,16 @@ export class Sessions extends Collection<"sessions", SessionSummary, Owned> {
     super(http, "api/v1/sessions", "sessions");
   }
 
-  async get(id: string, { actor, signal }: Owned = {}): Promise<Session> {
-    return this.http.json("GET", path`api/v1/sessions/${id}`, { query: { actor }, signal });
+  /** The whole transcript. With a `limit`, that of so many turns from the end, and a cursor to those before. */
+  async get(id: string, { actor, limit, cursor, signal }: Owned & Paging = {}): Promise<Session> {
+    return this.http.json("GET", path`api/v1/sessions/${id}`, { query: { actor, limit, cursor }, signal });
+  }
+
+  /** The stored events of the last `limit` turns, oldest first. Follow `events` from the last one's `eventId`. */
+  async recentEvents(id: string, { actor, limit, cursor, signal }: Owned & Paging = {}): Promise<Page<"events", SessionEvent>> {
+    type Sent = Page<"events", { id: string; data: SessionEvent }>;
+    const page: Sent = await this.http.json("GET", path`api/v1/sessions/${id}/events/recent`, { query: { actor, limit, cursor }, signal });
+    return { ...page, events: page.events.map(({ id, data }) => ({ ...data, eventId: id })) };
   }
 
   /** Cancels the session's turns and removes it. */

@@ -1,3 +1,5 @@
+use std::str::FromStr;
+
 use crate::error::Error;
 
 const MAX_LIMIT: usize = 1000;
@@ -45,15 +47,20 @@ impl Paging {
     where
         Read: Future<Output = Result<Vec<(i64, T)>, Error>>,
     {
+        let (limit, beyond) = self.parse()?;
+        let rows = read(beyond, limit + 1).await?;
+        let next_cursor = (rows.len() > limit).then(|| rows[limit - 1].0.to_string());
+        let items = rows.into_iter().take(limit).map(|(_, item)| item).collect();
+        Ok(Paged { items, next_cursor })
+    }
+
+    /// The limit, and the number that the cursor stands for.
+    pub(super) fn parse<N: FromStr>(self) -> Result<(usize, Option<N>), Error> {
         let Self { limit, cursor } = self;
         if !(1..=MAX_LIMIT).contains(&limit) {
             return Err(Error::Invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")));
         }
         let beyond = cursor.as_deref().map(str::parse).transpose();
-        let beyond = beyond.map_err(|_| Error::Invalid("that is not a cursor".to_owned()))?;
-        let rows = read(beyond, limit + 1).await?;
-        let next_cursor = (rows.len() > limit).then(|| rows[limit - 1].0.to_string());
-        let items = rows.into_iter().take(limit).map(|(_, item)| item).collect();
-        Ok(Paged { items, next_cursor })
+        Ok((limit, beyond.map_err(|_| Error::Invalid("that is not a cursor".to_owned()))?))
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, check_id, new_id},
     model::ModelRequest,
-    record::system_time,
+    record::{Entry, system_time},
     session::{Event, EventId, Log, Reader, Replay, TranscriptItem},
     store::{Owner, SessionNo, SessionRow},
     turn::Engine,
@@ -121,6 +121,26 @@ impl Session {
         self.log().entries(0).try_fold(Vec::new(), fold).await
     }
 
+    /// The transcript of the last turns, at a cost that does not grow with the session.
+    ///
+    /// The limit counts turns. A page is oldest first, and its cursor leads to the turns before it.
+    pub async fn recent_transcript(&self, paging: Paging) -> Result<Paged<TranscriptItem>, Error> {
+        self.recent(paging, |_, entries| entries.into_iter().fold(Vec::new(), TranscriptItem::fold))
+            .await
+    }
+
+    /// The stored events of the last turns, in the pages of
+    /// [`recent_transcript`](Self::recent_transcript). To go on from the first page, follow
+    /// [`events`](Self::events) from the id of its last one.
+    pub async fn recent_events(&self, paging: Paging) -> Result<Paged<Event>, Error> {
+        let project = |mut cursor: EventId, entries: Vec<Entry>| {
+            let mut events = Vec::new();
+            entries.iter().for_each(|entry| cursor.advance(entry, &mut events));
+            events
+        };
+        self.recent(paging, project).await
+    }
+
     /// The events after `after`, then new ones as they happen, until the agent shuts down or the
     /// session is deleted. Following again from the last id seen gives no gap and no repeat.
     pub fn events(&self, after: EventId) -> impl Stream<Item = Result<Event, Error>> + use<> {
@@ -167,6 +187,23 @@ impl Session {
     /// Cancels its turns, ends what it waits for, and removes its log and its invocations.
     pub async fn delete(self) -> Result<(), Error> {
         self.engine.delete(self.row.no).await
+    }
+
+    /// `project` is given a page's entries, and the place where they start.
+    async fn recent<T>(
+        &self,
+        paging: Paging,
+        project: impl FnOnce(EventId, Vec<Entry>) -> Vec<T>,
+    ) -> Result<Paged<T>, Error> {
+        let (turns, cursor) = paging.parse::<u64>()?;
+        // The log may have grown since this handle was made.
+        let end = self.log().end().await?.last_seq;
+        if cursor.is_some_and(|cursor| cursor > end) {
+            return Err(Error::Invalid("that is not a cursor of this session".to_owned()));
+        }
+        let (before, entries) = self.log().last_turns(turns, cursor.unwrap_or(end)).await?;
+        let next_cursor = (before > 0).then(|| before.to_string());
+        Ok(Paged { items: project(EventId::after(before), entries), next_cursor })
     }
 
     pub(super) fn log(&self) -> Log {

@@ -222,7 +222,7 @@ impl EventId {
     }
 
     /// Moves past `entry`, which must be the next one, adding what is new in it to `events`.
-    pub(super) fn advance(&mut self, entry: &Entry, events: &mut impl Extend<Event>) {
+    pub(crate) fn advance(&mut self, entry: &Entry, events: &mut impl Extend<Event>) {
         if let LogEvent::Chunks { chunks } = &entry.event {
             self.advance_within(&entry.turn_id, chunks, events);
         }

@@ -2,11 +2,13 @@ use futures::{Stream, TryStreamExt};
 
 use crate::{
     error::Error,
-    record::Entry,
+    record::{Entry, LogEvent},
     store::{SessionNo, Store, StoreError},
 };
 
 const PAGE: usize = 256;
+/// Smaller, since most who read from the end want only a few turns.
+const BACKWARD_PAGE: u64 = 128;
 
 /// Reads one session's log from the store.
 #[derive(Clone)]
@@ -45,6 +47,33 @@ impl Log {
 
     pub(crate) fn entries(&self, after: u64) -> impl Stream<Item = Result<Entry, Error>> + use<> {
         self.lines(after).and_then(|line| std::future::ready(decode(&line).map_err(Error::from)))
+    }
+
+    /// The entries of the last `turns` turns up to `last_seq`, and the number of the entry before
+    /// them. What happens between two turns goes with the earlier one.
+    pub(crate) async fn last_turns(
+        &self,
+        mut turns: usize,
+        mut last_seq: u64,
+    ) -> Result<(u64, Vec<Entry>), Error> {
+        let mut entries = Vec::new();
+        while turns > 0 && last_seq > 0 {
+            let count = last_seq.min(BACKWARD_PAGE);
+            let page = self.store.backend.read(self.session, last_seq - count, count as usize);
+            last_seq -= count;
+            for line in page.await?.ok_or(Error::Deleted)?.iter().rev() {
+                let entry = decode(line)?;
+                turns -= usize::from(matches!(entry.event, LogEvent::TurnStarted { .. }));
+                let before = entry.seq - 1;
+                entries.push(entry);
+                if turns == 0 {
+                    last_seq = before;
+                    break;
+                }
+            }
+        }
+        entries.reverse();
+        Ok((last_seq, entries))
     }
 }
 

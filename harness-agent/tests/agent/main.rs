@@ -22,6 +22,7 @@ mod invocations;
 mod log_schema;
 mod plugin_state;
 mod provider;
+mod recent;
 mod replay;
 mod retention;
 mod retry;

@@ -116,6 +116,10 @@ pub(super) struct Paging {
 }
 
 impl Paging {
+    pub(super) fn is_given(&self) -> bool {
+        self.limit.is_some() || self.cursor.is_some()
+    }
+
     pub(super) fn of_store(self) -> harness_agent::Paging {
         self.limit.map(harness_agent::Paging::first).unwrap_or_default().after(self.cursor)
     }

@@ -107,6 +107,7 @@ impl Routes {
                 ("/api/v1/sessions", get(sessions::list)),
                 ("/api/v1/sessions/{id}", get(sessions::show).delete(sessions::delete)),
                 ("/api/v1/sessions/{id}/events", get(sessions::events)),
+                ("/api/v1/sessions/{id}/events/recent", get(sessions::recent_events)),
                 ("/api/v1/sessions/{id}/log", get(sessions::log)),
                 ("/api/v1/sessions/{id}/fork", post(sessions::fork)),
             ],

@@ -8,7 +8,7 @@ use axum::{
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream};
 use harness_agent::{
-    EventId, Session,
+    Event, EventId, Session,
     internal::{AdminAccess, as_admin, check_event_id},
 };
 use harness_core::Actor;
@@ -64,9 +64,29 @@ pub(super) async fn show(
     caller: Caller,
     Id(id): Id,
     Query(whose): Query<Whose>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Value>, ApiError> {
-    let transcript = whose.open(&caller, roles::CHAT, &id).await?.transcript().await?;
-    Ok(Json(json!({ "sessionId": id, "transcript": transcript })))
+    let session = whose.open(&caller, roles::CHAT, &id).await?;
+    let mut body = if paging.is_given() {
+        let page = session.recent_transcript(paging.of_store()).await?;
+        list_body("transcript", page.items, page.next_cursor)
+    } else {
+        list_body("transcript", session.transcript().await?, None)
+    };
+    body["sessionId"] = id.into();
+    Ok(body)
+}
+
+pub(super) async fn recent_events(
+    caller: Caller,
+    Id(id): Id,
+    Query(whose): Query<Whose>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Value>, ApiError> {
+    let session = whose.open(&caller, roles::CHAT, &id).await?;
+    let page = session.recent_events(paging.of_store()).await?;
+    let with_id = |event: Event| json!({ "id": event.id.to_string(), "data": event });
+    Ok(list_body("events", Value::from_iter(page.items.into_iter().map(with_id)), page.next_cursor))
 }
 
 pub(super) async fn delete(

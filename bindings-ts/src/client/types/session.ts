@@ -77,6 +77,8 @@ export interface SessionSummary {
 export interface Session {
   sessionId: string;
   transcript: TranscriptItem[];
+  /** Leads to the turns before these, if a `limit` left some out. */
+  nextCursor?: string;
 }
 
 /** Where an approval stands, and who decided it. */
@@ -151,6 +153,7 @@ export type SessionEvent = {
   | ({ type: "approval.resolved" } & Resolution)
   | { type: "wait.forked"; id: string }
   | { type: "compacted" }
+  | { type: "plugin"; name: string; data: unknown }
   | {
       type: "turn.finished";
       status: TurnStatus;

@@ -253,6 +253,9 @@ pub(crate) enum SessionsAction {
     Show {
         #[arg(value_parser = id)]
         id: String,
+        /// Print only this many turns, from the end
+        #[arg(long, value_name = "TURNS", value_parser = clap::value_parser!(u16).range(1..=1000))]
+        last: Option<u16>,
     },
     /// Copy a session of your own, and print the copy's id
     Fork {

@@ -31,8 +31,9 @@ pub(crate) async fn sessions(args: SessionsArgs) -> Result {
                 false => print_table(["SESSION", "CREATED", "UPDATED"], sessions.iter().map(row))?,
             }
         }
-        SessionsAction::Show { id } => {
-            let session = client.json(request(Method::GET, &["sessions", id])).await?;
+        SessionsAction::Show { id, last } => {
+            let read = request(Method::GET, &["sessions", id]).query(&[("limit", last)]);
+            let session = client.json(read).await?;
             match as_json {
                 true => print_line(session)?,
                 false => items(&session["transcript"]).try_for_each(print_said)?,

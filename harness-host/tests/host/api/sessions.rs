@@ -25,6 +25,35 @@ async fn the_list_comes_in_pages_newest_first() {
 }
 
 #[tokio::test]
+async fn the_transcript_and_the_events_come_in_pages_from_the_end() {
+    let host = Host::playing(["1", "2", "3", "4"].map(Script::text)).await;
+    for input in ["a", "b", "c"] {
+        host.ada.say("s", input).await.ok();
+    }
+    let last = host.ada.get("/api/v1/sessions/s?limit=2").await.ok();
+    assert_eq!(each(&last["transcript"], "content"), ["b", "2", "c", "3"]);
+    let cursor = last["nextCursor"].as_str().unwrap();
+    let first = host.ada.get(&format!("/api/v1/sessions/s?cursor={cursor}")).await.ok();
+    assert_eq!(each(&first["transcript"], "content"), ["a", "1"]);
+    assert_eq!(first.get("nextCursor"), None);
+
+    let recent = host.ada.get("/api/v1/sessions/s/events/recent?limit=1").await.ok();
+    let events = each(&recent["events"], "data");
+    assert_eq!(each(&json!(events), "type"), ["turn.started", "text", "turn.finished"]);
+    host.ada.say("s", "d").await.ok();
+    let id = recent["events"][2]["id"].as_str().unwrap();
+    let rest = host.ada.get("/api/v1/sessions/s/events").header("last-event-id", id);
+    assert_eq!(rest.open().await.turn().await[0]["input"], "d");
+
+    for path in ["/api/v1/sessions/s", "/api/v1/sessions/s/events/recent"] {
+        for query in ["limit=0", "cursor=nonsense", "cursor=999"] {
+            host.ada.get(&format!("{path}?{query}")).await.fails(400, "INVALID_REQUEST");
+        }
+        host.user("bob").get(&format!("{path}?limit=1")).await.fails(404, "NOT_FOUND");
+    }
+}
+
+#[tokio::test]
 async fn the_transcript_has_what_was_said_and_no_prompt() {
     let host = Host::playing([Script::call("count", json!({})), Script::text("One.")]).await;
     let reply = host.ada.say("s", "hi").await.ok();

@@ -24,6 +24,8 @@ async fn invoke_prints_the_answer_and_runs_an_id_only_once() {
     let shown = host.client(&["sessions", "show", session]).await;
     let end = "assistant: Once upon\n· The answer was cut off at the model's output limit.\n";
     assert_eq!(shown.ok(), format!("user: one\nassistant: You said one\nuser: two\n{end}"));
+    let last = host.client(&["sessions", "show", session, "--last", "1"]).await;
+    assert_eq!(last.ok(), format!("user: two\n{end}"));
 }
 
 #[tokio::test]

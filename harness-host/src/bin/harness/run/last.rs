@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use harness_agent::{
-    Said,
+    Paging, Said, Session,
     internal::{STORE, Values},
 };
 use harness_host::Harness;
@@ -37,12 +37,7 @@ impl LastSession {
             Err(error) if error.code() == "NOT_FOUND" => return Err(none().into()),
             session => session?,
         };
-        let asked =
-            session.transcript().await?.into_iter().rev().find_map(|item| match item.said {
-                Said::User { content, .. } => Some(content),
-                _ => None,
-            });
-        note(format_args!("· continuing from: {}", summary(&asked.unwrap_or_default())));
+        note(format_args!("· continuing from: {}", summary(&last_message(&session).await?)));
         Ok(id)
     }
 
@@ -53,5 +48,21 @@ impl LastSession {
             self.values.set(&self.key, version, &id).await?;
         }
         Ok(())
+    }
+}
+
+/// What the user said last. A turn that goes on after a wait has no message of its own.
+async fn last_message(session: &Session) -> Result<String> {
+    let mut cursor = None;
+    loop {
+        let page = session.recent_transcript(Paging::first(4).after(cursor)).await?;
+        let said = page.items.into_iter().rev().find_map(|item| match item.said {
+            Said::User { content, .. } => Some(content),
+            _ => None,
+        });
+        cursor = page.next_cursor;
+        if said.is_some() || cursor.is_none() {
+            return Ok(said.unwrap_or_default());
+        }
     }
 }
