@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Approval, Decision } from "../../src/client/index.ts";
+import { useAction } from "../state/action.ts";
 import { parseExactly } from "../state/json.ts";
 import { remember, useDraft } from "../state/storage.ts";
 import { Icon } from "../ui/icon.tsx";
@@ -24,7 +25,7 @@ export function DecisionForm({ approval, mayEdit, isPartlyHidden, onDecide }: De
   const comment = useDraft(`comment.${approval.id}`);
   const draft = useDraft(`correction.${approval.id}`);
   const [isOpen, setOpen] = useState(draft.value !== "");
-  const [sending, setSending] = useState<Decision["decision"]>();
+  const { isBusy, running, run } = useAction();
   const asked = escapeUnseen(JSON.stringify(approval.input, null, 2));
   // A draft that is not on the screen must never be sent.
   const isEditing = mayEdit && isOpen;
@@ -36,10 +37,9 @@ export function DecisionForm({ approval, mayEdit, isPartlyHidden, onDecide }: De
     setOpen(!isOpen);
   }
 
-  async function decide(decision: Decision["decision"]) {
-    setSending(decision);
-    await onDecide({ decision, comment: comment.value.trim() || undefined, input: decision === "approve" ? correction?.input : undefined });
-    setSending(undefined);
+  function decide(decision: Decision["decision"]) {
+    const input = decision === "approve" ? correction?.input : undefined;
+    void run(() => onDecide({ decision, comment: comment.value.trim() || undefined, input }), decision);
   }
 
   return (
@@ -65,16 +65,16 @@ export function DecisionForm({ approval, mayEdit, isPartlyHidden, onDecide }: De
           onInput={(event) => (comment.value = event.currentTarget.value)}
         />
         {mayEdit && (
-          <Button blocked={!!sending} onClick={toggle}>
+          <Button blocked={isBusy} onClick={toggle}>
             {isEditing ? "Discard correction" : "Correct"}
           </Button>
         )}
-        <SteadyButton blocked={!!sending} onClick={() => decide("reject")}>
-          {sending === "reject" && <Icon name="spinner" />}
+        <SteadyButton blocked={isBusy} onClick={() => decide("reject")}>
+          {running === "reject" && <Icon name="spinner" />}
           Reject
         </SteadyButton>
-        <SteadyButton class="primary" title={obstacle} meaning={!correction} blocked={!!sending || !!obstacle} onClick={() => decide("approve")}>
-          {sending === "approve" && <Icon name="spinner" />}
+        <SteadyButton class="primary" title={obstacle} meaning={!correction} blocked={isBusy || !!obstacle} onClick={() => decide("approve")}>
+          {running === "approve" && <Icon name="spinner" />}
           {correction ? "Approve as corrected" : "Approve"}
         </SteadyButton>
       </div>

@@ -1,4 +1,3 @@
-import { useState } from "preact/hooks";
 import type { Envelope } from "../../src/client/index.ts";
 import { useAction } from "../state/action.ts";
 import { api, codeOf, describe } from "../state/api.ts";
@@ -57,15 +56,13 @@ export function QuestionCard({ call, question: { question, choices }, isNext }: 
 }
 
 function Choices({ id, choices }: { id: string; choices: string[] }) {
-  const [chosen, setChosen] = useState<string>();
   const explain = (error: unknown) => (codeOf(error) === "CONFLICT" ? "It is no longer open." : describe(error));
-  const { isBusy, problem, run } = useAction({ once: true, explain });
+  const { isBusy, running, problem, run } = useAction({ once: true, explain });
 
   function choose(answer: string) {
-    setChosen(answer);
     // The buttons are about to go, and the keyboard's place would go with them.
     focusComposer();
-    void run(() => api.executions.complete(id, { data: { answer } }));
+    void run(() => api.executions.complete(id, { data: { answer } }), answer);
   }
 
   return (
@@ -73,7 +70,7 @@ function Choices({ id, choices }: { id: string; choices: string[] }) {
       <div class="choices row">
         {choices.map((choice) => (
           <SteadyButton blocked={isBusy} onClick={() => choose(choice)}>
-            {isBusy && chosen === choice && <Icon name="spinner" />}
+            {running === choice && <Icon name="spinner" />}
             <bdi>{choice}</bdi>
           </SteadyButton>
         ))}

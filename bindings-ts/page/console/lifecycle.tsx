@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Plugin, PluginAction } from "../../src/client/index.ts";
+import { useAction } from "../state/action.ts";
 import { api, codeOf, describe } from "../state/api.ts";
 import type { Tone } from "../ui/badge.tsx";
 import { Confirm } from "../ui/confirm.tsx";
@@ -11,12 +12,11 @@ const CONFLICT = "The plugin changed meanwhile, so nothing was done. Look it ove
 
 /** Each change quotes the plugin as the user saw it, and a conflict is never retried. */
 export function Lifecycle({ plugin, refresh }: { plugin: Plugin; refresh: () => Promise<void> }) {
-  const [running, setRunning] = useState<PluginAction>();
+  const { isBusy, running, run } = useAction();
   const [report, setReport] = useState<[Tone, string]>();
   const [doomed, setDoomed] = useState<Plugin>();
 
-  async function run(action: PluginAction, seen = plugin) {
-    setRunning(action);
+  async function change(action: PluginAction, seen: Plugin) {
     setReport(undefined);
     try {
       const { outcome, plugin: after } = await api.plugins.change(seen, action);
@@ -29,11 +29,11 @@ export function Lifecycle({ plugin, refresh }: { plugin: Plugin; refresh: () => 
       setReport(codeOf(error) === "CONFLICT" ? ["warning", CONFLICT] : ["danger", describe(error)]);
     }
     await refresh();
-    setRunning(undefined);
   }
 
+  const start = (action: PluginAction, seen = plugin) => run(() => change(action, seen), action);
   const button = (action: PluginAction, label: string, title: string, isPossible = true) => (
-    <SteadyButton title={title} meaning={plugin.mutationVersion} blocked={!!running || !isPossible} onClick={() => run(action)}>
+    <SteadyButton title={title} meaning={plugin.mutationVersion} blocked={isBusy || !isPossible} onClick={() => start(action)}>
       {running === action && <Icon name="spinner" />}
       {label}
     </SteadyButton>
@@ -50,7 +50,7 @@ export function Lifecycle({ plugin, refresh }: { plugin: Plugin; refresh: () => 
         {previousRevision
           ? button("rollback", "Roll back", `Return to ${previousRevision.slice(0, 12)}`)
           : button("rollback", "Roll back", "It has no previous revision", false)}
-        <Button class="quiet push" blocked={!!running} onClick={() => setDoomed(plugin)}>
+        <Button class="quiet push" blocked={isBusy} onClick={() => setDoomed(plugin)}>
           Uninstall
         </Button>
       </div>
@@ -59,7 +59,7 @@ export function Lifecycle({ plugin, refresh }: { plugin: Plugin; refresh: () => 
         <Confirm
           title={`Uninstall ${doomed.pluginId}?`}
           verb="Uninstall"
-          action={() => run("uninstall", doomed)}
+          action={() => start("uninstall", doomed)}
           onClose={() => setDoomed(undefined)}
         >
           It stops for everyone on this host. {root === null ? "Its storage stays." : "Its folder and its storage stay."}

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
-import { api, describe, take } from "../state/api.ts";
+import { useAction } from "../state/action.ts";
+import { api, take } from "../state/api.ts";
 import { useResource } from "../state/resource.ts";
 import { Empty, Notice } from "../ui/states.tsx";
 import { Controlled } from "./control.tsx";
@@ -45,19 +46,16 @@ interface InstallProps {
 
 function Install({ catalogs, isWatched, refresh }: InstallProps) {
   const [folder, setFolder] = useState("");
-  const [problem, setProblem] = useState<string>();
+  const { isBusy, problem, run } = useAction();
 
-  async function install(event: Event) {
+  function install(event: Event) {
     event.preventDefault();
-    setProblem(undefined);
     const name = folder.trim();
-    try {
+    void run(async () => {
       await api.plugins.install(/[/\\]/.test(name) ? name : `${catalogs[0]}/${name}`);
       setFolder("");
       await refresh();
-    } catch (error) {
-      setProblem(describe(error));
-    }
+    });
   }
 
   return (
@@ -75,7 +73,7 @@ function Install({ catalogs, isWatched, refresh }: InstallProps) {
           value={folder}
           onInput={(event) => setFolder(event.currentTarget.value)}
         />
-        <button>Install</button>
+        <button aria-disabled={isBusy}>Install</button>
       </div>
       {problem && <Notice>{problem}</Notice>}
     </form>

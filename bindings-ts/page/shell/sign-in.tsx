@@ -1,23 +1,23 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { useAction } from "../state/action.ts";
 import { signIn } from "../state/auth.ts";
 import { Logo } from "../ui/logo.tsx";
 import { Notice } from "../ui/states.tsx";
 
 export function SignIn({ problem }: { problem: string | undefined }) {
   const field = useRef<HTMLInputElement>(null);
-  const [busy, setBusy] = useState(false);
+  const { isBusy, run } = useAction();
   useLayoutEffect(() => {
     document.title = "Sign in · Harness";
     field.current?.focus();
   }, []);
 
-  async function submit(event: Event) {
+  function submit(event: Event) {
     event.preventDefault();
-    if (busy) return;
-    setBusy(true);
-    await signIn(field.current?.value.trim() ?? "");
-    setBusy(false);
-    field.current?.select();
+    void run(async () => {
+      await signIn(field.current?.value.trim() ?? "");
+      field.current?.select();
+    });
   }
 
   return (
@@ -32,8 +32,8 @@ export function SignIn({ problem }: { problem: string | undefined }) {
           Token
           <input ref={field} type="password" name="token" autoComplete="current-password" required />
         </label>
-        {problem && !busy && <Notice>{problem}</Notice>}
-        <button class="primary" aria-disabled={busy}>
+        {problem && !isBusy && <Notice>{problem}</Notice>}
+        <button class="primary" aria-disabled={isBusy}>
           Sign in
         </button>
       </form>

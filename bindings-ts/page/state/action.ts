@@ -7,23 +7,25 @@ interface ActionOptions {
   explain?: (error: unknown) => string;
 }
 
-/** The state of what a button does: whether that is under way, and why it last failed. */
+/** The state of a button, or of a group of which one acts at a time: what is under way, and why it last failed. */
 export function useAction({ once = false, explain = describe }: ActionOptions = {}) {
-  const [isBusy, setBusy] = useState(false);
+  const [running, setRunning] = useState<string>();
   const [problem, setProblem] = useState<string>();
+  const isBusy = running !== undefined;
 
-  async function run(action: () => Promise<unknown>): Promise<void> {
+  /** `name` tells the buttons of a group apart. */
+  async function run(action: () => Promise<unknown>, name = ""): Promise<void> {
     if (isBusy) return;
-    setBusy(true);
+    setRunning(name);
     setProblem(undefined);
     try {
       await action();
-      setBusy(once);
+      if (!once) setRunning(undefined);
     } catch (error) {
-      setBusy(false);
+      setRunning(undefined);
       setProblem(explain(error));
     }
   }
 
-  return { isBusy, problem, run };
+  return { isBusy, running, problem, run };
 }
