@@ -46,7 +46,10 @@ pub use harness_agent as agent;
 pub use harness_core as kernel;
 #[cfg(feature = "plugins")]
 pub use harness_plugins as plugins;
-pub use http::{HttpApi, HttpApiBuilder, HttpLimits, ResponseBody, Routes};
+pub use http::{
+    HttpApi, HttpApiBuilder, HttpError, HttpLimits, HttpRequest, HttpResponse, HttpRoute,
+    ResponseBody, Routes,
+};
 
 /// What most applications need, for a glob import.
 pub mod prelude {
@@ -57,5 +60,7 @@ pub mod prelude {
     };
     pub use harness_core::{Actor, BoxError};
 
-    pub use crate::{Harness, HttpApi, Refusal, Routes, roles};
+    pub use crate::{
+        Harness, HttpApi, HttpError, HttpRequest, HttpResponse, HttpRoute, Refusal, Routes, roles,
+    };
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{Caller, Id, Paging, Query, list_body},
     json_body::JsonBody,
 };
@@ -38,7 +38,7 @@ pub(super) async fn list(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let (agent, actor) = caller.with_any_role();
     let query = filter.status.into_iter().fold(ApprovalQuery::default(), ApprovalQuery::status);
     let page = agent.approvals(&actor, &query, paging.of_store()).await?;
@@ -46,7 +46,7 @@ pub(super) async fn list(
     Ok(list_body("approvals", seen, page.next_cursor))
 }
 
-pub(super) async fn show(caller: Caller, Id(id): Id) -> Result<Json<Seen>, ApiError> {
+pub(super) async fn show(caller: Caller, Id(id): Id) -> Result<Json<Seen>, HttpError> {
     let (agent, actor) = caller.with_any_role();
     Ok(Json(Seen::by(&actor, &agent, agent.approval(&actor, &id).await?)))
 }
@@ -70,7 +70,7 @@ pub(super) async fn decide(
     caller: Caller,
     Id(id): Id,
     JsonBody(body): JsonBody<DecisionBody>,
-) -> Result<Json<Seen>, ApiError> {
+) -> Result<Json<Seen>, HttpError> {
     let (agent, actor) = caller.with_any_role();
     let decision = match body.decision {
         Verb::Approve => ApprovalDecision::approve(actor),

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{Caller, Paging, Query, list_body},
 };
 use crate::auth::roles;
@@ -29,7 +29,7 @@ pub(super) async fn list(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let tenant = caller.with_role(roles::ADMIN)?.tenant();
     let query = filter.actor.into_iter().fold(AuditQuery::default(), AuditQuery::actor);
     let query = filter.capability_id.into_iter().fold(query, AuditQuery::capability);

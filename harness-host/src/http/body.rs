@@ -55,6 +55,15 @@ pub(super) fn sse_data(data: &impl serde::Serialize) -> String {
     format!("data: {json}\n\n")
 }
 
+/// One server-sent event of any text. Each line is a field, so no text can end it early.
+pub(super) fn sse_text(data: &str) -> String {
+    if !data.contains(['\r', '\n']) {
+        return ["data: ", data, "\n\n"].concat();
+    }
+    let data = data.replace("\r\n", "\n");
+    data.split(['\r', '\n']).flat_map(|line| ["data: ", line, "\n"]).chain(["\n"]).collect()
+}
+
 /// Sends each of `events`, already in SSE form, as soon as it is there.
 pub(super) fn sse_response(events: impl Stream<Item = String> + Send + 'static) -> Response {
     let body = async_stream::stream! {

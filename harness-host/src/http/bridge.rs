@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{
     asset,
-    error::ApiError,
+    error::HttpError,
     extract::{Chatter, PublicPath, Shared},
     login::Logout,
 };
@@ -38,11 +38,11 @@ const UNREADABLE: &str = "the message is far over `bridge_frame_bytes`, or canno
 pub(super) struct Viewer(Bridge, Actor);
 
 impl FromRequestParts<Arc<Shared>> for Viewer {
-    type Rejection = ApiError;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
         let Chatter(_, actor) = Chatter::from_request_parts(head, shared).await?;
-        let manager = shared.harness.plugins().ok_or_else(ApiError::no_such_route)?;
+        let manager = shared.harness.plugins().ok_or_else(HttpError::no_such_route)?;
         Ok(Self(manager.bridge().clone(), actor))
     }
 }
@@ -53,9 +53,9 @@ pub(super) async fn connect(
     Extension(PublicPath(prefix)): Extension<PublicPath>,
     logout: Logout,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let upgrade = upgrade
-        .map_err(|why| ApiError::invalid(format!("this is a WebSocket: {}", why.body_text())))?;
+        .map_err(|why| HttpError::invalid(format!("this is a WebSocket: {}", why.body_text())))?;
     // Above the bridge's own limit, so that a call which is somewhat too large can be told so.
     let longest = bridge.limits().frame_bytes.saturating_mul(4);
     let upgrade =
@@ -125,12 +125,12 @@ pub(super) async fn file(
     Viewer(bridge, actor): Viewer,
     path: Result<Path<(String, String, String)>, PathRejection>,
     request: HeaderMap,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let found = path
         .ok()
         .and_then(|Path((id, revision, file))| bridge.asset(&actor, &id, &revision, &file));
     let message = "that is no file of the current revision of a plugin of yours";
-    let found = found.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "NOT_FOUND", message))?;
+    let found = found.ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "NOT_FOUND", message))?;
     let headers = [
         (header::CACHE_CONTROL.as_str(), "private, max-age=31536000, immutable"),
         ("x-content-sha256", &found.sha256),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{Chatter, Id, Paging, Query, list_body, text_header},
     json_body::JsonBody,
 };
@@ -19,11 +19,11 @@ pub(super) async fn list(
     Chatter(agent, actor): Chatter,
     Query(which): Query<Which>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let surface = which.surface.unwrap_or(Surface::Direct);
     // No caller can reach what is only for background work, so none is told of it.
     if !matches!(surface, Surface::Agent | Surface::Mcp | Surface::Direct) {
-        return Err(ApiError::invalid("`surface` must be `agent`, `mcp` or `direct`"));
+        return Err(HttpError::invalid("`surface` must be `agent`, `mcp` or `direct`"));
     }
     let all = agent.describe(&actor, surface, &Filter::default()).await?;
     let (page, next_cursor) = paging.slice(all, |capability| &capability.tool_name)?;
@@ -41,7 +41,7 @@ pub(super) async fn call(
     Id(id): Id,
     headers: HeaderMap,
     JsonBody(body): JsonBody<CallBody>,
-) -> Result<(StatusCode, Json<Envelope>), ApiError> {
+) -> Result<(StatusCode, Json<Envelope>), HttpError> {
     let key = text_header(&headers, "idempotency-key")?;
     let request = CallRequest::new(actor, &id, body.input.unwrap_or_else(|| json!({})));
     let envelope = agent.call(key.into_iter().fold(request, CallRequest::idempotency_key)).await?;

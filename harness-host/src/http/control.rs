@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{HostAdmin, Id, Paging, Query, Shared, list_body},
     json_body::JsonBody,
     upload::{self, Limit},
@@ -24,18 +24,18 @@ use super::{
 pub(super) struct Admin(Manager);
 
 impl FromRequestParts<Arc<Shared>> for Admin {
-    type Rejection = ApiError;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
         HostAdmin::from_request_parts(head, shared).await?;
-        shared.harness.plugins().cloned().map(Self).ok_or_else(ApiError::no_such_route)
+        shared.harness.plugins().cloned().map(Self).ok_or_else(HttpError::no_such_route)
     }
 }
 
 pub(super) async fn list(
     Admin(manager): Admin,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let (page, next_cursor) = paging.slice(manager.plugins(), |plugin| &plugin.plugin_id)?;
     let mut body = list_body("plugins", page, next_cursor);
     let watcher = manager.watcher();
@@ -51,7 +51,7 @@ pub(super) async fn list(
     Ok(body)
 }
 
-pub(super) async fn show(Admin(manager): Admin, Id(id): Id) -> Result<Json<PluginInfo>, ApiError> {
+pub(super) async fn show(Admin(manager): Admin, Id(id): Id) -> Result<Json<PluginInfo>, HttpError> {
     Ok(Json(manager.plugin(&id)?))
 }
 
@@ -69,9 +69,9 @@ pub(super) struct Install {
 pub(super) async fn install(
     Admin(manager): Admin,
     JsonBody(body): JsonBody<Install>,
-) -> Result<Json<Operation>, ApiError> {
+) -> Result<Json<Operation>, HttpError> {
     if !body.expected_absent {
-        return Err(ApiError::invalid(
+        return Err(HttpError::invalid(
             "`expectedAbsent` must be true; to change a plugin, update it",
         ));
     }
@@ -90,7 +90,7 @@ pub(super) async fn install_package(
     Query(Acceptance { accept_permissions }): Query<Acceptance>,
     State(shared): State<Arc<Shared>>,
     body: Body,
-) -> Result<Json<Operation>, ApiError> {
+) -> Result<Json<Operation>, HttpError> {
     let limit = Limit(manager.max_package_bytes(), "plugin_bytes");
     let package = upload::read(body, shared.limits.body_timeout, |it| limit.admit(it)).await?;
     let consent = if accept_permissions { Consent::Everything } else { Consent::NothingMore };
@@ -111,15 +111,15 @@ pub(super) async fn mutate(
     Admin(manager): Admin,
     Id(id): Id,
     JsonBody(body): JsonBody<Mutation>,
-) -> Result<Json<Operation>, ApiError> {
+) -> Result<Json<Operation>, HttpError> {
     let change = change.xor(body.target_revision.map(Change::Rollback));
     let change = change
-        .ok_or_else(|| ApiError::invalid("a rollback, and only that, has `targetRevision`"))?;
+        .ok_or_else(|| HttpError::invalid("a rollback, and only that, has `targetRevision`"))?;
     let expected = Expected::new(body.expected_revision, body.expected_mutation_version);
     Ok(Json(manager.change(&id, change, expected).await?))
 }
 
-impl From<Error> for ApiError {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let refusal = |status| Self::new(status, error.code(), error.to_string());
         match &error {

@@ -14,10 +14,14 @@ use serde_json::{Value, json};
 
 use crate::auth::Refusal;
 
-/// A refusal or failure. As a response it is only a status until [`render`] gives it the body
-/// that its route speaks.
-#[derive(Clone, Debug)]
-pub(super) struct ApiError {
+/// Writes an error in the shape that a route's clients expect.
+pub(super) type ErrorBody = fn(&HttpError) -> Value;
+
+/// A refusal or failure, as an HTTP client gets it. The errors of the agent and of its store
+/// convert into it, with the status and code that the API's own routes give them.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct HttpError {
     status: StatusCode,
     code: String,
     message: String,
@@ -28,9 +32,10 @@ pub(super) struct ApiError {
     beside: Option<Box<(&'static str, Value)>>,
 }
 
-impl ApiError {
-    pub(super) fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        let (code, message, details) = (code.to_owned(), message.into(), Box::default());
+impl HttpError {
+    /// Programs match on `code`, and people read `message`. The client gets both.
+    pub fn new(status: StatusCode, code: impl Into<String>, message: impl Into<String>) -> Self {
+        let (code, message, details) = (code.into(), message.into(), Box::default());
         Self { status, code, message, provider: None, details, beside: None }
     }
 
@@ -39,11 +44,13 @@ impl ApiError {
         Self { beside: Some(Box::new((name, value))), ..self }
     }
 
-    pub(super) fn invalid(message: impl Into<String>) -> Self {
+    /// 400 `INVALID_REQUEST`
+    pub fn invalid(message: impl Into<String>) -> Self {
         Error::Invalid(message.into()).into()
     }
 
-    pub(super) fn forbidden(message: impl Into<String>) -> Self {
+    /// 403 `FORBIDDEN`
+    pub fn forbidden(message: impl Into<String>) -> Self {
         Self::new(StatusCode::FORBIDDEN, "FORBIDDEN", message)
     }
 
@@ -51,13 +58,31 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, "ROUTE_NOT_FOUND", "there is no such route")
     }
 
-    /// The same failure, for a request that must not be sent again. Clients retry 408, 409, 429 and
-    /// 5xx by themselves, and some also go by the provider's hints, so those are left out.
-    pub(super) fn unsafe_to_retry(self) -> Self {
+    pub(super) fn wrong_method() -> Self {
+        let message = "the route does not take this method; see the `Allow` header";
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message)
+    }
+
+    /// The same failure under the status and code that another protocol has for it.
+    #[must_use]
+    pub fn renamed(self, status: StatusCode, code: impl Into<String>) -> Self {
+        Self { status, code: code.into(), ..self }
+    }
+
+    /// The same failure as a 424, for a request that must not be sent again. Clients retry 408,
+    /// 409, 429 and 5xx by themselves, and some also go by the provider's hints, so those are left out.
+    #[must_use]
+    pub fn unsafe_to_retry(self) -> Self {
         Self { status: StatusCode::FAILED_DEPENDENCY, provider: None, ..self }
     }
 
-    fn body(&self) -> Value {
+    /// The response's status.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The response's body in the API's own shape, `{"error": {"code", "message"}}`.
+    pub fn body(&self) -> Value {
         let mut error = self.provider.as_ref().map_or(json!({}), |provider| json!(provider));
         error["code"] = self.code.as_str().into();
         error["message"] = self.message.as_str().into();
@@ -66,24 +91,10 @@ impl ApiError {
         }
         [("error", error)].into_iter().chain(self.beside.as_deref().cloned()).collect()
     }
-
-    pub(super) fn openai_body(&self) -> Value {
-        let mut body = self.body();
-        body["error"]["param"] = Value::Null;
-        body["error"]["type"] = match self.status {
-            StatusCode::UNAUTHORIZED => "authentication_error",
-            StatusCode::FORBIDDEN => "permission_error",
-            StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
-            // In a stream, which has no status, clients infer one from this.
-            status if status.is_client_error() => "invalid_request_error",
-            _ => "server_error",
-        }
-        .into();
-        body
-    }
 }
 
-impl IntoResponse for ApiError {
+/// It is only a status until `render` gives it the body that its route speaks.
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let mut response = self.status.into_response();
         if let Some(wait) = self.provider.as_deref().and_then(ModelError::retry_after) {
@@ -94,13 +105,13 @@ impl IntoResponse for ApiError {
     }
 }
 
-pub(super) fn render(mut response: Response, speaks_openai: bool) -> Response {
+pub(super) fn render(mut response: Response, shape: impl FnOnce() -> ErrorBody) -> Response {
     // Here, since an envelope can have this status too.
     if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    if let Some(error) = response.extensions_mut().remove::<ApiError>() {
-        let body = if speaks_openai { error.openai_body() } else { error.body() };
+    if let Some(error) = response.extensions_mut().remove::<HttpError>() {
+        let body = shape()(&error);
         *response.body_mut() = Body::from(body.to_string());
         response.headers_mut().remove(CONTENT_LENGTH);
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -108,21 +119,7 @@ pub(super) fn render(mut response: Response, speaks_openai: bool) -> Response {
     response
 }
 
-impl ApiError {
-    /// A program written for OpenAI shortens its history when it sees this status and code.
-    pub(super) fn for_openai(error: Error) -> Self {
-        let error = Self::from(error);
-        match error.provider.as_deref().map(ModelError::kind) {
-            Some(ModelErrorKind::ContextOverflow) => {
-                let code = "context_length_exceeded".to_owned();
-                Self { status: StatusCode::BAD_REQUEST, code, ..error }
-            }
-            _ => error,
-        }
-    }
-}
-
-impl From<Error> for ApiError {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let provider = match &error {
             Error::Turn(TurnError::Model(provider)) => Some(Box::new(provider.clone())),
@@ -143,6 +140,12 @@ impl From<Error> for ApiError {
             _ => Box::default(),
         };
         Self { provider, details, ..Self::new(status(&error), error.code(), message) }
+    }
+}
+
+impl From<StoreError> for HttpError {
+    fn from(error: StoreError) -> Self {
+        Error::from(error).into()
     }
 }
 
@@ -180,7 +183,7 @@ fn status(error: &Error) -> StatusCode {
     }
 }
 
-impl From<Refusal> for ApiError {
+impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Unauthenticated(why) => {

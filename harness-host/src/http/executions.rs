@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{Chatter, Id},
     json_body::JsonBody,
 };
@@ -14,7 +14,7 @@ use super::{
 pub(super) async fn show(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
-) -> Result<Json<Envelope>, ApiError> {
+) -> Result<Json<Envelope>, HttpError> {
     Ok(Json(agent.result(&actor, &id).await?))
 }
 
@@ -36,14 +36,14 @@ pub(super) async fn complete(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
     JsonBody(body): JsonBody<Map<String, Value>>,
-) -> Result<Json<Envelope>, ApiError> {
+) -> Result<Json<Envelope>, HttpError> {
     let result = match serde_json::from_value(body.into()) {
         Ok(Given::Data(data)) => Ok(data),
         Ok(Given::Error(Failure::Text(message) | Failure::Object { message })) => Err(message),
         Err(_) => {
             let rule =
                 "the body must have one field: `data`, or `error` with the failure's message";
-            return Err(ApiError::invalid(rule));
+            return Err(HttpError::invalid(rule));
         }
     };
     agent.complete_as(&actor, &id, result).await?;

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path};
 use harness_agent::Agent;
 use harness_core::Actor;
-use http::{HeaderMap, request::Parts};
+use http::{HeaderMap, Uri, request::Parts};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Authenticate,
-    chat::Repeats,
-    error::ApiError,
+    error::HttpError,
     limits::{HttpLimits, StreamRoom},
 };
 use crate::{auth::roles, builder::Harness};
@@ -21,7 +20,8 @@ pub(super) struct Shared {
     pub(super) limits: HttpLimits,
     pub(super) streams: StreamRoom,
     pub(super) authenticate: Authenticate,
-    pub(super) repeats: Arc<Repeats>,
+    #[cfg(feature = "mcp")]
+    pub(super) mcp: std::sync::OnceLock<harness_agent::mcp::McpServer>,
 }
 
 /// The path before every route as a browser sees it, with no `/` at its end.
@@ -41,17 +41,21 @@ impl Caller {
     }
 
     /// The actor is private, so that no handler can forget to name a role.
-    pub(super) fn with_role(&self, role: &str) -> Result<&Actor, ApiError> {
-        let refusal = || ApiError::forbidden(format!("this needs the role `{role}`"));
-        Some(&self.actor).filter(|actor| actor.has_role(role)).ok_or_else(refusal)
+    pub(super) fn with_role(&self, role: &str) -> Result<&Actor, HttpError> {
+        require_role(&self.actor, role).map(|()| &self.actor)
     }
 }
 
-impl FromRequestParts<Arc<Shared>> for Caller {
-    type Rejection = ApiError;
+pub(super) fn require_role(actor: &Actor, role: &str) -> Result<(), HttpError> {
+    let refusal = || HttpError::forbidden(format!("this needs the role `{role}`"));
+    actor.has_role(role).then_some(()).ok_or_else(refusal)
+}
 
-    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
-        let actor = head.extensions.remove().ok_or_else(ApiError::no_such_route)?;
+impl FromRequestParts<Arc<Shared>> for Caller {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
+        let actor = head.extensions.remove().ok_or_else(HttpError::no_such_route)?;
         Ok(Self { agent: shared.harness.agent().clone(), actor })
     }
 }
@@ -60,9 +64,9 @@ impl FromRequestParts<Arc<Shared>> for Caller {
 pub(super) struct Chatter(pub(super) Agent, pub(super) Actor);
 
 impl FromRequestParts<Arc<Shared>> for Chatter {
-    type Rejection = ApiError;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
         let caller = Caller::from_request_parts(head, shared).await?;
         caller.with_role(roles::CHAT)?;
         Ok(Self(caller.agent, caller.actor))
@@ -74,13 +78,13 @@ impl FromRequestParts<Arc<Shared>> for Chatter {
 pub(super) struct HostAdmin;
 
 impl FromRequestParts<Arc<Shared>> for HostAdmin {
-    type Rejection = ApiError;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
         let Caller { actor, .. } = Caller::from_request_parts(head, shared).await?;
         let is_admin_of_all = actor.has_role(roles::ADMIN) && actor.tenant().is_none();
         (is_admin_of_all || actor.has_role(roles::PLUGINS)).then_some(Self).ok_or_else(|| {
-            ApiError::forbidden("this needs the role `plugins`, or `admin` with no tenant")
+            HttpError::forbidden("this needs the role `plugins`, or `admin` with no tenant")
         })
     }
 }
@@ -89,23 +93,27 @@ impl FromRequestParts<Arc<Shared>> for HostAdmin {
 pub(super) struct Id(pub(super) String);
 
 impl<S: Send + Sync> FromRequestParts<S> for Id {
-    type Rejection = ApiError;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, HttpError> {
         let id = Path::from_request_parts(head, state).await;
-        id.map(|Path(id)| Self(id)).map_err(|error| ApiError::invalid(error.body_text()))
+        id.map(|Path(id)| Self(id)).map_err(|error| HttpError::invalid(error.body_text()))
     }
 }
 
 pub(super) struct Query<T>(pub(super) T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
-    type Rejection = ApiError;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let query = axum::extract::Query::try_from_uri(&head.uri);
-        query.map(|query| Self(query.0)).map_err(|error| ApiError::invalid(error.body_text()))
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, HttpError> {
+        query(&head.uri).map(Self)
     }
+}
+
+pub(super) fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, HttpError> {
+    let query = axum::extract::Query::try_from_uri(uri);
+    query.map(|query| query.0).map_err(|error| HttpError::invalid(error.body_text()))
 }
 
 /// The paging parameters of a list.
@@ -129,9 +137,9 @@ impl Paging {
         &self,
         mut all: Vec<T>,
         key: impl Fn(&T) -> &String,
-    ) -> Result<(Vec<T>, Option<String>), ApiError> {
+    ) -> Result<(Vec<T>, Option<String>), HttpError> {
         let limit = Some(self.limit.unwrap_or(1000)).filter(|limit| (1..=1000).contains(limit));
-        let limit = limit.ok_or_else(|| ApiError::invalid("`limit` must be from 1 to 1000"))?;
+        let limit = limit.ok_or_else(|| HttpError::invalid("`limit` must be from 1 to 1000"))?;
         all.retain(|item| self.cursor.as_ref().is_none_or(|last| key(item) > last));
         let next_cursor = (all.len() > limit).then(|| key(&all[limit - 1]).clone());
         all.truncate(limit);
@@ -155,7 +163,7 @@ pub(super) fn list_body(
 pub(super) fn text_header<'a>(
     from: &'a HeaderMap,
     name: &str,
-) -> Result<Option<&'a str>, ApiError> {
+) -> Result<Option<&'a str>, HttpError> {
     let text = from.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
-    text.map_err(|_| ApiError::invalid(format!("the header `{name}` is not UTF-8")))
+    text.map_err(|_| HttpError::invalid(format!("the header `{name}` is not UTF-8")))
 }

@@ -4,7 +4,7 @@ use http::StatusCode;
 use serde::Deserialize;
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{Chatter, Id, Query},
     json_body::JsonBody,
 };
@@ -35,7 +35,7 @@ enum Until {
 }
 
 impl Patience {
-    async fn reply(self, turn: Turn) -> Result<Json<Reply>, ApiError> {
+    async fn reply(self, turn: Turn) -> Result<Json<Reply>, HttpError> {
         Ok(Json(match self.wait {
             Until::Turn => turn.finish().await?,
             Until::Job => turn.finish_job().await?,
@@ -48,7 +48,7 @@ pub(super) async fn invoke(
     Id(id): Id,
     Query(patience): Query<Patience>,
     JsonBody(invocation): JsonBody<Invocation>,
-) -> Result<Json<Reply>, ApiError> {
+) -> Result<Json<Reply>, HttpError> {
     let mut request = TurnRequest::new(actor, invocation.input).invocation(id);
     if let Some(session_id) = invocation.session_id {
         request = request.session(session_id);
@@ -70,14 +70,14 @@ pub(super) async fn show(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
     Query(patience): Query<Patience>,
-) -> Result<Json<Reply>, ApiError> {
+) -> Result<Json<Reply>, HttpError> {
     patience.reply(agent.turn(&actor, &id).await?).await
 }
 
 pub(super) async fn cancel(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
-) -> Result<StatusCode, ApiError> {
+) -> Result<StatusCode, HttpError> {
     agent.cancel(&actor, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

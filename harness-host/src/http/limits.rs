@@ -4,7 +4,7 @@ use futures::{Stream, StreamExt};
 use http::StatusCode;
 use tokio::sync::Semaphore;
 
-use super::{error::ApiError, login::Logout};
+use super::{error::HttpError, login::Logout};
 
 /// Deeper input could overflow the stack of whatever walks it.
 pub(super) const MAX_JSON_DEPTH: usize = 128;
@@ -19,8 +19,8 @@ pub struct HttpLimits {
     pub json_depth: usize,
     /// A body that takes longer to arrive gets 408. 60 s by default.
     pub body_timeout: Duration,
-    /// Streams of sessions' events and of MCP notifications that may be open at once. One more
-    /// gets 429. 4096 by default.
+    /// Streams of sessions' events, of MCP notifications and of plugins' subscriptions that may be
+    /// open at once. One more gets 429. 4096 by default.
     pub event_streams: usize,
     /// How long a browser stays signed in. 30 days by default.
     pub sign_in_lifetime: Duration,
@@ -54,10 +54,10 @@ impl StreamRoom {
         &self,
         stream: S,
         logout: Logout,
-    ) -> Result<impl Stream<Item = S::Item> + use<S>, ApiError> {
+    ) -> Result<impl Stream<Item = S::Item> + use<S>, HttpError> {
         let place = Arc::clone(&self.room).try_acquire_owned().map_err(|_| {
             let message = format!("{} streams are open already (`event_streams`)", self.limit);
-            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "BUSY", message)
+            HttpError::new(StatusCode::TOO_MANY_REQUESTS, "BUSY", message)
         })?;
         Ok(stream.take_until(logout.wait()).inspect(move |_| {
             let _held = &place;

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{Caller, PublicPath, Shared},
     json_body::JsonBody,
     origin,
@@ -41,12 +41,12 @@ pub(super) async fn login(
     Extension(Head(head)): Extension<Head>,
     Extension(path): Extension<PublicPath>,
     JsonBody(Login { token }): JsonBody<Login>,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let (token, mut head) = (token.trim(), Arc::unwrap_or_clone(head));
     let credential =
         bearer(token.as_bytes()).filter(|_| (1..=MAX_TOKEN_BYTES).contains(&token.len()));
     let invalid =
-        || ApiError::invalid(format!("a token is one line of 1 to {MAX_TOKEN_BYTES} bytes"));
+        || HttpError::invalid(format!("a token is one line of 1 to {MAX_TOKEN_BYTES} bytes"));
     head.headers.insert(header::AUTHORIZATION, credential.ok_or_else(invalid)?);
     let actor = (shared.authenticate)(&head).await?;
 
@@ -63,7 +63,7 @@ pub(super) async fn logout(
     State(shared): State<Arc<Shared>>,
     Extension(Head(head)): Extension<Head>,
     Extension(path): Extension<PublicPath>,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     end_sign_in(&shared.harness, &head).await?;
     Ok((StatusCode::NO_CONTENT, set_cookie(&head, &path, "", Duration::ZERO)).into_response())
 }
@@ -73,7 +73,10 @@ pub(super) async fn me(caller: Caller) -> Json<Value> {
 }
 
 /// Gives a request that has no `Authorization` the token of its sign-in, if it has one.
-pub(super) async fn apply_sign_in(harness: &Harness, head: &mut Parts) -> Result<Logout, ApiError> {
+pub(super) async fn apply_sign_in(
+    harness: &Harness,
+    head: &mut Parts,
+) -> Result<Logout, HttpError> {
     if !head.headers.contains_key(header::AUTHORIZATION)
         && let Some(secrets) = secrets(head)
         && let sign_in = SignIn::new(harness, &secrets)?
@@ -107,7 +110,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Logout {
     }
 }
 
-async fn end_sign_in(harness: &Harness, head: &Parts) -> Result<(), ApiError> {
+async fn end_sign_in(harness: &Harness, head: &Parts) -> Result<(), HttpError> {
     let Some(secrets) = secrets(head) else { return Ok(()) };
     Ok(SignIn::new(harness, &secrets)?.end().await?)
 }

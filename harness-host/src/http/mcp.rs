@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, body::Body, extract::State, response::Response};
+use axum::{body::Body, extract::State, response::Response};
 use futures::StreamExt;
 use harness_agent::mcp::McpServer;
 use http::{HeaderMap, StatusCode, header::ACCEPT};
@@ -11,25 +11,28 @@ use serde_json::value::RawValue;
 
 use super::{
     body::{sse_data, sse_response},
-    error::ApiError,
+    error::HttpError,
     extract::{Chatter, Shared},
     json_body::JsonBody,
     login::Logout,
 };
 
-pub(super) fn server(shared: &Shared) -> Extension<McpServer> {
-    let server = McpServer::new(shared.harness.agent().clone());
-    Extension(server.max_message_bytes(shared.limits.request_body_bytes))
+impl Shared {
+    fn mcp(&self) -> &McpServer {
+        self.mcp.get_or_init(|| {
+            let server = McpServer::new(self.harness.agent().clone());
+            server.max_message_bytes(self.limits.request_body_bytes)
+        })
+    }
 }
 
 pub(super) async fn receive(
     State(shared): State<Arc<Shared>>,
     Chatter(_, actor): Chatter,
-    Extension(server): Extension<McpServer>,
     logout: Logout,
     headers: HeaderMap,
     JsonBody(message): JsonBody<Box<RawValue>>,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     #[derive(Deserialize)]
     struct Request {
         method: String,
@@ -39,7 +42,7 @@ pub(super) async fn receive(
     let stays_open = request.is_ok_and(|it| it.method == "subscriptions/listen");
     let message = Box::<str>::from(message).into_string();
     let (head, body) =
-        server.post(actor, headers, message.into()).await.map(Body::new).into_parts();
+        shared.mcp().post(actor, headers, message.into()).await.map(Body::new).into_parts();
     let body = match stays_open {
         true => Body::from_stream(shared.streams.admit(body.into_data_stream(), logout)?),
         false => body,
@@ -51,15 +54,14 @@ pub(super) async fn receive(
 pub(super) async fn notify(
     State(shared): State<Arc<Shared>>,
     Chatter(_, actor): Chatter,
-    Extension(server): Extension<McpServer>,
     logout: Logout,
     headers: HeaderMap,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
     if !accepted.any(|types| types.to_ascii_lowercase().contains("text/event-stream")) {
         let message = "this is a stream of notifications; send `Accept: text/event-stream`";
-        return Err(ApiError::new(StatusCode::NOT_ACCEPTABLE, "NOT_ACCEPTABLE", message));
+        return Err(HttpError::new(StatusCode::NOT_ACCEPTABLE, "NOT_ACCEPTABLE", message));
     }
-    let notifications = shared.streams.admit(server.notifications(actor).await, logout)?;
+    let notifications = shared.streams.admit(shared.mcp().notifications(actor).await, logout)?;
     Ok(sse_response(notifications.map(|message| sse_data(&message))))
 }

@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use prometheus::TextEncoder;
 
 use super::{
-    error::ApiError,
+    error::HttpError,
     extract::{HostAdmin, Shared},
 };
 use crate::metrics::METRICS;
@@ -17,7 +17,7 @@ use crate::metrics::METRICS;
 pub(super) async fn show(
     _: HostAdmin,
     State(shared): State<Arc<Shared>>,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let registry = shared.harness.kernel().lookup(&METRICS).ok().flatten();
     let text =
         registry.and_then(|registry| TextEncoder::new().encode_to_string(&registry.gather()).ok());

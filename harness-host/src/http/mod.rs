@@ -11,6 +11,7 @@ mod capabilities;
 mod chat;
 #[cfg(feature = "plugins")]
 mod control;
+mod custom;
 mod error;
 mod executions;
 mod extract;
@@ -49,9 +50,15 @@ use harness_core::{Actor, BoxError};
 use http::{Extensions, Method, Request, Uri, request::Parts};
 use tower_service::Service;
 
-pub use self::{body::ResponseBody, limits::HttpLimits, routes::Routes};
+pub use self::{
+    body::ResponseBody,
+    custom::{HttpRequest, HttpResponse, HttpRoute},
+    error::HttpError,
+    limits::HttpLimits,
+    routes::Routes,
+};
 use self::{
-    error::ApiError,
+    custom::Table,
     extract::{PublicPath, Shared},
     linger::Lingering,
     origin::Origins,
@@ -86,6 +93,7 @@ pub struct HttpApi(Arc<Inner>);
 struct Inner {
     shared: Arc<Shared>,
     router: Router,
+    custom: Arc<Table>,
     routes: Vec<Routes>,
     prefix: String,
     proxy_prefix: String,
@@ -118,7 +126,8 @@ impl HttpApi {
                 limits,
                 streams: limits::StreamRoom::new(limits),
                 authenticate,
-                repeats: Arc::default(),
+                #[cfg(feature = "mcp")]
+                mcp: std::sync::OnceLock::new(),
             },
             proxy_prefix: String::new(),
             routes: Vec::new(),
@@ -171,8 +180,9 @@ impl HttpApiBuilder {
     pub fn build(self) -> HttpApi {
         let Self { shared, routes, prefix, proxy_prefix, origins } = self;
         let shared = Arc::new(shared);
-        let router = routes::router(&routes, &shared).with_state(Arc::clone(&shared));
-        HttpApi(Arc::new(Inner { shared, router, routes, prefix, proxy_prefix, origins }))
+        let custom = Arc::new(routes::custom(&routes, &shared));
+        let router = routes::router(&routes, &shared, Arc::clone(&custom));
+        HttpApi(Arc::new(Inner { shared, router, custom, routes, prefix, proxy_prefix, origins }))
     }
 }
 
@@ -182,19 +192,22 @@ fn tidy(prefix: &str) -> String {
 
 impl Inner {
     async fn respond(&self, head: Parts, body: Body) -> Response {
-        let speaks_openai = self.local_uri(&head.uri).is_ok_and(|uri| chat::owns(uri.path()));
-        let wants_body = head.method != Method::HEAD;
+        let (method, uri) = (head.method.clone(), head.uri.clone());
         let response = match self.origins.check(&head) {
             Ok(Some(page)) if origin::is_preflight(&head) => page.preflight(&head),
             Ok(Some(page)) => page.allow(self.route(head, body).await.into_response()),
             Ok(None) => self.route(head, body).await.into_response(),
             Err(refusal) => refusal.into_response(),
         };
-        error::render(response, speaks_openai)
-            .map(|body| if wants_body { body } else { Body::empty() })
+        let error_body = || match self.local_uri(&uri) {
+            Ok(uri) => self.custom.error_body(&method, uri.path()),
+            Err(_) => HttpError::body,
+        };
+        error::render(response, error_body)
+            .map(|body| if method == Method::HEAD { Body::empty() } else { body })
     }
 
-    async fn route(&self, mut head: Parts, body: Body) -> Result<Response, ApiError> {
+    async fn route(&self, mut head: Parts, body: Body) -> Result<Response, HttpError> {
         let uri = self.local_uri(&head.uri)?;
         // Fresh, so that the path parameters of a router in front do not mix with this one's.
         let mut extensions = Extensions::new();
@@ -232,14 +245,14 @@ impl Inner {
         )
     }
 
-    fn local_uri(&self, uri: &Uri) -> Result<Uri, ApiError> {
+    fn local_uri(&self, uri: &Uri) -> Result<Uri, HttpError> {
         let rest = uri.path_and_query().and_then(|all| all.as_str().strip_prefix(&self.prefix));
         let local = rest.and_then(|rest| match rest.bytes().next() {
             Some(b'/') => rest.parse().ok(),
             Some(b'?') | None => format!("/{rest}").parse().ok(),
             Some(_) => None,
         });
-        local.ok_or_else(ApiError::no_such_route)
+        local.ok_or_else(HttpError::no_such_route)
     }
 }
 

@@ -3,7 +3,7 @@
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, Method, StatusCode, header, request::Parts};
 
-use super::error::ApiError;
+use super::error::HttpError;
 
 #[derive(Default)]
 pub(super) struct Origins {
@@ -15,10 +15,10 @@ pub(super) struct Origins {
 pub(super) struct ForeignPage(HeaderValue);
 
 impl Origins {
-    pub(super) fn check(&self, head: &Parts) -> Result<Option<ForeignPage>, ApiError> {
+    pub(super) fn check(&self, head: &Parts) -> Result<Option<ForeignPage>, HttpError> {
         let host = host(head);
         if !self.hosts.is_empty() && !contains(&self.hosts, host) {
-            return Err(ApiError::forbidden(
+            return Err(HttpError::forbidden(
                 "this server does not answer to that `Host`; behind a proxy, set `public_url`",
             ));
         }
@@ -29,7 +29,7 @@ impl Origins {
         } else if contains(&self.origins, origin) {
             Ok(Some(ForeignPage(header.clone())))
         } else {
-            Err(ApiError::forbidden("that `Origin` is not in `allowed_origins`"))
+            Err(HttpError::forbidden("that `Origin` is not in `allowed_origins`"))
         }
     }
 }
@@ -61,7 +61,7 @@ impl ForeignPage {
     }
 
     pub(super) fn preflight(self, head: &Parts) -> Response {
-        let methods = [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE")];
+        let methods = [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PUT, PATCH, DELETE")];
         let wanted = head.headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS);
         let headers = wanted.map(|names| [(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone())]);
         self.allow((StatusCode::NO_CONTENT, methods, headers, ()).into_response())

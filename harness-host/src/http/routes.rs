@@ -4,14 +4,13 @@ use axum::{
     Json, Router,
     routing::{MethodRouter, get, post},
 };
-use http::StatusCode;
 use serde_json::json;
 
 #[cfg(feature = "mcp")]
 use super::mcp;
 use super::{
-    approvals, audit, capabilities, chat, error::ApiError, executions, extract::Shared,
-    invocations, login, metrics, sessions,
+    approvals, audit, capabilities, chat, custom::Table, error::HttpError, executions,
+    extract::Shared, invocations, login, metrics, sessions,
 };
 
 #[cfg(feature = "web")]
@@ -61,6 +60,8 @@ pub enum Routes {
     Metrics,
     /// `/health`, which needs no actor.
     Health,
+    /// Each [`HttpRoute`](crate::HttpRoute) that a plugin has added.
+    Custom,
 }
 
 impl Routes {
@@ -85,20 +86,14 @@ impl Routes {
             Self::Page,
             Self::Metrics,
             Self::Health,
+            Self::Custom,
         ]
         .into_iter()
     }
 
-    #[cfg_attr(not(feature = "mcp"), expect(unused_variables))]
-    fn table(self, shared: &Shared) -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
+    pub(super) fn table(self) -> Vec<(&'static str, MethodRouter<Arc<Shared>>)> {
         match self {
-            Self::ChatCompletions => vec![
-                ("/v1/chat/completions", post(chat::complete)),
-                ("/chat/completions", post(chat::complete)),
-                ("/v1/models", get(chat::models::list)),
-                // A name may hold a slash, which not every client escapes.
-                ("/v1/models/{*id}", get(chat::models::show)),
-            ],
+            Self::ChatCompletions | Self::Custom => Vec::new(),
             Self::Invocations => vec![(
                 "/api/v1/agent/invocations/{id}",
                 post(invocations::invoke).get(invocations::show).delete(invocations::cancel),
@@ -126,9 +121,7 @@ impl Routes {
             ],
             Self::Audit => vec![("/api/v1/audit", get(audit::list))],
             #[cfg(feature = "mcp")]
-            Self::Mcp => {
-                vec![("/mcp", post(mcp::receive).get(mcp::notify).route_layer(mcp::server(shared)))]
-            }
+            Self::Mcp => vec![("/mcp", post(mcp::receive).get(mcp::notify))],
             #[cfg(feature = "plugins")]
             Self::Control => {
                 use harness_plugins::Change::{self, Disable, Enable, Uninstall, Update};
@@ -174,14 +167,17 @@ pub(super) fn needs_no_actor(groups: &[Routes], path: &str) -> bool {
     path == HEALTH || (groups.contains(&Routes::Login) && [LOGIN, LOGOUT].contains(&path))
 }
 
-pub(super) fn router(groups: &[Routes], shared: &Shared) -> Router<Arc<Shared>> {
+pub(super) fn custom(groups: &[Routes], shared: &Arc<Shared>) -> Table {
+    let bundled = groups.contains(&Routes::ChatCompletions).then(chat::routes).unwrap_or_default();
+    Table { bundled, serves_plugins: groups.contains(&Routes::Custom), shared: Arc::clone(shared) }
+}
+
+pub(super) fn router(groups: &[Routes], shared: &Arc<Shared>, custom: Arc<Table>) -> Router {
     Routes::all()
         .filter(|group| groups.contains(group))
-        .flat_map(|group| group.table(shared))
+        .flat_map(Routes::table)
         .fold(Router::new(), |router, (path, methods)| router.route(path, methods))
-        .fallback(async || ApiError::no_such_route())
-        .method_not_allowed_fallback(async || {
-            let message = "the route does not take this method; see the `Allow` header";
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message)
-        })
+        .fallback(move |request| async move { custom.respond(request).await })
+        .method_not_allowed_fallback(async || HttpError::wrong_method())
+        .with_state(Arc::clone(shared))
 }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::{
     body::{sse_data, sse_response},
-    error::ApiError,
+    error::HttpError,
     extract::{Caller, Chatter, Id, Paging, Query, Shared, list_body, text_header},
     json_body::JsonBody,
     login::Logout,
@@ -38,14 +38,14 @@ impl Whose {
         caller: &Caller,
         role: &str,
         access: AdminAccess<'_>,
-    ) -> Result<Actor, ApiError> {
+    ) -> Result<Actor, HttpError> {
         match self.actor {
             Some(id) => Ok(as_admin(&caller.agent, caller.with_role(roles::ADMIN)?, &id, access)),
             None => caller.with_role(role).cloned(),
         }
     }
 
-    async fn open(self, caller: &Caller, role: &str, id: &str) -> Result<Session, ApiError> {
+    async fn open(self, caller: &Caller, role: &str, id: &str) -> Result<Session, HttpError> {
         Ok(caller.agent.session(&self.owner(caller, role, AdminAccess::Read(id))?, id).await?)
     }
 }
@@ -54,7 +54,7 @@ pub(super) async fn list(
     caller: Caller,
     Query(whose): Query<Whose>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let owner = whose.owner(&caller, roles::CHAT, AdminAccess::List)?;
     let page = caller.agent.sessions(&owner, paging.of_store()).await?;
     Ok(list_body("sessions", page.items, page.next_cursor))
@@ -65,7 +65,7 @@ pub(super) async fn show(
     Id(id): Id,
     Query(whose): Query<Whose>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let session = whose.open(&caller, roles::CHAT, &id).await?;
     let mut body = if paging.is_given() {
         let page = session.recent_transcript(paging.of_store()).await?;
@@ -82,7 +82,7 @@ pub(super) async fn recent_events(
     Id(id): Id,
     Query(whose): Query<Whose>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let session = whose.open(&caller, roles::CHAT, &id).await?;
     let page = session.recent_events(paging.of_store()).await?;
     let with_id = |event: Event| json!({ "id": event.id.to_string(), "data": event });
@@ -93,7 +93,7 @@ pub(super) async fn delete(
     caller: Caller,
     Id(id): Id,
     Query(whose): Query<Whose>,
-) -> Result<StatusCode, ApiError> {
+) -> Result<StatusCode, HttpError> {
     let owner = whose.owner(&caller, roles::CHAT, AdminAccess::Delete(&id))?;
     caller.agent.session(&owner, &id).await?.delete().await?;
     Ok(StatusCode::NO_CONTENT)
@@ -103,7 +103,7 @@ pub(super) async fn log(
     caller: Caller,
     Id(id): Id,
     Query(whose): Query<Whose>,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let lines = whose.open(&caller, roles::ADMIN, &id).await?.export().map_ok(|line| line + "\n");
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
@@ -115,7 +115,7 @@ pub(super) async fn events(
     Query(whose): Query<Whose>,
     logout: Logout,
     headers: HeaderMap,
-) -> Result<Response, ApiError> {
+) -> Result<Response, HttpError> {
     let session = whose.open(&caller, roles::CHAT, &id).await?;
     let last_seen = text_header(&headers, "last-event-id")?.filter(|id| !id.is_empty());
     let after = last_seen.map_or(Ok(EventId::default()), str::parse)?;
@@ -140,7 +140,7 @@ pub(super) async fn fork(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
     JsonBody(fork): JsonBody<Fork>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>, HttpError> {
     let session_id = agent.session(&actor, &id).await?.fork(fork.turn_id.as_deref()).await?;
     Ok(Json(json!({ "sessionId": session_id })))
 }

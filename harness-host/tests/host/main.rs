@@ -8,3 +8,7 @@ mod binary;
 mod fuzzing;
 mod gateway;
 mod mcp;
+
+// The source of the Chat Completions routes, which `api::custom` compiles here, takes these from
+// the root of its crate.
+use harness_host::{HttpError, HttpRequest, HttpResponse, HttpRoute};

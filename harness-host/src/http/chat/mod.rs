@@ -1,47 +1,54 @@
-//! The Chat Completions routes, for OpenAI's clients.
+//! The Chat Completions routes, for OpenAI's clients. They use nothing but the public API, and a
+//! test compiles them outside this crate to keep it so.
 
-pub(super) mod models;
+mod error;
+mod models;
 mod repeats;
 mod request;
 mod response;
 
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    extract::State,
-    response::{IntoResponse, Response},
-};
 use harness_agent::{
     Agent, Envelope, Error, EventKind, Reply, Turn, TurnError, WaitKind, model::RouteId,
 };
 use harness_core::Actor;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderValue, Method, StatusCode};
 
-pub(super) use self::repeats::Repeats;
-use self::{repeats::Attempt, request::ChatRequest, response::Completion};
-use super::{
-    body::{sse_data, sse_response},
-    error::ApiError,
-    extract::{Chatter, Shared, text_header},
-    json_body::JsonBody,
+use self::{
+    repeats::{Attempt, Repeats},
+    request::ChatRequest,
+    response::Completion,
 };
+use crate::{HttpError, HttpRequest, HttpResponse, HttpRoute};
 
 const SESSION_HEADER: &str = "x-harness-session";
 
-/// Whether errors on this path take OpenAI's shape.
-pub(super) fn owns(path: &str) -> bool {
-    path.starts_with("/v1/") || path == "/chat/completions"
+pub(super) fn routes() -> Vec<HttpRoute> {
+    let repeats = Arc::new(Repeats::default());
+    let complete = move |request| complete(request, Arc::clone(&repeats));
+    let served = [
+        HttpRoute::post("/v1/chat/completions", complete.clone()),
+        HttpRoute::post("/chat/completions", complete),
+        HttpRoute::get("/v1/models", models::list),
+        // A name may hold a slash, which not every client escapes.
+        HttpRoute::get("/v1/models/{*id}", models::show),
+    ];
+    // A client that tries the rest of OpenAI's API must be able to read the refusal.
+    let unserved = [Method::GET, Method::POST, Method::DELETE].map(|method| {
+        let refuse = async |_| {
+            Err(HttpError::new(StatusCode::NOT_FOUND, "ROUTE_NOT_FOUND", "there is no such route"))
+        };
+        HttpRoute::new(method, "/v1/{*rest}", refuse).any_role()
+    });
+    served.into_iter().chain(unserved).map(|route| route.error_body(error::body)).collect()
 }
 
-pub(super) async fn complete(
-    State(shared): State<Arc<Shared>>,
-    Chatter(agent, actor): Chatter,
-    headers: HeaderMap,
-    JsonBody(chat): JsonBody<ChatRequest>,
-) -> Result<Response, ApiError> {
-    let session = text_header(&headers, SESSION_HEADER)?;
-    let attempt = shared.repeats.admit((actor.tenant(), actor.id(), session, &chat))?;
+async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpResponse, HttpError> {
+    let (agent, actor) = (http.agent().clone(), http.actor().clone());
+    let chat: ChatRequest = http.json()?;
+    let session = http.header(SESSION_HEADER)?;
+    let attempt = repeats.admit((actor.tenant(), actor.id(), session, &chat))?;
     let routes = agent.routes();
     let route = chat.model.as_deref().map(|name| models::find(name, &routes)).transpose()?;
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
@@ -57,11 +64,13 @@ pub(super) async fn complete(
     let completion = Completion::new(turn.turn_id(), model);
     let deltas = Deltas { agent, actor, turn, paragraph: String::new(), new_step: false };
     let exchange = Exchange { completion, attempt, continues_session: session.is_some() };
+    // The body may be large, and an answer takes long.
+    drop(http);
     let response = match streams {
         true => exchange.stream(deltas, wants_usage).await,
         false => exchange.whole(deltas).await,
     };
-    Ok((session_id.map(|id| [(SESSION_HEADER, id)]), response).into_response())
+    Ok(session_id.into_iter().fold(response, |response, id| response.header(SESSION_HEADER, id)))
 }
 
 /// A turn's text and reasoning.
@@ -140,7 +149,7 @@ struct Exchange {
 }
 
 impl Exchange {
-    async fn whole(mut self, mut deltas: Deltas) -> Response {
+    async fn whole(mut self, mut deltas: Deltas) -> HttpResponse {
         let reply = async {
             while deltas.next(&mut self.attempt).await?.is_some() {}
             deltas.finish().await
@@ -148,19 +157,19 @@ impl Exchange {
         let reply = reply.await;
         self.attempt.may_be_retried = false;
         match reply {
-            Ok((reply, _)) => Json(self.completion.whole(&reply)).into_response(),
+            Ok((reply, _)) => HttpResponse::json(&self.completion.whole(&reply)),
             Err(error) => self.refuse(error),
         }
     }
 
-    async fn stream(mut self, mut deltas: Deltas, wants_usage: bool) -> Response {
+    async fn stream(mut self, mut deltas: Deltas, wants_usage: bool) -> HttpResponse {
         // The head waits for the first delta, so that an early failure has its own status.
         let mut delta = deltas.next(&mut self.attempt).await;
         self.attempt.may_be_retried = false;
         if let Err(error) = delta {
             return self.refuse(error);
         }
-        sse_response(async_stream::stream! {
+        HttpResponse::events(async_stream::stream! {
             yield self.completion.opening();
             let reply = loop {
                 match delta {
@@ -174,27 +183,33 @@ impl Exchange {
             let last = match reply {
                 Ok((reply, rest)) => {
                     let rest = rest.map(|text| self.completion.delta("content", &text));
-                    rest.unwrap_or_default() + &self.completion.closing(&reply, wants_usage)
+                    rest.into_iter().chain(self.completion.closing(&reply, wants_usage)).collect()
                 }
-                Err(error) => sse_data(&self.failure(error).openai_body()),
+                Err(error) => vec![error::body(&self.failure(error)).to_string()],
             };
             // A retry may follow the last event at once, so the attempt must be over by then.
             drop(self);
-            yield last;
+            for data in last {
+                yield data;
+            }
         })
     }
 
-    fn refuse(&self, error: Error) -> Response {
+    fn refuse(&self, error: Error) -> HttpResponse {
         let is_useless =
             matches!(&error, Error::Turn(TurnError::Model(provider)) if !provider.is_retryable());
         let no_retry = is_useless || !self.is_safe_to_retry(&error);
-        (no_retry.then_some([("x-should-retry", "false")]), self.failure(error)).into_response()
+        let response = HttpResponse::from(self.failure(error));
+        match no_retry {
+            true => response.header("x-should-retry", HeaderValue::from_static("false")),
+            false => response,
+        }
     }
 
-    fn failure(&self, error: Error) -> ApiError {
+    fn failure(&self, error: Error) -> HttpError {
         match self.is_safe_to_retry(&error) {
-            true => ApiError::for_openai(error),
-            false => ApiError::from(error).unsafe_to_retry(),
+            true => error::translate(error),
+            false => HttpError::from(error).unsafe_to_retry(),
         }
     }
 

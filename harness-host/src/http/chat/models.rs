@@ -1,37 +1,30 @@
 //! The model routes, under the names that OpenAI's clients use for them.
 
-use axum::Json;
 use harness_agent::{Error, model::RouteId};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::http::{
-    error::ApiError,
-    extract::{Chatter, Id},
-};
+use crate::{HttpError, HttpRequest, HttpResponse};
 
-pub(in crate::http) async fn list(Chatter(agent, _): Chatter) -> Json<Value> {
-    let routes = agent.routes();
+pub(super) async fn list(request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    let routes = request.agent().routes();
     let models: Vec<_> = routes.iter().map(|route| describe(route, &routes)).collect();
-    Json(json!({ "object": "list", "data": models }))
+    Ok(HttpResponse::json(&json!({ "object": "list", "data": models })))
 }
 
-pub(in crate::http) async fn show(
-    Chatter(agent, _): Chatter,
-    Id(name): Id,
-) -> Result<Json<Value>, ApiError> {
-    let routes = agent.routes();
-    Ok(Json(describe(find(&name, &routes)?, &routes)))
+pub(super) async fn show(request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    let routes = request.agent().routes();
+    Ok(HttpResponse::json(&describe(find(request.param("id")?, &routes)?, &routes)))
 }
 
 /// `routes` has the default first, which therefore wins a bare name that two providers have.
-pub(super) fn find<'a>(name: &str, routes: &'a [RouteId]) -> Result<&'a RouteId, ApiError> {
+pub(super) fn find<'a>(name: &str, routes: &'a [RouteId]) -> Result<&'a RouteId, HttpError> {
     let qualified = routes.iter().find(|route| route.to_string() == name);
     qualified.or_else(|| routes.iter().find(|route| route.model() == name)).ok_or_else(|| {
         let available = routes.iter().map(ToString::to_string).collect();
         let unknown = Error::NoRoute { wanted: format!("`{name}`"), available };
         // OpenAI's clients would retry a 503.
-        ApiError::new(StatusCode::NOT_FOUND, unknown.code(), unknown.to_string())
+        HttpError::new(StatusCode::NOT_FOUND, unknown.code(), unknown.to_string())
     })
 }
 

@@ -14,7 +14,7 @@ use std::{
 use http::StatusCode;
 use tokio::time::Instant;
 
-use crate::http::error::ApiError;
+use crate::HttpError;
 
 /// Clients send their first retry within a few seconds.
 const RETRY_WINDOW: Duration = Duration::from_secs(30);
@@ -22,14 +22,14 @@ const MAX_REMEMBERED: usize = 1024;
 
 /// The requests that lately broke off after a write, oldest first.
 #[derive(Default)]
-pub(in crate::http) struct Repeats {
+pub(super) struct Repeats {
     hasher: RandomState,
     broken_off: Mutex<VecDeque<(u64, Instant)>>,
 }
 
 impl Repeats {
     /// Refuses a repeat once. No client retries that refusal, so the next repeat is meant.
-    pub(super) fn admit(self: &Arc<Self>, request: impl Hash) -> Result<Attempt, ApiError> {
+    pub(super) fn admit(self: &Arc<Self>, request: impl Hash) -> Result<Attempt, HttpError> {
         let request = self.hasher.hash_one(request);
         let mut broken_off = self.broken_off();
         broken_off.retain(|(_, at)| at.elapsed() < RETRY_WINDOW);
@@ -37,7 +37,7 @@ impl Repeats {
             broken_off.remove(index);
             let message = "the same request has just broken off after a call with side effects \
                 had begun; check what it did, and send it once more to run it anyway";
-            return Err(ApiError::new(StatusCode::FAILED_DEPENDENCY, "UNSAFE_RETRY", message));
+            return Err(HttpError::new(StatusCode::FAILED_DEPENDENCY, "UNSAFE_RETRY", message));
         }
         Ok(Attempt { repeats: Arc::clone(self), request, wrote: false, may_be_retried: true })
     }

@@ -8,7 +8,7 @@ use harness_core::Actor;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::http::error::ApiError;
+use crate::HttpError;
 
 /// What reaches the provider. Other fields could choose another model or account there.
 const SAMPLING: [&str; 16] = [
@@ -31,7 +31,7 @@ const SAMPLING: [&str; 16] = [
 ];
 
 #[derive(Deserialize, Hash)]
-pub(in crate::http) struct ChatRequest {
+pub(super) struct ChatRequest {
     pub(super) model: Option<String>,
     messages: Vec<ChatMessage>,
     tools: Option<Vec<Tool>>,
@@ -100,14 +100,14 @@ impl ChatRequest {
         self,
         actor: Actor,
         session: Option<&str>,
-    ) -> Result<TurnRequest, ApiError> {
+    ) -> Result<TurnRequest, HttpError> {
         let streams = self.streams();
         let Self { messages, tools, mut rest, .. } = self;
         rest.retain(|_, value| !value.is_null());
         if rest.get("n").is_some_and(|choices| choices != 1) {
-            return Err(ApiError::invalid("`n` must be 1"));
+            return Err(HttpError::invalid("`n` must be 1"));
         } else if rest.contains_key("functions") {
-            return Err(ApiError::invalid("`functions` is not supported; use `tools`"));
+            return Err(HttpError::invalid("`functions` is not supported; use `tools`"));
         }
         let tools = tools.into_iter().flatten().map(Tool::into_definition);
         let tools = tools.collect::<Result<Vec<_>, _>>()?;
@@ -117,7 +117,7 @@ impl ChatRequest {
             // The next request is another session, so it could not answer a question.
             None => TurnRequest::from_messages(actor, history).unattended(),
             Some(_) if !tools.is_empty() => {
-                return Err(ApiError::invalid("a request with `tools` cannot continue a session"));
+                return Err(HttpError::invalid("a request with `tools` cannot continue a session"));
             }
             Some(id) => {
                 history.retain(|message| matches!(message, Message::User { .. }));
@@ -144,7 +144,7 @@ impl ChatRequest {
 }
 
 /// The system text, and the other messages.
-fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), ApiError> {
+fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), HttpError> {
     let (mut instructions, mut history) = (Vec::new(), Vec::new());
     for message in messages {
         let content = text_of(message.content)?;
@@ -152,7 +152,7 @@ fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), ApiError>
             Role::System | Role::Developer => instructions.push(content),
             Role::User => history.push(Message::user(content)),
             Role::Tool => {
-                let missing = || ApiError::invalid("a tool message needs a `tool_call_id`");
+                let missing = || HttpError::invalid("a tool message needs a `tool_call_id`");
                 history.push(Message::tool(message.tool_call_id.ok_or_else(missing)?, content));
             }
             Role::Assistant => {
@@ -168,9 +168,9 @@ fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), ApiError>
     Ok((instructions.join("\n\n"), history))
 }
 
-fn text_of(content: Value) -> Result<String, ApiError> {
+fn text_of(content: Value) -> Result<String, HttpError> {
     let not_text =
-        || ApiError::invalid("a message's `content` must be text, or parts of type `text`");
+        || HttpError::invalid("a message's `content` must be text, or parts of type `text`");
     match content {
         Value::Null => Ok(String::new()),
         Value::String(text) => Ok(text),
@@ -191,10 +191,10 @@ impl From<ChatCall> for ToolCall {
 }
 
 impl Tool {
-    fn into_definition(self) -> Result<ToolDefinition, ApiError> {
+    fn into_definition(self) -> Result<ToolDefinition, HttpError> {
         let Function { name, description, parameters, strict } = self.function;
         if !ToolDefinition::is_valid_name(&name) {
-            return Err(ApiError::invalid(
+            return Err(HttpError::invalid(
                 "a tool's name must be 1 to 64 letters, digits, `_` and `-`",
             ));
         }

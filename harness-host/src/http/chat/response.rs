@@ -21,8 +21,7 @@ impl Completion {
             json!({ "id": format!("chatcmpl-{turn_id}"), "created": created, "model": model });
         let fields = head.to_string();
         let fields = &fields[1..fields.len() - 1];
-        let chunk_start =
-            format!(r#"data: {{{fields},"object":"chat.completion.chunk","choices":"#);
+        let chunk_start = format!(r#"{{{fields},"object":"chat.completion.chunk","choices":"#);
         Self { head, chunk_start }
     }
 
@@ -53,18 +52,19 @@ impl Completion {
     }
 
     /// Calls are sent whole and last, so a client never sees one from a stream that was cut.
-    pub(super) fn closing(&self, reply: &Reply, wants_usage: bool) -> String {
-        let (mut text, mut rest) = (String::new(), unstreamed_fields(reply));
+    pub(super) fn closing(&self, reply: &Reply, wants_usage: bool) -> Vec<String> {
+        let (mut events, mut rest) = (Vec::new(), unstreamed_fields(reply));
         let calls = rest.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
         calls.enumerate().for_each(|(index, call)| call["index"] = index.into());
         if rest != json!({}) {
-            text += &self.chunk(rest, "null");
+            events.push(self.chunk(rest, "null"));
         }
-        text += &self.chunk("{}", json!(finish_reason(reply)));
+        events.push(self.chunk("{}", json!(finish_reason(reply))));
         if wants_usage {
-            text += &format!("{}[],\"usage\":{}}}\n\n", self.chunk_start, usage(reply.usage));
+            events.push(format!(r#"{}[],"usage":{}}}"#, self.chunk_start, usage(reply.usage)));
         }
-        text + "data: [DONE]\n\n"
+        events.push("[DONE]".to_owned());
+        events
     }
 
     /// Both arguments display as JSON.
@@ -74,9 +74,7 @@ impl Completion {
         finish_reason: impl std::fmt::Display,
     ) -> String {
         let start = &self.chunk_start;
-        format!(
-            "{start}[{{\"index\":0,\"delta\":{delta},\"finish_reason\":{finish_reason}}}]}}\n\n"
-        )
+        format!(r#"{start}[{{"index":0,"delta":{delta},"finish_reason":{finish_reason}}}]}}"#)
     }
 }
 

@@ -128,7 +128,10 @@ async fn a_listed_origin_gets_a_preflight_without_a_token_and_may_read_errors() 
         .header("access-control-request-headers", "authorization")
         .await;
     assert_eq!(preflight.header("access-control-allow-headers"), Some("authorization"));
-    assert_eq!(preflight.header("access-control-allow-methods"), Some("GET, POST, DELETE"));
+    assert_eq!(
+        preflight.header("access-control-allow-methods"),
+        Some("GET, POST, PUT, PATCH, DELETE")
+    );
 
     let allowed = ada.get(SESSIONS).header("origin", APP).await;
     let refused = page.get(SESSIONS).header("origin", APP).await;

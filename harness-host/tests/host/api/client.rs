@@ -120,6 +120,22 @@ impl Pending {
         Answer { status: head.status.as_u16(), headers: head.headers, json }
     }
 
+    /// For a plugin's route, which the document does not have. The body is JSON.
+    pub(super) async fn custom(self) -> Answer {
+        let answer = self.unchecked().await;
+        Answer { json: parse(answer.json.as_str().unwrap()), ..answer }
+    }
+
+    /// Opens a stream of a plugin's route, whose events may be any text.
+    pub(super) async fn open_custom(mut self) -> Events {
+        let Ok(response) = soon(self.api.call(self.request)).await;
+        let (head, body) = response.into_parts();
+        let head =
+            Answer { status: head.status.as_u16(), headers: head.headers, json: Value::Null };
+        assert_eq!((head.status, head.header("content-type")), (200, Some("text/event-stream")));
+        Events { head, body, schema: Schema::new(&json!({})), unread: String::new(), last_id: None }
+    }
+
     async fn send(mut self) -> (Answer, ResponseBody, Option<Schema>) {
         let (method, uri) = (self.request.method().clone(), self.request.uri().clone());
         let Ok(response) = soon(self.api.call(self.request)).await;

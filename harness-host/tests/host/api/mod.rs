@@ -11,6 +11,7 @@ mod chat_stream;
 mod client;
 mod contract;
 mod control;
+mod custom;
 mod events;
 mod executions;
 mod fixture;

@@ -25,8 +25,12 @@ pub(super) fn example_of(template: &str) -> String {
 #[tokio::test]
 async fn the_documented_operations_are_exactly_the_routed_ones() {
     // A router cannot list its paths, so they come from its source. The methods are tried.
-    let source = include_str!("../../../src/http/routes.rs");
-    let paths = source.split('"').skip(1).step_by(2).filter(|text| text.starts_with('/'));
+    let sources = [
+        include_str!("../../../src/http/routes.rs"),
+        include_str!("../../../src/http/chat/mod.rs"),
+    ];
+    let texts = sources.into_iter().flat_map(|source| source.split('"').skip(1).step_by(2));
+    let paths = texts.filter(|text| text.starts_with('/') && !text.ends_with("{*rest}"));
     let host = Host::playing([]).await;
     let mut routed = BTreeSet::new();
     for path in paths {
