@@ -107,7 +107,7 @@ fn count_turns(ctx: &Context, registry: &Registry) -> Result<(), BoxError> {
     let tokens =
         counter(registry, "model_tokens_total", "Tokens that providers reported.", &labels)?;
     ctx.on_parallel(&POST_STEP, move |step| {
-        let (route, usage) = (&step.turn.route, step.answer.usage);
+        let (route, usage) = (&step.route, step.answer.usage);
         for (direction, count) in [("input", usage.input), ("output", usage.output)] {
             tokens.with_label_values(&[route.provider(), route.model(), direction]).inc_by(count);
         }

@@ -17,10 +17,14 @@ export interface Outgoing {
   failure?: unknown;
 }
 
-/** These come from a turn that ran, so the feed will show them. */
 const TURN_ERRORS = ["PROVIDER_ERROR", "PROVIDER_TIMEOUT", "STEP_LIMIT", "HOOK_FAILED", "TURN_ABANDONED"];
 /** After these the host may have the message. The same id then keeps it from running twice. */
 const DOUBTS = ["UNREACHABLE", "BAD_RESPONSE", "SHUTTING_DOWN", "STORE_UNAVAILABLE"];
+
+/** Whether it comes from a turn that ran, so that the feed will show it. A 424 has a hook's own code. */
+function isOfTurn(failure: unknown): boolean {
+  return failure instanceof HarnessError && (failure.status === 424 || TURN_ERRORS.includes(failure.code));
+}
 
 /** A message that a reload overtook. The host may have it or not. */
 function restore(stored: string): Outgoing | undefined {
@@ -127,8 +131,7 @@ export class Conversation {
     try {
       await api.invoke(outgoing.body, { invocationId: outgoing.invocationId, signal });
     } catch (failure) {
-      const code = codeOf(failure) ?? "";
-      if (this.outgoing.value !== outgoing || TURN_ERRORS.includes(code)) return;
+      if (this.outgoing.value !== outgoing || isOfTurn(failure)) return;
       this.outgoing.value = { ...outgoing, failure };
     }
   }

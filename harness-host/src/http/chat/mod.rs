@@ -216,7 +216,7 @@ impl Exchange {
     fn is_safe_to_retry(&self, error: &Error) -> bool {
         match error {
             // A retry would undo the decision to stop it.
-            Error::Turn(TurnError::Cancelled) => false,
+            Error::Turn(TurnError::Cancelled | TurnError::Stopped { .. }) => false,
             // In a session, it would also add the same input once more.
             Error::Turn(_) => !self.attempt.wrote && !self.continues_session,
             // The turn's events broke off, so a write may have started unseen.

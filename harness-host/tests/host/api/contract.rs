@@ -8,6 +8,8 @@ pub(super) static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let mut document =
         serde_json::from_str(include_str!("../../../../schemas/openapi.json")).unwrap();
     close_objects(&mut document);
+    // Otherwise any code that is not documented would pass for a hook's.
+    document["components"]["schemas"]["StopCode"]["const"] = "OVER_BUDGET".into();
     document
 });
 

@@ -11,7 +11,7 @@ use super::{
     fixture::{Host, deferred, gated, outage, pay},
 };
 
-async fn scrape(host: &Host) -> String {
+pub(super) async fn scrape(host: &Host) -> String {
     host.user("host-admin").get("/metrics").await.ok().as_str().unwrap().to_owned()
 }
 

@@ -16,6 +16,7 @@ mod events;
 mod executions;
 mod fixture;
 mod fuzz;
+mod hooks;
 mod invocations;
 mod limits;
 mod login;
