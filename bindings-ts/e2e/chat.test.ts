@@ -132,6 +132,17 @@ test("Retry does not ask again for a write that the failed turn has made", async
   assert.deepEqual(asked.map(({ content }) => content), ["  Pay\n  Ada", "Go on."]);
 });
 
+test("a turn that a hook stops shows the hook's message once", async (t) => {
+  const stop = '{ stop: { code: "OVER_BUDGET", message: "The budget is spent." } }';
+  const catalog = pluginFiles("budget", { backend: `export default (ctx) => { ctx.on("agent/pre-step", () => (${stop})); };` });
+  catalog["budget/plugin.toml"] += "\n[permissions]\nhooks = true";
+  const page = await openPage(t, await Host.start(t, { catalog }));
+  await say(page, "Hello");
+  await page.locator(".turn").getByText("The budget is spent. (OVER_BUDGET)").waitFor();
+  assert.equal(await page.locator(".turn").count(), 1);
+  assert.equal(await button(page, "Retry").count(), 1);
+});
+
 test("an answer that was or may have been cut says so, live, to a screen reader and after a reload", async (t) => {
   const { model, page } = await setUp(t);
   const warnings = {

@@ -301,28 +301,49 @@ declare namespace Harness {
   /** A listener gives what it changes, or nothing. Changing its argument does nothing. */
   interface Hooks {
     /**
+     * Before each attempt at a model request. If it throws, or gives a route that the host lacks, the turn
+     * fails. `input` is what the user has said in this turn, and `failures` counts this step's attempts.
+     */
+    "agent/choose-route": Hook<
+      { step: number; failures: number; isForSummary: boolean; input: Message[]; route: Route },
+      { route?: Route }
+    >;
+    /**
      * Before each model request. If it throws, the turn fails. With `isForSummary`, the messages are
      * those that are to be summarised, and what is left of them is sent as one text.
      */
-    "agent/pre-step": Hook<{ step: number; isForSummary: boolean; request: ModelRequest }, RequestChanges>;
-    "agent/post-step": Observer<{ step: number; answer: Answer }>;
+    "agent/pre-step": Hook<{ step: number; isForSummary: boolean; route: Route; request: ModelRequest }, RequestChanges>;
+    /** Of what it gives, only a `stop` counts. */
+    "agent/post-step": Observer<{ step: number; route: Route; answer: Answer }>;
     /** May ask for another attempt. `failures` counts this one. */
-    "agent/step-failed": Hook<{ failures: number; error: ModelError }, { retryAfterMs: number }>;
+    "agent/step-failed": Hook<{ failures: number; route: Route; error: ModelError }, { retryAfterMs: number }>;
     /** Nothing waits for it. */
     "agent/turn-ended": Observer<{ status: "completed" | "cancelled" | "failed"; durationMs: number }>;
     /** Before the pipeline sees a model's call. If it throws, the call is refused. */
     "tools/pre-execute": Hook<{ call: ToolCall }, { refuse?: string; name?: string; arguments?: string }>;
+    /** Of what it gives, only a `stop` counts. */
     "tools/post-execute": Observer<{ call: ToolCall; result: Envelope }>;
   }
 
-  type Hook<Event, Changes> = (event: Event & { turn: Turn }) => Awaitable<Changes | void>;
+  type Hook<Event, Changes> = (event: Event & { turn: Turn }) => Awaitable<Changes | Stop | void>;
   type Observer<Event> = (event: Event & { turn: Turn }) => unknown;
+
+  /** Ends the turn, and its caller gets both. The code is 1 to 64 capital letters, digits and underscores. */
+  interface Stop {
+    stop: { code: string; message: string };
+  }
 
   interface Turn {
     actor: Actor;
     sessionId: string;
     turnId: string;
-    route: { provider: string; model: string };
+    /** The one that the turn was asked of. A step may have another. */
+    route: Route;
+  }
+
+  interface Route {
+    provider: string;
+    model: string;
   }
 
   interface ModelRequest {

@@ -222,3 +222,21 @@ async fn a_secret_that_a_script_logs_or_throws_is_masked() {
     assert_has(&stopped.stderr, r#"{"key":"[redacted SECRET]"}"#);
     stopped.assert_never_shows("sk-0123");
 }
+
+#[tokio::test]
+async fn the_terminal_shows_why_a_scripts_hook_stopped_the_turn() {
+    let home = home();
+    let manifest = fs::read_to_string(home.path("current/catalog/it/plugin.toml")).unwrap();
+    home.write("current/catalog/it/plugin.toml", manifest + "\nhooks = true");
+    let stop = "{ stop: { code: 'OVER_BUDGET', message: 'The budget is spent.' } }";
+    home.write(
+        BACKEND,
+        format!("export default (ctx) => {{ ctx.on('agent/pre-step', () => ({stop})) }}"),
+    );
+
+    let run = home.run(&["run", "hi", "--plugins", "catalog"]).await;
+    run.assert_fails_saying(&["The budget is spent."]);
+    let host = home.serve(CATALOG).await;
+    host.api.invoke("s", "1", "hi").await.assert_error(424, "The budget is spent.");
+    host.client(&["invoke", "hi"]).await.assert_fails_saying(&["The budget is spent."]);
+}

@@ -5,23 +5,39 @@ use std::{mem::take, sync::Arc, time::Duration};
 use harness_agent::{
     TurnInfo,
     hooks::{
-        POST_EXECUTE, POST_STEP, PRE_EXECUTE, PRE_STEP, PreExecute, PreStep, STEP_FAILED,
-        TURN_ENDED, TryAgain, Verdict,
+        CHOOSE_ROUTE, ChooseRoute, POST_EXECUTE, POST_STEP, PRE_EXECUTE, PRE_STEP, PreExecute,
+        PreStep, STEP_FAILED, StepFailed, Stop, TURN_ENDED, TryAgain, Verdict,
     },
-    model::{Message, ToolCall},
+    model::{Message, RouteId, ToolCall},
 };
 use harness_core::{BoxError, Context, Effect, Parallel};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::run::Handler;
 
-const NAMES: &str = "agent/pre-step, agent/post-step, agent/step-failed, agent/turn-ended, \
-    tools/pre-execute and tools/post-execute";
+const NAMES: &str = "agent/choose-route, agent/pre-step, agent/post-step, agent/step-failed, \
+    agent/turn-ended, tools/pre-execute and tools/post-execute";
+
+/// What any listener that is waited for may return as `stop`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stopping {
+    code: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RouteChanges {
+    stop: Option<Stopping>,
+    route: Option<RouteId>,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StepChanges {
+    stop: Option<Stopping>,
     prompt: Option<String>,
     messages: Option<Vec<Arc<Message>>>,
     /// The names of those to keep.
@@ -33,6 +49,7 @@ struct StepChanges {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CallChanges {
+    stop: Option<Stopping>,
     refuse: Option<String>,
     name: Option<String>,
     arguments: Option<String>,
@@ -41,11 +58,16 @@ struct CallChanges {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Retry {
-    retry_after_ms: u64,
+    stop: Option<Stopping>,
+    retry_after_ms: Option<u64>,
 }
 
 pub(super) fn listen(ctx: &Context, event: &str, handler: Handler) -> Result<Effect, BoxError> {
     Ok(match event {
+        "agent/choose-route" => ctx.on_waterfall(&CHOOSE_ROUTE, move |choice, next| {
+            let changed = change_route(handler.clone(), choice);
+            async move { Ok(next.run(changed.await?).await?) }
+        }),
         "agent/pre-step" => ctx.on_waterfall(&PRE_STEP, move |step, next| {
             let changed = change_step(handler.clone(), step);
             async move { Ok(next.run(changed.await?).await?) }
@@ -61,20 +83,12 @@ pub(super) fn listen(ctx: &Context, event: &str, handler: Handler) -> Result<Eff
                 }
             })
         }
-        "agent/step-failed" => ctx.on_serial(&STEP_FAILED, move |it| {
-            let handler = handler.clone();
-            async move {
-                let payload =
-                    json!({ "turn": turn(&it.turn), "failures": it.failures, "error": it.error });
-                let retry: Option<Retry> = handler.call(&payload, None).await?;
-                Ok(retry.map(|it| TryAgain::after(Duration::from_millis(it.retry_after_ms))))
-            }
-        }),
+        "agent/step-failed" => ctx.on_serial(&STEP_FAILED, move |it| retry(handler.clone(), it)),
         "agent/post-step" => observe(
             ctx,
             &POST_STEP,
             handler,
-            |it| json!({ "turn": turn(&it.turn), "step": it.step, "answer": it.answer }),
+            |it| json!({ "turn": turn(&it.turn), "step": it.step, "route": it.route, "answer": it.answer }),
         ),
         "tools/post-execute" => observe(
             ctx,
@@ -98,8 +112,46 @@ fn observe<P: Send + Sync + 'static>(
 ) -> Result<Effect, harness_core::Error> {
     ctx.on_parallel(event, move |payload| {
         let (handler, payload) = (handler.clone(), view(&payload));
-        async move { Ok(handler.call::<IgnoredAny>(&payload, None).await.map(drop)?) }
+        async move {
+            // An arrow function returns all sorts of things, and only a `stop` is meant.
+            let returned: Value = handler.call(&payload, None).await?;
+            Ok(go_on_unless(Option::deserialize(&returned["stop"])?)?)
+        }
     })
+}
+
+fn go_on_unless(stop: Option<Stopping>) -> Result<(), Stop> {
+    stop.map_or(Ok(()), |Stopping { code, message }| Err(Stop::new(code, message)))
+}
+
+async fn change_route(handler: Handler, mut choice: ChooseRoute) -> Result<ChooseRoute, BoxError> {
+    let payload = json!({
+        "turn": turn(&choice.turn),
+        "step": choice.step,
+        "failures": choice.failures,
+        "isForSummary": choice.is_for_summary,
+        "input": choice.input,
+        "route": choice.route,
+    });
+    if let Some(RouteChanges { stop, route }) = handler.call(&payload, None).await? {
+        go_on_unless(stop)?;
+        choice.route = route.unwrap_or(choice.route);
+    }
+    Ok(choice)
+}
+
+async fn retry(handler: Handler, failed: Arc<StepFailed>) -> Result<Option<TryAgain>, BoxError> {
+    let payload = json!({
+        "turn": turn(&failed.turn),
+        "failures": failed.failures,
+        "route": failed.route,
+        "error": failed.error,
+    });
+    let Some(Retry { stop, retry_after_ms }) = handler.call(&payload, None).await? else {
+        return Ok(None);
+    };
+    go_on_unless(stop)?;
+    Ok(retry_after_ms.map(Duration::from_millis).map(TryAgain::after))
 }
 
 async fn change_step(handler: Handler, mut step: PreStep) -> Result<PreStep, BoxError> {
@@ -108,6 +160,7 @@ async fn change_step(handler: Handler, mut step: PreStep) -> Result<PreStep, Box
         "turn": turn(&step.turn),
         "step": step.step,
         "isForSummary": step.is_for_summary,
+        "route": step.route,
         "request": {
             "model": request.model,
             "prompt": request.prompt,
@@ -116,9 +169,10 @@ async fn change_step(handler: Handler, mut step: PreStep) -> Result<PreStep, Box
             "sampling": request.sampling,
         },
     });
-    if let Some(StepChanges { prompt, messages, tools, sampling }) =
+    if let Some(StepChanges { stop, prompt, messages, tools, sampling }) =
         handler.call(&payload, None).await?
     {
+        go_on_unless(stop)?;
         request.prompt = prompt.unwrap_or(take(&mut request.prompt));
         request.messages = messages.unwrap_or(take(&mut request.messages));
         request.tools.retain(|tool| {
@@ -135,9 +189,10 @@ async fn change_call(
     execute: &mut PreExecute,
 ) -> Result<Option<String>, BoxError> {
     let payload = json!({ "turn": turn(&execute.turn), "call": call(&execute.call) });
-    let Some(CallChanges { refuse, name, arguments }) = handler.call(&payload, None).await? else {
+    let Some(CallChanges { stop, refuse, name, arguments }) = handler.call(&payload, None).await? else {
         return Ok(None);
     };
+    go_on_unless(stop)?;
     execute.call.name = name.unwrap_or(take(&mut execute.call.name));
     execute.call.arguments = arguments.unwrap_or(take(&mut execute.call.arguments));
     Ok(refuse)

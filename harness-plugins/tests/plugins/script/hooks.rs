@@ -1,6 +1,7 @@
 use harness_agent::{
-    model::{ModelError, ModelErrorKind},
-    testing::Script,
+    TurnError,
+    model::{ModelError, ModelErrorKind, ModelRoute},
+    testing::{Script, ScriptedModel},
 };
 use harness_plugins::Change;
 use serde_json::json;
@@ -62,4 +63,65 @@ async fn hooks_need_their_permission_and_a_known_name() {
         assert_has(&fault.message, says);
         assert_eq!(fault.line, Some(2), "{body}");
     }
+}
+
+#[tokio::test]
+async fn every_hook_that_is_waited_for_can_stop_a_turn() {
+    let stopped = TurnError::Stopped { code: "OVER_BUDGET".into(), message: "No more.".into() };
+    for (event, requests) in [
+        ("agent/choose-route", 0),
+        ("agent/pre-step", 0),
+        ("agent/step-failed", 1),
+        ("agent/post-step", 2),
+        ("tools/pre-execute", 2),
+        ("tools/post-execute", 2),
+    ] {
+        let body = format!(
+            "tool('echo', (input) => input);
+            ctx.on('{event}', async () => ({{ stop: {{ code: 'OVER_BUDGET', message: 'No more.' }} }}));
+            ctx.on('agent/step-failed', () => ({{ retryAfterMs: 0 }}))"
+        );
+        let scripts = Scripts::new(thread());
+        let host = scripts.put("a", "hooks = true", &body).start().await;
+        host.model().push([
+            Script::error(ModelError::new(ModelErrorKind::Auth, "no")),
+            Script::call("a_echo", json!({})),
+            Script::text("done"),
+        ]);
+        assert_eq!(host.say("go").await, Err(stopped.clone().into()), "{event}");
+        assert_eq!(host.model().requests().len(), requests, "{event}");
+    }
+}
+
+#[tokio::test]
+async fn a_malformed_stop_or_an_unknown_route_fails_the_turn() {
+    for (returned, code) in [
+        ("{ stop: { code: 'over budget', message: '' } }", "HOOK_FAILED"),
+        ("{ stop: true }", "HOOK_FAILED"),
+        ("{ route: 'test/strong' }", "HOOK_FAILED"),
+        ("{ route: { provider: 'test', model: 'absent' } }", "NO_ROUTE"),
+    ] {
+        let body = format!("ctx.on('agent/choose-route', () => ({returned}))");
+        let scripts = Scripts::new(thread());
+        let host = scripts.put("a", "hooks = true", &body).start().await;
+        assert_eq!(host.say("go").await.unwrap_err().code(), code, "{returned}");
+    }
+}
+
+#[tokio::test]
+async fn a_hook_chooses_a_steps_route_and_the_others_hear_of_it() {
+    let body = "state.heard = [];
+        ctx.on('agent/choose-route', ({ input }) =>
+            input[0].content === 'hard' ? { route: { provider: 'other', model: 'strong' } } : undefined);
+        ctx.on('agent/pre-step', ({ route }) => void state.heard.push(route.model));
+        ctx.on('agent/post-step', ({ route }) => state.heard.push(route.model))";
+    let scripts = Scripts::new(thread());
+    let host = scripts.put("a", "hooks = true", body).start().await;
+    let strong = ScriptedModel::new([Script::text("from strong")]);
+    ModelRoute::new("other", "strong", strong).register(host.kernel()).unwrap();
+    host.model().push([Script::text("from the default")]);
+
+    assert_eq!(host.say("hard").await.unwrap().message.content, "from strong");
+    assert_eq!(host.run("a", "return state.heard").await, json!(["strong", "strong"]));
+    assert_eq!(host.say("easy").await.unwrap().message.content, "from the default");
 }
