@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use harness_agent::{
     Offline,
-    model::ModelRoute,
+    model::{ModelRoute, RouteId},
     openai::{ChatCompletions, Dialect},
 };
 
@@ -52,7 +52,21 @@ pub(crate) fn routes(
     Ok(routes)
 }
 
-fn asks_for_offline(providers: &[Provider], args: &HostArgs) -> bool {
+/// The route that `PROVIDER/NAME` stands for, or a `NAME` that only one provider has.
+pub(crate) fn find(name: &str, routes: &[ModelRoute]) -> Result<RouteId> {
+    let all = || routes.iter().map(ModelRoute::id);
+    let qualified = all().find(|route| route.to_string() == name);
+    let bare: Vec<_> = all().filter(|route| route.model() == name).collect();
+    let (fault, choices) = match (qualified, &*bare) {
+        (Some(route), _) | (None, &[route]) => return Ok(route.clone()),
+        (None, []) => ("no provider lists that model", all().collect()),
+        (None, _) => ("several providers have that model", bare),
+    };
+    let choices: Vec<_> = choices.iter().map(|route| format!("`{route}`")).collect();
+    Err(format!("{fault}; use one of {}", choices.join(", ")).into())
+}
+
+pub(crate) fn asks_for_offline(providers: &[Provider], args: &HostArgs) -> bool {
     args.base_url.is_none()
         && args.model.as_ref().is_some_and(|name| {
             matches!(&**name, "offline" | "offline/offline")

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_agent::{AskUser, Retention, Retry};
+use harness_agent::{AskUser, Compaction, Retention, Retry};
 use harness_host::{
     HarnessBuilder,
     plugins::{Plugins, bridge},
@@ -33,8 +33,17 @@ pub(crate) fn server(args: &HostArgs, config: &mut Config) -> Result<HarnessBuil
 
 fn agent(args: &HostArgs, config: &mut Config) -> Result<HarnessBuilder> {
     let builder = workspace::equip(governed(args, config), args, config)?;
-    let builder = builder.plugin(retention(config)).plugin(AskUser::default());
+    let mut builder = builder.plugin(retention(config)).plugin(AskUser::default());
+    let is_offline = providers::asks_for_offline(&config.provider, args);
     let routes = providers::routes(std::mem::take(&mut config.provider), args, &config.limits)?;
+    // `--model offline` sets the file's models aside, and this one with them.
+    if let Some(name) = config.agent.summary_model.as_ref().filter(|_| !is_offline) {
+        let route = providers::find(name, &routes)
+            .map_err(|fault| format!("[agent] summary_model: {fault}"))?;
+        if config.agent.compaction != Some(false) {
+            builder = builder.plugin(Compaction::default().route(route));
+        }
+    }
     Ok(routes.into_iter().fold(builder, HarnessBuilder::model))
 }
 

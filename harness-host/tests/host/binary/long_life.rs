@@ -27,12 +27,59 @@ async fn the_terminal_tells_of_a_summary_and_does_not_print_it() {
 
 #[tokio::test]
 async fn compaction_can_be_switched_off() {
+    for more in ["", "summary_model = 'mock'"] {
+        let mock = Mock::start().await;
+        let home = Home::using(&mock, &format!("[agent]\ncompaction = false\n{more}"));
+        let host = home.serve(&WINDOW).await;
+        host.api.invoke("s", "1", &long_input()).await.ok();
+        mock.script([overflow()]);
+        let answer = host.api.invoke("s", "2", "two").await;
+        answer.assert_error(502, "does not fit the model's context");
+        assert_eq!(mock.requests().len(), 2);
+    }
+}
+
+/// Its providers are `a` and `b`, which both have the model `shared`.
+fn summarising_with(name: &str, mock: &Mock) -> Home {
+    let (home, url) = (Home::new(), mock.url());
+    home.configure(&format!(
+        "[agent]\nsummary_model = '{name}'
+        [[provider]]\nname = 'a'\nbase_url = '{url}'\nmodels = ['large', 'shared']
+        [[provider]]\nname = 'b'\nbase_url = '{url}'\nmodels = ['shared', 'org/small']"
+    ));
+    home
+}
+
+#[tokio::test]
+async fn the_summary_model_writes_the_summaries_and_nothing_else() {
+    for (name, expected) in [("org/small", "org/small"), ("b/shared", "shared")] {
+        let mock = Mock::start().await;
+        let home = summarising_with(name, &mock);
+        home.run(&["run", &long_input(), "--session", "s"]).await.ok();
+        mock.script([overflow()]);
+        home.run(&["run", "two", "--session", "s"]).await.ok();
+
+        let mut asked: Vec<_> = mock.requests().iter().map(|it| it.body["model"].clone()).collect();
+        // A question about the window has no body.
+        asked.retain(|model| !model.is_null());
+        asked.dedup();
+        assert_eq!(asked, ["large", expected, "large"]);
+    }
+}
+
+#[tokio::test]
+async fn a_summary_model_that_is_unknown_or_ambiguous_stops_the_start() {
     let mock = Mock::start().await;
-    let host = Home::using(&mock, "[agent]\ncompaction = false").serve(&WINDOW).await;
-    host.api.invoke("s", "1", &long_input()).await.ok();
-    mock.script([overflow()]);
-    host.api.invoke("s", "2", "two").await.assert_error(502, "does not fit the model's context");
-    assert_eq!(mock.requests().len(), 2);
+    for (name, fault) in [
+        ("smal", "no provider lists that model; use one of `a/large`, `a/shared`, `b/shared`"),
+        ("", "no provider lists that model"),
+        ("shared", "several providers have that model; use one of `a/shared`, `b/shared`"),
+    ] {
+        let home = summarising_with(name, &mock);
+        home.run(&["run", "hi"]).await.assert_fails_saying(&["[agent] summary_model", fault]);
+        home.run(&["run", "hi", "--model", "offline"]).await.ok();
+    }
+    assert!(mock.requests().is_empty());
 }
 
 #[tokio::test]

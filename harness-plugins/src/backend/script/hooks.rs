@@ -189,7 +189,8 @@ async fn change_call(
     execute: &mut PreExecute,
 ) -> Result<Option<String>, BoxError> {
     let payload = json!({ "turn": turn(&execute.turn), "call": call(&execute.call) });
-    let Some(CallChanges { stop, refuse, name, arguments }) = handler.call(&payload, None).await? else {
+    let Some(CallChanges { stop, refuse, name, arguments }) = handler.call(&payload, None).await?
+    else {
         return Ok(None);
     };
     go_on_unless(stop)?;

@@ -119,6 +119,7 @@ pub(crate) struct Agent {
     pub(crate) max_steps: Option<NonZeroU32>,
     pub(crate) retries: Option<u32>,
     pub(crate) compaction: Option<bool>,
+    pub(crate) summary_model: Option<String>,
     pub(crate) lease_seconds: Option<Seconds<100>>,
     pub(crate) shutdown_grace_seconds: Option<Seconds<0>>,
     pub(crate) approve_high_risk: Option<bool>,
