@@ -36,6 +36,10 @@ fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok,
 }
 
 impl CapabilityInfo {
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        self.id == name || self.tool_name == name
+    }
+
     pub(crate) fn is_repeatable(&self) -> bool {
         self.idempotent || self.side_effect.is_read_only()
     }

@@ -127,6 +127,7 @@ impl Engine {
         request: TurnRequest,
     ) -> Result<(Accepted, impl FnOnce() + use<>), Error> {
         request.check()?;
+        self.check_named_tools(&request).await?;
         let (owner, fingerprint) = (Owner::of(&request.actor), request.fingerprint());
         let title = request.title();
         let TurnRequest { actor, session_id, invocation_id, route, input } = request;

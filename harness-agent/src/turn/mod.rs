@@ -4,6 +4,7 @@ mod calls;
 mod engine;
 mod handle;
 pub mod hooks;
+mod named_tools;
 mod next;
 mod note;
 mod open;

@@ -89,7 +89,8 @@ impl TurnRequest {
     }
 
     /// Limits the turn to the capabilities with these ids or tool names, which may be none. The
-    /// model is offered no others, and cannot call them.
+    /// model is offered no others, and cannot call them. A name that is not among the actor's tools
+    /// is [`Error::Invalid`], whether it is unknown or a policy hides it.
     pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.input.options.tools = Some(names.into_iter().map(Into::into).collect());
         self

@@ -216,7 +216,7 @@ impl Run<'_> {
     }
 
     pub(super) fn may_use(&self, capability: &CapabilityInfo) -> bool {
-        let is_it = |name: &String| *name == capability.id || *name == capability.tool_name;
+        let is_it = |name: &String| capability.is_named(name);
         self.options.tools.as_ref().is_none_or(|names| names.iter().any(is_it))
     }
 

@@ -56,6 +56,10 @@ impl Invocation {
 
     async fn run(&self, input: &str, args: &InvokeArgs) -> Result<Value, Failure> {
         let InvokeArgs { session, steer, tools, .. } = args;
+        // `--tools ''` is one empty name, and means none.
+        let tools = tools.as_ref().map(|names| {
+            names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect::<Vec<_>>()
+        });
         let body = json!({ "input": input, "sessionId": session, "steer": steer, "tools": tools });
         let reply = self.client.json(self.request(Method::POST).json(&body)).await?;
         if !args.wait || waits(&reply).is_empty() {

@@ -148,6 +148,8 @@ async fn invoke_can_steer_and_limit_the_tools() {
         host.client(&["invoke", "hi", "--tools", names]).await.ok();
         assert_eq!(mock.last_request().tools(), offered);
     }
+    let misspelt = host.client(&["invoke", "hi", "--tools", "now, ecko"]).await;
+    misspelt.assert_fails_saying(&["\"ecko\", which is none of your tools"]);
 }
 
 #[tokio::test]
