@@ -1,19 +1,16 @@
 use std::{sync::Arc, task::Poll};
 
 use harness_core::Actor;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Agent;
 use crate::{
-    capability::{
-        self, Call, Capability, CapabilityInfo, Filter, HandlerError, Listing, Request, Target,
-    },
+    capability::{self, Call, CapabilityInfo, Filter, Listing, Request, Target},
     error::Error,
     execution::CallRequest,
-    record::{CallError, Envelope, Risk, Surface},
+    record::{CallError, Envelope, Surface},
 };
 
 /// # Capabilities
@@ -61,7 +58,7 @@ impl Agent {
         ended.unwrap_or_else(|_| CallError::outcome_unknown().into())
     }
 
-    /// Gives a [deferred](Capability::deferred) call its result: an output, which is validated like
+    /// Gives a [deferred](crate::Capability::deferred) call its result: an output, which is validated like
     /// any other, or the message of a failure. It works on any host, and from the call's start on.
     ///
     /// The same result again succeeds. Another one, or one that comes after the call has ended, is
@@ -123,32 +120,6 @@ impl Agent {
     /// The actor's tools, for a model loop that is not Harness's own.
     pub fn tool_set(&self, actor: Actor, filter: Filter) -> ToolSet {
         ToolSet { agent: self.clone(), actor: Arc::new(actor), filter }
-    }
-
-    /// The tool with which an MCP client, which has no session, learns an approval's outcome.
-    pub(super) fn approval_status(&self) -> Capability {
-        #[derive(Deserialize, schemars::JsonSchema)]
-        #[serde(rename_all = "camelCase")]
-        struct Which {
-            approval_id: String,
-        }
-
-        let agent = self.clone();
-        let description = "Get the status of an approval that a call of yours asked for, and the \
-            call's outcome once it has one.";
-        let status = Capability::read("approval_status", description, move |which: Which, call| {
-            let agent = agent.clone();
-            async move {
-                let found = match agent.approval(call.actor(), &which.approval_id).await {
-                    Err(Error::Store(error)) => return Err(error.into()),
-                    found => found.ok().filter(|it| *it.requester.id == *call.actor().id()),
-                };
-                found.ok_or_else(|| HandlerError::public("You have asked for no such approval."))
-            }
-        });
-        let mut status = status.risk(Risk::Low).expose([Surface::Mcp]);
-        status.ignores_demands = true;
-        status
     }
 }
 

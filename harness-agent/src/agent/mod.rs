@@ -1,6 +1,7 @@
 //! The handle that applications use, and the plugin that provides it.
 
 mod calls;
+mod follow_ups;
 mod fork;
 mod governance;
 mod paging;
@@ -145,7 +146,9 @@ impl Plugin for AgentPlugin {
         })?;
         let takeover = Arc::new(Mutex::new(Some(ctx.clone())));
         let agent = Agent { engine, takeover };
-        agent.approval_status().register(&ctx)?;
+        for tool in follow_ups::tools(&agent) {
+            tool.register(&ctx)?;
+        }
         ctx.provide(&AGENT, Arc::new(agent))?;
         Ok(())
     }

@@ -10,7 +10,8 @@ use crate::{
     json,
     record::{
         Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode, Input,
-        Item, Job, LogEvent, Payload, Queued, Review, Settlement, State, Terms, Wait, WaitKind,
+        Item, Job, LogEvent, Payload, Queued, Review, Settlement, State, Surface, Terms, Wait,
+        WaitKind,
     },
     store::{
         Created, Due, ExecutionRow, Lookup, Moved, NewExecution, NewTurn, Owner, SessionLease,
@@ -186,6 +187,10 @@ impl Execution {
         let capability = self.executor.pipeline.output_check(&self.terms);
         let is_read = capability.is_some_and(|(info, _)| info.side_effect.is_read_only());
         if has_started && !is_read { error.in_doubt() } else { error }
+    }
+
+    pub(crate) fn surface(&self) -> Surface {
+        self.terms.surface
     }
 
     fn deferred(&self) -> Envelope {

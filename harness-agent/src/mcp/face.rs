@@ -22,9 +22,9 @@ pub(super) struct Envelopes;
 impl Face for Envelopes {
     fn instructions(&self) -> &str {
         "Each result has a `status`: `ok`, `error`, `deferred` or `approval-required`. A deferred \
-         call has started, and its result goes to the application. The last means that the \
-         call has not run, and will run by itself if a person approves it. Tell the user, and pass \
-         its `approvalId` to `approval_status` later to get the outcome."
+         call has started; pass its `executionId` to `deferred_result` later. The last means that \
+         the call has not run, and will run by itself if a person approves it. Tell the user, and \
+         pass its `approvalId` to `approval_status` later to get the outcome."
     }
 
     fn filter(&self) -> Filter {

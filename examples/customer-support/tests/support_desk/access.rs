@@ -19,6 +19,7 @@ async fn there_are_nine_capabilities_and_only_the_reads_are_on_mcp() {
         "cases.escalate write medium",
         "customers.get read high mcp",
         "customers.search read medium mcp",
+        "deferred_result read low mcp", // Harness's own
         "messages.draft none low",
         "messages.send external high",
         "orders.checkRefundEligibility read low mcp",

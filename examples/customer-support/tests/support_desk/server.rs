@@ -122,6 +122,7 @@ fn mcp_serves_the_organisations_reads_and_nothing_else() {
         "approval_status", // Harness's own
         "customers_get",
         "customers_search",
+        "deferred_result", // Harness's own
         "orders_checkRefundEligibility",
         "orders_get",
         "orders_list",

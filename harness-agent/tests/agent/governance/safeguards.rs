@@ -109,7 +109,7 @@ async fn the_tool_that_reports_on_approvals_never_needs_one() {
     let listed =
         agent.describe(&TestAgent::actor(), Surface::Mcp, &Default::default()).await.unwrap();
     let listed: Vec<_> = listed.iter().map(|it| (&*it.id, it.requires_approval())).collect();
-    assert_eq!(listed, [("approval_status", false)]);
+    assert_eq!(listed, [("approval_status", false), ("deferred_result", false)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -124,6 +124,7 @@ async fn the_built_in_capabilities_are_listed_and_can_be_called() {
     let rows = table.ok().lines().skip(1).map(|row| row.split_whitespace().take(5).collect());
     let expected = [
         ["approval_status", "read", "low", "mcp", "no"],
+        ["deferred_result", "read", "low", "mcp", "no"],
         ["echo", "none", "low", "agent,mcp,direct", "no"],
         ["now", "read", "low", "agent,mcp,direct", "no"],
     ];

@@ -23,9 +23,9 @@ async fn a_tool_that_comes_goes_or_is_hidden_is_announced() {
         };
 
         let second = host.mount(tool("second")).await;
-        assert_eq!(announced().await, ["approval_status", "first", "second"]);
+        assert_eq!(announced().await, ["approval_status", "deferred_result", "first", "second"]);
         second.dispose().await.unwrap();
-        assert_eq!(announced().await, ["approval_status", "first"]);
+        assert_eq!(announced().await, ["approval_status", "deferred_result", "first"]);
         host.mount(Policy::discovery("hide-all", |_| Decision::Hide)).await;
         assert_eq!(announced().await, [""; 0]);
     }

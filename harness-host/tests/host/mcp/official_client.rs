@@ -55,7 +55,7 @@ async fn it_lists_calls_and_follows_an_approval_that_is_decided_on_the_command_l
 
         let expected = json!({
             "version": version,
-            "tools": ["approval_status", "echo", "now"],
+            "tools": ["approval_status", "deferred_result", "echo", "now"],
             "echoed": { "isError": false, "status": "ok", "data": { "text": "hi" } },
             "invalid": [true, "INPUT_INVALID"],
             "asked": [false, "approval-required"],
@@ -80,8 +80,14 @@ async fn two_tokens_see_different_tools() {
             let server = json!({ "url": format!("{}/mcp", host.api.url()), "token": token });
             play(&home, "names", version, &server).finish().await.json()
         };
-        assert_eq!(names("staffs-token").await, json!(["approval_status", "echo", "now"]));
-        assert_eq!(names("guests-token").await, json!(["approval_status", "echo"]));
+        assert_eq!(
+            names("staffs-token").await,
+            json!(["approval_status", "deferred_result", "echo", "now"])
+        );
+        assert_eq!(
+            names("guests-token").await,
+            json!(["approval_status", "deferred_result", "echo"])
+        );
     }
 }
 
@@ -111,7 +117,10 @@ async fn it_hears_of_a_new_tool() {
         host.mount(tool("second")).await;
         resume(&mut client).await;
 
-        let lists = json!([["approval_status", "first"], ["approval_status", "first", "second"]]);
+        let lists = json!([
+            ["approval_status", "deferred_result", "first"],
+            ["approval_status", "deferred_result", "first", "second"]
+        ]);
         assert_eq!(client.finish().await.json(), lists, "{way:?}");
     }
 }

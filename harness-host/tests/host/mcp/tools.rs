@@ -1,7 +1,9 @@
 //! Listing and calling.
 
+use std::time::Duration;
+
 use harness_agent::{
-    SideEffect,
+    Later, ResultFrom, SideEffect,
     mcp::McpServer,
     testing::{Adapter, Conformance},
 };
@@ -87,7 +89,7 @@ async fn a_tool_is_listed_with_its_tool_name_its_schema_and_hints_from_its_side_
                 "openWorldHint": open_world,
             },
         });
-        assert_eq!(Client::connect(&host, WAYS[0], "guest").await.tools().await[1], expected);
+        assert_eq!(Client::connect(&host, WAYS[0], "guest").await.tools().await[2], expected);
     }
 }
 
@@ -137,6 +139,38 @@ async fn a_field_whose_schema_is_a_boolean_is_listed_with_an_object() {
     let keep = Capability::pure("keep", "Keep.", |_: Value, _| async { Ok(()) });
     let host = Host::with([exposed(keep).input_schema(schema)]).await;
     let tools = Client::connect(&host, WAYS[0], "guest").await.tools().await;
-    let fields = &tools[1]["inputSchema"]["properties"];
+    let fields = &tools[2]["inputSchema"]["properties"];
     assert_eq!(*fields, json!({ "any": {}, "none": { "not": {} } }));
+}
+
+#[tokio::test]
+async fn a_client_fetches_the_result_of_its_own_deferred_call() {
+    let start = |_: NoInput, _| async {
+        Err::<u32, _>(HandlerError::later(Later::within(Duration::from_secs(3600))))
+    };
+    let export = exposed(Capability::write("export", "Export.", start));
+    let export = export.expose([Surface::Mcp, Surface::Direct]).deferred(ResultFrom::Caller);
+    let host = Host::with([export]).await;
+    let agent = host.harness.agent();
+    let fetch = async |way, who: &str, id: &str| {
+        let which = json!({ "executionId": id });
+        Mcp(&host, way).call(&actor(who), "deferred_result", which).await
+    };
+    let unknown = fetch(WAYS[0], "guest", "unknown").await;
+    assert_eq!(unknown["error"]["message"], "You have made no such call.");
+
+    for (way, result, expected) in [
+        (Way::Stdio("2025-11-25"), Ok(json!(7)), ("/data/data", json!(7))),
+        (Way::Http("2026-07-28"), Err("No disk.".into()), ("/data/status", json!("error"))),
+    ] {
+        let deferred = Mcp(&host, way).call(&actor("guest"), "export", json!({})).await;
+        let id = deferred["executionId"].as_str().unwrap();
+        assert_eq!(fetch(way, "guest", id).await["data"], deferred);
+
+        agent.complete(id, result).await.unwrap();
+        assert_eq!(fetch(way, "guest", id).await.pointer(expected.0), Some(&expected.1));
+        assert_eq!(fetch(Way::Http("2026-07-28"), "staff", id).await, unknown);
+    }
+    let direct = agent.call(CallRequest::new(actor("guest"), "export", json!({}))).await.unwrap();
+    assert_eq!(fetch(WAYS[0], "guest", direct.execution_id().unwrap()).await, unknown);
 }
