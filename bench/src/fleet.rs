@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use harness_host::{agent::internal::ScratchSchema, prelude::*};
+use harness_host::{agent::testing::ScratchSchema, prelude::*};
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions, PgSslMode};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader},

@@ -10,16 +10,17 @@ use std::{
 };
 
 use futures::future::{BoxFuture, join_all};
-use harness_core::{BoxError, Cause, Context, Emit, Plugin, Registry};
+use harness_core::{Actor, BoxError, Cause, Context, Emit, Plugin, Registry};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{sleep, timeout},
 };
 
 use crate::{
+    error::new_id,
     guards::{Guards, lease_all},
     json,
-    record::{AuditKind, AuditRecord},
+    record::{AuditKind, AuditRecord, Surface},
     store::{AuditRow, Owner, Store, StoreError},
 };
 
@@ -86,6 +87,31 @@ impl AuditSink {
             async move { Ok(backend.append_audit(rows).await?) }
         });
         Self { store: Some(store), ..sink }
+    }
+}
+
+/// # Records of your own
+///
+/// ```
+/// use harness_agent::{AuditKind, AuditRecord};
+/// use harness_core::{Actor, Context};
+///
+/// /// For a route on which an admin reads the session of another.
+/// fn note_reading(ctx: &Context, admin: &Actor, owner: &str, session: &str) {
+///     let mut record = AuditRecord::direct(AuditKind::SessionRead, admin);
+///     (record.owner, record.session_id) = (Some(owner.into()), Some(session.into()));
+///     record.send(ctx);
+/// }
+/// ```
+impl AuditRecord {
+    /// A record of what `actor` does now, on the surface `direct` and outside any call.
+    pub fn direct(kind: AuditKind, actor: &Actor) -> Self {
+        Self::new(kind, new_id().into(), actor, Surface::Direct)
+    }
+
+    /// Queues it for each [`AuditSink`] in the kernel of `ctx`, without waiting.
+    pub fn send(self, ctx: &Context) {
+        record(ctx, self);
     }
 }
 

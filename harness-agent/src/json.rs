@@ -1,6 +1,6 @@
 //! JSON helpers that behave the same whichever `serde_json` features the application switches on.
 
-use harness_core::internal::{RESERVED_KEYS, check_outline};
+use harness_core::json::{check_outline, is_reserved_key};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -90,7 +90,7 @@ pub(crate) fn has_reserved_key(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_reserved_key),
         Value::Object(fields) => {
-            fields.iter().any(|(key, v)| key.starts_with(RESERVED_KEYS) || has_reserved_key(v))
+            fields.iter().any(|(key, v)| is_reserved_key(key) || has_reserved_key(v))
         }
         _ => false,
     }

@@ -37,8 +37,6 @@ pub mod compaction;
 mod error;
 mod execution;
 mod guards;
-#[doc(hidden)]
-pub mod internal;
 mod json;
 #[cfg(feature = "mcp")]
 pub mod mcp;
@@ -68,8 +66,8 @@ pub use ask_user::AskUser;
 pub use audit::AuditSink;
 pub use capability::{
     ApprovalDecision, ApprovalType, Attempt, Call, CallContext, Capability, CapabilityInfo,
-    ContextHook, Decision, Demand, Filter, HandlerError, Later, Listing, Middleware, NextHandler,
-    NoInput, Policy, Preview, RegisterError, ResultFrom,
+    ContextHook, Decision, Demand, Filter, Forward, HandlerError, Later, Listing, Middleware,
+    NextHandler, NoInput, Policy, Preview, RegisterError, ResultFrom, Schema, Suppliers,
 };
 pub use compaction::Compaction;
 pub use error::Error;
@@ -85,7 +83,7 @@ pub use retry::Retry;
 pub use scope::Scope;
 pub use session::{Event, EventId, EventKind, Said, SessionState, TranscriptItem, TurnLog};
 pub use settings::Settings;
-pub use store::{Counters, Store, StoreError};
+pub use store::{Counters, STORE, Store, StoreError, Values, ValuesWatch};
 pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};
 
 /// The `tracing` target under which the errors of the application's own handlers, policies and

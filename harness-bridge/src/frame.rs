@@ -113,7 +113,7 @@ pub(crate) enum Unreadable {
 impl PageFrame {
     pub(crate) fn parse(text: &str) -> Result<Self, Unreadable> {
         let malformed = |error: serde_json::Error| Unreadable::Malformed(error.to_string());
-        harness_core::internal::check_outline(text.as_bytes(), MAX_DEPTH)
+        harness_core::json::check_outline(text.as_bytes(), MAX_DEPTH)
             .map_err(|fault| Unreadable::Malformed(fault.to_string()))?;
         let mut fields: Map<String, Value> = serde_json::from_str(text).map_err(malformed)?;
         match fields.remove("protocol") {

@@ -42,6 +42,8 @@ mod readiness;
 mod rpc_error;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use bridge::{Bridge, RPC_ENDED};
 pub use channel::{Channel, NoIdentity};
@@ -54,12 +56,3 @@ pub use page::Page;
 pub use publication::{Asset, Publication, Quorum};
 pub use readiness::{Activation, ClientState, PageCounts, PageDiagnostic, Verdict};
 pub use rpc_error::{RpcCode, RpcError};
-
-/// The state machine, for its simulation. It is not part of the API, and may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::{
-        machine::Machine,
-        output::{CallKey, ConnectionId, Output},
-    };
-}

@@ -9,11 +9,11 @@ use crate::{page::Page, rpc_error::RpcCode};
 
 /// Names one connection. No other ever has the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId(pub(crate) u64);
+pub(crate) struct ConnectionId(pub(crate) u64);
 
 /// Names one call. A page may use its own id again, but this is never repeated.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CallKey {
+pub(crate) struct CallKey {
     pub(crate) connection: ConnectionId,
     pub(crate) call_id: Arc<str>,
     pub(crate) number: u64,
@@ -21,23 +21,17 @@ pub struct CallKey {
 
 /// One thing to do, in the order in which it is given.
 #[derive(Debug)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's sentence names its fields")]
-pub enum Output {
+pub(crate) enum Output {
     /// Send `text` on the connection.
-    #[non_exhaustive]
     Send { to: ConnectionId, text: String },
     /// Close the connection, which the machine has forgotten, and drop its calls.
-    #[non_exhaustive]
     Close { connection: ConnectionId, why: Closed },
     /// Run the plugin's `method`, and give its result to
     /// [`handle_result`](crate::machine::Machine::handle_result).
-    #[non_exhaustive]
     Call { key: CallKey, plugin: PluginIdentity, method: Arc<str>, arguments: Value, page: Page },
     /// Drop that call. A result for it would be ignored.
     Abort(CallKey),
     /// Tell the plugin of the page's event.
-    #[non_exhaustive]
     Event { plugin: PluginIdentity, name: Arc<str>, payload: Value, page: Page },
     /// A call has ended, or was refused.
     Ended(RpcRecord),

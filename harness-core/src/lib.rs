@@ -38,11 +38,11 @@ mod fiber;
 mod graph;
 mod identity;
 mod inspect;
+pub mod json;
 mod kernel;
 mod key;
 mod layer;
 mod lease;
-mod outline;
 mod plugin;
 mod registry;
 mod runtime;
@@ -61,9 +61,3 @@ pub use key::{ServiceKey, ServiceName};
 pub use lease::Lease;
 pub use plugin::{FnPlugin, Mount, Plugin, plugin};
 pub use registry::{Entry, Registry, Snapshot};
-
-/// Shared with the other Harness crates. It is not part of the API, and may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::outline::{OutlineFault, RESERVED_KEYS, check_outline};
-}

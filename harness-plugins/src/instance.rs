@@ -3,7 +3,7 @@
 use std::{fmt, ops::Deref, sync::Arc};
 
 use futures::future::BoxFuture;
-use harness_agent::{Capability, RegisterError, internal};
+use harness_agent::{Capability, RegisterError};
 use harness_bridge::{Bridge, Channel};
 use harness_core::{BoxError, Context, Effect};
 use parking_lot::Mutex;
@@ -42,7 +42,7 @@ pub struct PluginContext {
 impl PluginContext {
     /// Registers a capability, with the plugin's prefix put before its id.
     pub fn tool(&self, capability: Capability) -> Result<Effect, RegisterError> {
-        internal::prefixed(capability, self.instance.revision.manifest.prefix()).register(&self.ctx)
+        capability.prefixed(self.instance.revision.manifest.prefix()).register(&self.ctx)
     }
 
     /// The manifest's `[config]` with the operator's overrides. It is always an object.

@@ -5,10 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use harness_agent::{
-    Store, StoreError,
-    internal::{Values, ValuesWatch},
-};
+use harness_agent::{Store, StoreError, Values, ValuesWatch};
 use serde::{Deserialize, Serialize};
 
 use crate::revision::Revision;
@@ -105,10 +102,10 @@ pub(crate) struct Inventory {
 }
 
 impl Inventory {
-    pub(crate) fn new(store: Store) -> Self {
+    pub(crate) fn new(store: &Store) -> Self {
         Self {
-            records: Values::new(store.clone(), "harness/plugins"),
-            proofs: Values::new(store, "harness/plugin-proofs"),
+            records: store.values("harness/plugins"),
+            proofs: store.values("harness/plugin-proofs"),
         }
     }
 

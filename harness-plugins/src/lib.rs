@@ -50,7 +50,6 @@ pub use manager::{
     Change, Error, Expected, MANAGER, Manager, Operation, Outcome, PluginInfo, PluginState,
     WatcherInfo,
 };
-#[doc(hidden)]
 pub use manifest::check_plugin_id;
 pub use package::{Consent, pack};
 pub use permissions::Permissions;

@@ -130,8 +130,7 @@ impl TryFrom<String> for PluginId {
     }
 }
 
-/// Shared with the `harness` binary, and not part of the API.
-#[doc(hidden)]
+/// Whether a manifest may have this id. The error says what an id looks like.
 pub fn check_plugin_id(id: &str) -> Result<(), &'static str> {
     let is_word = |part: &str| {
         !part.is_empty() && part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use harness_agent::{Store, StoreError, internal::Values};
+use harness_agent::{Store, StoreError, Values};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// One plugin's durable keys. They outlive its updates and its uninstall, and all hosts share them.
@@ -8,8 +8,8 @@ use serde::{Serialize, de::DeserializeOwned};
 pub struct Storage(Values);
 
 impl Storage {
-    pub(crate) fn new(store: Store, plugin_id: &str) -> Self {
-        Self(Values::new(store, format!("plugin/{plugin_id}")))
+    pub(crate) fn new(store: &Store, plugin_id: &str) -> Self {
+        Self(store.values(format!("plugin/{plugin_id}")))
     }
 
     /// The value under `key`.

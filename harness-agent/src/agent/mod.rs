@@ -24,7 +24,7 @@ use crate::{
     error::Error,
     model::{ROUTES, RouteId},
     settings::Settings,
-    store::{Owner, STORE},
+    store::{Owner, STORE, Store},
     turn::{Engine, Reply, Turn, TurnRequest},
 };
 
@@ -91,6 +91,11 @@ impl Agent {
         routes
     }
 
+    /// Its store, in which an application may keep [values](Store::values) of its own.
+    pub fn store(&self) -> &Store {
+        &self.engine.store
+    }
+
     /// From now on, also continues the turns and executions of hosts that have died, and ends
     /// waits that expire. Call it once start-up has settled, so that they find their tools.
     pub fn take_over_work(&self) {
@@ -117,7 +122,7 @@ impl fmt::Debug for Agent {
     }
 }
 
-/// The plugin that provides [`AGENT`]. It requires a [`Store`](crate::Store) to be mounted.
+/// The plugin that provides [`AGENT`]. It requires a [`Store`] to be mounted.
 #[derive(Clone, Debug, Default)]
 pub struct AgentPlugin {
     settings: Settings,

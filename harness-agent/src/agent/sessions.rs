@@ -161,6 +161,13 @@ impl Session {
         }
     }
 
+    /// Fails if `id` lies beyond the log as it was when this session was opened, as an id from
+    /// another session may. Check a client's id, since [`events`](Self::events) would wait in silence.
+    pub fn check_event_id(&self, id: EventId) -> Result<(), Error> {
+        let unknown = || Error::Invalid(format!("this session has no event `{id}`"));
+        (id.seq <= self.row.last_seq).then_some(()).ok_or_else(unknown)
+    }
+
     /// The raw log, as one line of JSON for each event. It holds prompts.
     pub fn export(&self) -> impl Stream<Item = Result<String, Error>> + use<> {
         self.log().lines(0)

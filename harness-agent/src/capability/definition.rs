@@ -253,7 +253,8 @@ impl Capability {
         Self { redact_output: Some(Redactor(Arc::new(redact))), ..self }
     }
 
-    pub(crate) fn prefixed(self, prefix: &str) -> Self {
+    /// Puts `prefix` and a dot before its id, and `prefix` and `_` before a tool name of its own.
+    pub fn prefixed(self, prefix: &str) -> Self {
         let tool_name = self.tool_name.map(|name| format!("{prefix}_{name}"));
         Self { id: format!("{prefix}.{}", self.id), tool_name, ..self }
     }
@@ -262,22 +263,22 @@ impl Capability {
     pub fn scope(self, scope: impl Into<Scope>) -> Self {
         Self { scope: scope.into(), ..self }
     }
-}
 
-/// Makes `capability` a front, whose own handler is never run.
-pub fn front<F, Fut>(mut capability: Capability, forward: F) -> Capability
-where
-    F: Fn(&Value) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<Forward, HandlerError>> + Send + 'static,
-{
-    capability.forward = Some(Arc::new(move |input| Box::pin(forward(input))));
-    capability
-}
+    /// Makes it a front, which stands for the capabilities [`behind`](Self::behind) it. `choose`
+    /// turns a call's valid input into a call of one of those, and its own handler never runs.
+    pub fn forward<F, Fut>(self, choose: F) -> Self
+    where
+        F: Fn(&Value) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Forward, HandlerError>> + Send + 'static,
+    {
+        Self { forward: Some(Arc::new(move |input| Box::pin(choose(input)))), ..self }
+    }
 
-/// Leaves `capability` out of listings, and out of reach except through the [`front`] with this id.
-pub fn behind(mut capability: Capability, front: &str) -> Capability {
-    capability.front = Some(front.to_owned());
-    capability
+    /// Leaves it out of listings, and out of reach except through the [front](Self::forward) with
+    /// this id.
+    pub fn behind(self, front: impl Into<String>) -> Self {
+        Self { front: Some(front.into()), ..self }
+    }
 }
 
 impl fmt::Debug for Capability {

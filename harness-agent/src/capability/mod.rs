@@ -24,7 +24,7 @@ pub use self::{
     catalog::RegisterError,
     context::{CallContext, ContextHook},
     decision::Decision,
-    definition::{Capability, behind, front},
+    definition::Capability,
     forward::Forward,
     handler::{Call, HandlerError, NoInput},
     info::{CapabilityInfo, Demand},
@@ -34,7 +34,8 @@ pub use self::{
     policy::{Attempt, Policy},
     preview::Preview,
     rights::{ApprovalDecision, ApprovalType},
-    schema::validator,
+    schema::Schema,
+    suppliers::Suppliers,
 };
 pub(crate) use self::{
     catalog::{Target, all},
@@ -44,5 +45,4 @@ pub(crate) use self::{
         is_inside_handler,
     },
     rights::Rights,
-    suppliers::{compiled_in, guard_suppliers},
 };

@@ -1,6 +1,6 @@
 use std::mem::take;
 
-use jsonschema::Validator;
+use jsonschema::{Validator, error::ValidationErrorKind};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
@@ -11,12 +11,33 @@ use crate::record::SideEffect;
 const MAX_DETAILS: usize = 10;
 pub(super) const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// A compiled JSON Schema. It never fetches a `$ref`.
-pub(super) struct Schema(Validator);
+/// A JSON Schema that is read as a capability's is, for a policy that selects calls by their input.
+/// It never fetches a `$ref`, and its patterns are JavaScript's.
+///
+/// ```
+/// use serde_json::json;
+///
+/// let large = harness_agent::Schema::compile(&json!({ "properties": { "amount": { "minimum": 500 } } }))?;
+/// assert!(large.may_match(&json!({ "amount": 900 })));
+/// assert!(!large.may_match(&json!({ "amount": 9 })));
+/// # Ok::<(), String>(())
+/// ```
+#[derive(Debug)]
+pub struct Schema(Validator);
 
 impl Schema {
-    pub(super) fn compile(schema: &Value) -> Result<Self, String> {
+    /// The error says what is wrong with the schema.
+    pub fn compile(schema: &Value) -> Result<Self, String> {
         validator(schema).map(Self)
+    }
+
+    /// Whether `value` fits. A pattern that is too costly to decide counts as a match, so that a
+    /// rule which restricts a call still applies.
+    pub fn may_match(&self, value: &Value) -> bool {
+        let fault = self.0.validate(value).err();
+        fault.is_none_or(|it| {
+            matches!(it.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. })
+        })
     }
 
     /// A `{path, message}` for each fault. The messages leave out the values at fault.
@@ -29,8 +50,7 @@ impl Schema {
     }
 }
 
-/// Compiles a schema as a capability's is: offline, and with patterns as JavaScript reads them.
-pub fn validator(schema: &Value) -> Result<Validator, String> {
+fn validator(schema: &Value) -> Result<Validator, String> {
     build(schema).or_else(|_| {
         let mut respelled = schema.clone();
         respell_patterns(&mut respelled);

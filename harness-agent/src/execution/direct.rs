@@ -74,6 +74,12 @@ impl CallRequest {
         Self { surface: Surface::Workflow, ..self }
     }
 
+    /// Makes it a call on any surface, for a test that stands in for that surface's adapter.
+    #[cfg(feature = "testing")]
+    pub fn surface(self, surface: Surface) -> Self {
+        Self { surface, ..self }
+    }
+
     /// Resolves the id from `scope`.
     pub fn scope(self, scope: impl Into<Scope>) -> Self {
         Self { scope: scope.into(), ..self }

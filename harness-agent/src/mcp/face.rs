@@ -4,13 +4,12 @@ use serde_json::{Value, json};
 
 use crate::{Envelope, Filter};
 
-/// Shared with the other Harness crates, and not part of the API.
-#[doc(hidden)]
+/// How an [`McpServer`](super::McpServer) presents itself and its results.
 pub trait Face: Send + Sync {
     /// What a client's model is told of the server.
     fn instructions(&self) -> &str;
 
-    /// The tools to list.
+    /// The tools to list. To keep one from being called, use a policy.
     fn filter(&self) -> Filter;
 
     /// A call's structured content, which is an error or is not.

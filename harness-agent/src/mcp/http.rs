@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::{Stream, stream};
 use harness_core::{
     Actor,
-    internal::{OutlineFault, check_outline},
+    json::{OutlineFault, check_outline},
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body::Body;

@@ -15,7 +15,6 @@ use std::{fmt, sync::Arc};
 
 use harness_core::Actor;
 
-#[doc(hidden)]
 pub use self::face::Face;
 use self::{caller::Caller, cancellations::Cancellations, face::Envelopes};
 use crate::Agent;
@@ -62,7 +61,7 @@ impl McpServer {
         Self { message_bytes, ..self }
     }
 
-    #[doc(hidden)]
+    /// Serves other instructions, fewer tools, or results in another shape than an envelope.
     #[must_use]
     pub fn with_face(self, face: impl Face + 'static) -> Self {
         Self { face: Arc::new(face), ..self }

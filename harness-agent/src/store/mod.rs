@@ -11,17 +11,24 @@ mod memory;
 mod pruning;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sql;
+mod values;
 
 use std::{fmt, sync::Arc};
 
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
-pub use self::{backend::StoreError, counters::Counters};
+pub use self::{
+    backend::StoreError,
+    counters::Counters,
+    values::{Values, ValuesWatch},
+};
 pub(crate) use self::{
     backend::*, counters::CounterUpdate, governance::*, hints::Hints, lease::*, pruning::*,
 };
 
-pub(crate) const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
+/// The service that a mounted [`Store`] provides, for a plugin that keeps [`Values`] or reads
+/// [`Counters`].
+pub const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
 
 /// The agent's durable state. Clones share it. As a plugin it provides the store to the agent.
 ///
@@ -42,7 +49,6 @@ pub(crate) const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
 #[derive(Clone)]
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
-    /// Whether hosts on other machines, with other files, may be using it.
     pub(crate) spans_machines: bool,
 }
 
@@ -78,6 +84,11 @@ impl Store {
     pub async fn postgres_pool(pool: sqlx::PgPool) -> Result<Self, StoreError> {
         let database = sql::Postgres::borrow(pool).await?;
         Ok(Self { backend: Arc::new(sql::Sql(database)), spans_machines: true })
+    }
+
+    /// Whether hosts on other machines, with other files, may be using it.
+    pub fn spans_machines(&self) -> bool {
+        self.spans_machines
     }
 
     /// Finishes the writes in progress and closes the connections, for every clone.

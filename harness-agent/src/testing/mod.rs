@@ -21,9 +21,13 @@
 mod agent;
 mod conformance;
 mod model;
+#[cfg(feature = "postgres")]
+mod scratch;
 #[cfg(test)]
 mod simulation;
 
+#[cfg(feature = "postgres")]
+pub use self::scratch::ScratchSchema;
 pub use self::{
     agent::{TestAgent, TestAgentBuilder},
     conformance::{Adapter, Conformance},

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harness_agent::{
     Capability, Demand, NoInput, Store,
-    internal::ScratchSchema,
+    testing::ScratchSchema,
     testing::{Script, TestAgent},
 };
 use serde_json::json;

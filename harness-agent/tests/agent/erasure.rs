@@ -5,7 +5,7 @@ use std::{future::ready, time::Duration};
 use harness_agent::{
     ApprovalDecision, ApprovalQuery, CallRequest, Capability, Demand, Paging, Preview, Retention,
     Store,
-    internal::ScratchSchema,
+    testing::ScratchSchema,
     testing::{Script, TestAgent},
 };
 use serde_json::{Value, json};

@@ -104,7 +104,7 @@ async fn an_id_that_is_malformed_or_beyond_the_log_is_refused() {
     let last = read_to_end(&mut begin(&agent, "go").await).await.pop().unwrap();
     let session = session(&agent).await;
 
-    assert_eq!(harness_agent::internal::check_event_id(&session, last.id), Ok(()));
-    assert!(harness_agent::internal::check_event_id(&session, "999.0".parse().unwrap()).is_err());
+    assert_eq!(session.check_event_id(last.id), Ok(()));
+    assert!(session.check_event_id("999.0".parse().unwrap()).is_err());
     assert!(["", "1", "1.x", "-1.0"].iter().all(|text| text.parse::<EventId>().is_err()));
 }

@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt};
 use harness_agent::{
     Error, EventId, Offline, Paging, Store, TurnRequest,
-    internal::check_event_id,
     mcp::McpServer,
     model::{AssistantMessage, Message, Model, ModelEvent, ModelRequest},
     testing::{Script, TestAgent},
@@ -79,7 +78,7 @@ async fn any_event_id_is_refused_or_gives_just_the_events_after_it() {
             let sent = case.pick(&all).id.to_string();
             let text = case.mutate_text(&sent, NUMBER_TOKENS);
             let parsed = text.parse::<EventId>();
-            let checked = parsed.and_then(|id| check_event_id(&session, id).map(|()| id));
+            let checked = parsed.and_then(|id| session.check_event_id(id).map(|()| id));
             tally.note(checked.is_ok());
             let Ok(id) = checked else {
                 assert!(text != sent && matches!(checked, Err(Error::Invalid(_))), "{text:?}");

@@ -40,7 +40,12 @@ impl OpenCall {
 
 impl Machine {
     /// Answers a call, unless it has been cancelled or its page has gone.
-    pub fn handle_result(&mut self, now: Instant, key: &CallKey, result: Result<Value, RpcError>) {
+    pub(crate) fn handle_result(
+        &mut self,
+        now: Instant,
+        key: &CallKey,
+        result: Result<Value, RpcError>,
+    ) {
         let Some(connection) = self.connections.get_mut(&key.connection) else { return };
         if connection.calls.get(&key.call_id).is_some_and(|call| call.number == key.number)
             && let Some(call) = connection.calls.remove(&key.call_id)
@@ -50,7 +55,7 @@ impl Machine {
     }
 
     /// Sends an event to those of `audience` that run this revision, and says how many that is.
-    pub fn emit(
+    pub(crate) fn emit(
         &mut self,
         plugin: &PluginIdentity,
         audience: Audience<'_>,

@@ -14,7 +14,7 @@ use crate::{
 
 impl Machine {
     /// Takes one frame from a page. One that is merely bad changes nothing.
-    pub fn handle_frame(&mut self, now: Instant, id: ConnectionId, text: &str) {
+    pub(crate) fn handle_frame(&mut self, now: Instant, id: ConnectionId, text: &str) {
         let Some(connection) = self.connections.get(&id) else { return };
         let (page, is_too_large) = (connection.page.clone(), text.len() > self.limits.frame_bytes);
         let frame = match PageFrame::parse(text) {

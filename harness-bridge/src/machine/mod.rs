@@ -29,7 +29,7 @@ use crate::{
 /// [`handle_timeout`](Self::handle_timeout) when a connection's
 /// [`poll_deadline`](Self::poll_deadline) has come. A connection that it has closed is forgotten,
 /// so whatever that still brings touches nothing.
-pub struct Machine {
+pub(crate) struct Machine {
     limits: Limits,
     published: BTreeMap<Arc<str>, Publication>,
     /// By plugin, the last revision whose failure on a page was logged.
@@ -58,7 +58,7 @@ struct Connection {
 
 impl Machine {
     /// With no pages, and nothing published.
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         let (published, warned, proven, connections, by_page, outputs) = Default::default();
         Self {
             limits,
@@ -74,17 +74,22 @@ impl Machine {
     }
 
     /// The next thing to do.
-    pub fn poll_output(&mut self) -> Option<Output> {
+    pub(crate) fn poll_output(&mut self) -> Option<Output> {
         self.outputs.pop_front()
     }
 
     /// When this connection will have been silent too long.
-    pub fn poll_deadline(&self, id: ConnectionId) -> Option<Instant> {
+    pub(crate) fn poll_deadline(&self, id: ConnectionId) -> Option<Instant> {
         self.connections.get(&id)?.deadline
     }
 
     /// A new connection of `actor`. `prefix` is the path before `/plugins` in its URLs.
-    pub fn handle_connect(&mut self, now: Instant, actor: Actor, prefix: &str) -> ConnectionId {
+    pub(crate) fn handle_connect(
+        &mut self,
+        now: Instant,
+        actor: Actor,
+        prefix: &str,
+    ) -> ConnectionId {
         self.counter += 1;
         let (id, prefix) = (ConnectionId(self.counter), prefix.trim_end_matches('/').to_owned());
         let (plugins, calls, deadline) =
@@ -99,14 +104,14 @@ impl Machine {
     }
 
     /// Drops the page if its deadline has passed.
-    pub fn handle_timeout(&mut self, now: Instant, id: ConnectionId) {
+    pub(crate) fn handle_timeout(&mut self, now: Instant, id: ConnectionId) {
         if self.poll_deadline(id).is_some_and(|deadline| deadline <= now) {
             self.close(now, id, Closed::TooSlow);
         }
     }
 
     /// Ends a connection, as when its page has left or has sent a binary frame.
-    pub fn close(&mut self, now: Instant, id: ConnectionId, why: Closed) {
+    pub(crate) fn close(&mut self, now: Instant, id: ConnectionId, why: Closed) {
         let Some(connection) = self.connections.remove(&id) else { return };
         self.reports += 1;
         connection.page.and_then(|page| self.by_page.remove(&page.id));
@@ -117,13 +122,13 @@ impl Machine {
     }
 
     /// Offers a browser half, in place of any other revision of it.
-    pub fn publish(&mut self, now: Instant, publication: Publication) {
+    pub(crate) fn publish(&mut self, now: Instant, publication: Publication) {
         self.published.insert(publication.identity.id().into(), publication);
         self.reconcile_all(now);
     }
 
     /// Has every page unload a plugin.
-    pub fn withdraw(&mut self, now: Instant, plugin_id: &str) {
+    pub(crate) fn withdraw(&mut self, now: Instant, plugin_id: &str) {
         self.warned.remove(plugin_id);
         self.proven.remove(plugin_id);
         if self.published.remove(plugin_id).is_some() {
@@ -132,12 +137,12 @@ impl Machine {
     }
 
     /// The revision of a plugin that is published.
-    pub fn revision(&self, plugin_id: &str) -> Option<&str> {
+    pub(crate) fn revision(&self, plugin_id: &str) -> Option<&str> {
         Some(self.published.get(plugin_id)?.identity.revision())
     }
 
     /// How a plugin is doing on the pages.
-    pub fn activation(&self, plugin_id: &str) -> Activation {
+    pub(crate) fn activation(&self, plugin_id: &str) -> Activation {
         let mut pages =
             self.connections.values().filter_map(|it| Some((it.page.as_ref()?, &it.plugins)));
         let Some(publication) = self.published.get(plugin_id) else {
@@ -150,7 +155,11 @@ impl Machine {
     }
 
     /// Whether this revision works on pages. One that is not published is untried.
-    pub fn verdict(&self, plugin: &PluginIdentity, may_reject: fn(&Actor) -> bool) -> Verdict {
+    pub(crate) fn verdict(
+        &self,
+        plugin: &PluginIdentity,
+        may_reject: fn(&Actor) -> bool,
+    ) -> Verdict {
         if self.proven.get(plugin.id()).is_some_and(|it| **it == *plugin.revision()) {
             return Verdict::Runs;
         }
@@ -161,7 +170,12 @@ impl Machine {
     }
 
     /// The file at `/plugins/{id}/{revision}/{file}`, if that is current and is for this actor.
-    pub fn asset(&self, actor: &Actor, plugin: &PluginIdentity, file: &str) -> Option<&Asset> {
+    pub(crate) fn asset(
+        &self,
+        actor: &Actor,
+        plugin: &PluginIdentity,
+        file: &str,
+    ) -> Option<&Asset> {
         self.current(plugin).filter(|publication| publication.is_for(actor))?.asset(file)
     }
 

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use harness_core::internal::{RESERVED_KEYS, check_outline};
+use harness_core::json::check_outline;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
 };
 
 use crate::fuzzing::{AWKWARD, Case, JSON_TOKENS, Tally, cases};
+
+const RESERVED_KEYS: &str = "$serde_json::private::";
 
 /// What the parser sees. A `Value` would lose a repeated key, and expand a reserved one.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
-use harness_agent::Agent;
+use harness_agent::{Agent, AuditKind, AuditRecord};
 use harness_core::Actor;
 use http::{HeaderMap, Uri, request::Parts};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -32,6 +32,15 @@ pub(super) struct PublicPath(pub(super) String);
 pub(super) struct Caller {
     pub(super) agent: Agent,
     actor: Actor,
+    shared: Arc<Shared>,
+}
+
+/// What an admin does with the sessions of another.
+#[derive(Clone, Copy)]
+pub(super) enum AdminAccess<'a> {
+    List,
+    Read(&'a str),
+    Delete(&'a str),
 }
 
 impl Caller {
@@ -43,6 +52,25 @@ impl Caller {
     /// The actor is private, so that no handler can forget to name a role.
     pub(super) fn with_role(&self, role: &str) -> Result<&Actor, HttpError> {
         require_role(&self.actor, role).map(|()| &self.actor)
+    }
+
+    /// Gives an admin the actor by which to open the sessions of `owner_id`, in its own tenant, and
+    /// records that it has.
+    pub(super) fn as_admin_of(
+        &self,
+        owner_id: &str,
+        access: AdminAccess<'_>,
+    ) -> Result<Actor, HttpError> {
+        let admin = self.with_role(roles::ADMIN)?;
+        let (kind, session_id) = match access {
+            AdminAccess::List => (AuditKind::SessionRead, None),
+            AdminAccess::Read(id) => (AuditKind::SessionRead, Some(id.into())),
+            AdminAccess::Delete(id) => (AuditKind::SessionDeleted, Some(id.into())),
+        };
+        let mut record = AuditRecord::direct(kind, admin);
+        (record.session_id, record.owner) = (session_id, Some(owner_id.into()));
+        record.send(self.shared.harness.kernel());
+        Ok(admin.tenant().into_iter().fold(Actor::user(owner_id), Actor::with_tenant))
     }
 }
 
@@ -56,7 +84,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
 
     async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
         let actor = head.extensions.remove().ok_or_else(HttpError::no_such_route)?;
-        Ok(Self { agent: shared.harness.agent().clone(), actor })
+        Ok(Self { agent: shared.harness.agent().clone(), actor, shared: Arc::clone(shared) })
     }
 }
 

@@ -7,10 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream};
-use harness_agent::{
-    Event, EventId, Session,
-    internal::{AdminAccess, as_admin, check_event_id},
-};
+use harness_agent::{Event, EventId, Session};
 use harness_core::Actor;
 use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
@@ -19,7 +16,7 @@ use serde_json::{Value, json};
 use super::{
     body::{sse_data, sse_response},
     error::HttpError,
-    extract::{Caller, Chatter, Id, Paging, Query, Shared, list_body, text_header},
+    extract::{AdminAccess, Caller, Chatter, Id, Paging, Query, Shared, list_body, text_header},
     json_body::JsonBody,
     login::Logout,
 };
@@ -40,7 +37,7 @@ impl Whose {
         access: AdminAccess<'_>,
     ) -> Result<Actor, HttpError> {
         match self.actor {
-            Some(id) => Ok(as_admin(&caller.agent, caller.with_role(roles::ADMIN)?, &id, access)),
+            Some(id) => caller.as_admin_of(&id, access),
             None => caller.with_role(role).cloned(),
         }
     }
@@ -119,7 +116,7 @@ pub(super) async fn events(
     let session = whose.open(&caller, roles::CHAT, &id).await?;
     let last_seen = text_header(&headers, "last-event-id")?.filter(|id| !id.is_empty());
     let after = last_seen.map_or(Ok(EventId::default()), str::parse)?;
-    check_event_id(&session, after)?;
+    session.check_event_id(after)?;
 
     // After a failure the stream ends, and the client comes back with its last id.
     let events = shared.streams.admit(session.events(after), logout)?.filter_map(|event| {

@@ -8,10 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aes_gcm::{Aes256Gcm, KeyInit, aead::Aead};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use harness_agent::{
-    Error,
-    internal::{STORE, Values},
-};
+use harness_agent::{Error, STORE, Values};
 use hkdf::Hkdf;
 use sha2::Sha256;
 
@@ -60,7 +57,7 @@ impl SignIn {
             bytes
         };
         Ok(Self {
-            records: Values::new((*store).clone(), "sign-ins"),
+            records: store.values("sign-ins"),
             name: format!("{}.{}", expiry(cookie), BASE64.encode(derive("name"))),
             key: derive("key"),
         })

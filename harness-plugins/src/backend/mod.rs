@@ -7,7 +7,7 @@ pub(crate) mod script;
 
 use std::{sync::Arc, time::Duration};
 
-use harness_agent::{Store, internal};
+use harness_agent::{Store, Suppliers};
 use harness_bridge::Bridge;
 use harness_core::{BoxError, Context, Mount, Plugin, ServiceName};
 use parking_lot::Mutex;
@@ -33,7 +33,7 @@ pub(crate) fn instance(
         revision: Arc::clone(revision),
         config: config.into(),
         permissions: settings.permissions_of(revision).clone(),
-        storage: Storage::new(store.clone(), id),
+        storage: Storage::new(store, id),
         bridge: bridge.clone(),
         trouble: Mutex::default(),
         is_on_trial: false,
@@ -126,7 +126,8 @@ impl Loader {
 /// A policy written for the application's `orders.*` must never come to cover a stranger's tools.
 fn check_prefix(plugin: &PluginContext) -> Result<(), Diagnostic> {
     let prefix = plugin.instance.revision.manifest.prefix();
-    if internal::is_prefix_compiled_in(plugin, prefix) {
+    let has_prefix = |id: &str| id.split('.').next() == Some(prefix);
+    if Suppliers::of(plugin).capabilities().any(|(id, owner)| owner.is_none() && has_prefix(id)) {
         let message =
             format!("the host's own capabilities use `{prefix}`; set another [tools] prefix");
         return Err(Diagnostic::new("PREFIX_TAKEN", message));

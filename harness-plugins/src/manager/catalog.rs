@@ -6,8 +6,6 @@ use std::{
     sync::Arc,
 };
 
-use harness_agent::internal;
-
 use super::{
     Error, Turn,
     info::{Operation, Outcome},
@@ -242,7 +240,7 @@ impl Turn<'_> {
     /// Hosts on several machines each have their own folders, and an old one that restarts must
     /// not take the others back to its own.
     fn only_seeds(&self, root: &Path) -> bool {
-        internal::spans_machines(&self.manager.store) && !self.manager.settings.is_local(root)
+        self.manager.store.spans_machines() && !self.manager.settings.is_local(root)
     }
 
     /// This host's folder for a plugin that another, with other catalogs, read from `root`.

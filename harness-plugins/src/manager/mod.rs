@@ -18,10 +18,7 @@ use std::{
     sync::Arc,
 };
 
-use harness_agent::{
-    Store, StoreError,
-    internal::{self, STORE, ValuesWatch},
-};
+use harness_agent::{AuditKind, AuditRecord, STORE, Store, StoreError, ValuesWatch};
 use harness_bridge::{Bridge, RPC_ENDED, RpcCode, RpcRecord};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
@@ -148,10 +145,7 @@ impl Plugin for Plugins {
                 catalog.canonicalize().map_err(|error| catalog::unreadable(catalog, error))?;
         }
         let (bridge, auditor) = (Bridge::with_limits(&ctx, settings.bridge_limits), ctx.clone());
-        ctx.on(&RPC_ENDED, move |RpcRecord { page, plugin, method, error, duration, .. }| {
-            let failure = error.map(RpcCode::as_str);
-            internal::audit_rpc(&auditor, (page.actor(), plugin), method, failure, *duration);
-        })?;
+        ctx.on(&RPC_ENDED, move |rpc| audit_record(rpc).send(&auditor))?;
         let closing = bridge.clone();
         ctx.on_unload("bridge", || async move {
             closing.close();
@@ -160,7 +154,7 @@ impl Plugin for Plugins {
         let manager = Inner {
             bridge,
             ctx: ctx.clone(),
-            inventory: Inventory::new(store.clone()),
+            inventory: Inventory::new(&store),
             store,
             settings,
             queue: tokio::sync::Mutex::default(),
@@ -327,4 +321,15 @@ impl fmt::Debug for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Manager").finish_non_exhaustive()
     }
+}
+
+fn audit_record(
+    RpcRecord { page, plugin, method, error, duration, .. }: &RpcRecord,
+) -> AuditRecord {
+    let mut record = AuditRecord::direct(AuditKind::Rpc, page.actor());
+    record.capability_id = Some(format!("{}/{method}", plugin.id()).into());
+    record.revision = Some(plugin.revision().into());
+    record.reason = error.map(RpcCode::as_str).map(Into::into);
+    record.duration_micros = duration.as_micros().try_into().ok();
+    record
 }

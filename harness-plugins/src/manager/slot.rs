@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use harness_agent::{Policy, StoreError, internal};
+use harness_agent::{Policy, StoreError, Suppliers};
 use harness_core::{Effect, Fiber, FiberState};
 
 use super::{Inner, Turn};
@@ -224,7 +224,7 @@ impl Turn<'_> {
     /// Whether it has guards, if it is running to show them.
     pub(super) fn has_guards(&self, id: &str) -> Option<bool> {
         let is_active = self.slot(id, |slot| slot.fiber_state()) == Some(FiberState::Active);
-        is_active.then(|| internal::supplies_guards(&self.manager.ctx, id))
+        is_active.then(|| Suppliers::of(&self.manager.ctx).guards().any(|it| it.id() == id))
     }
 
     /// Whether calls would go less checked without it, as far as is known.

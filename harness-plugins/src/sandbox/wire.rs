@@ -153,7 +153,7 @@ impl Refusal {
 
 /// Reads one of a script's own values.
 pub(crate) fn decode<T: DeserializeOwned>(value: &RawValue) -> Result<T, Refusal> {
-    harness_core::internal::check_outline(value.get().as_bytes(), 127)
+    harness_core::json::check_outline(value.get().as_bytes(), 127)
         .map_err(|fault| Refusal::invalid(format!("the value {fault}")))?;
     serde_json::from_str(value.get()).map_err(|error| {
         // A position in a message that the author never sees would only mislead.

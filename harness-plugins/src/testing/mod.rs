@@ -35,8 +35,7 @@ use std::{
 };
 
 use harness_agent::{
-    CapabilityInfo, Store,
-    internal::STORE,
+    CapabilityInfo, STORE, Store,
     testing::{TestAgent, TestAgentBuilder},
 };
 use harness_bridge::{Bridge, testing::FakePage};

@@ -9,7 +9,7 @@ use std::{
 };
 
 use harness_agent::{
-    Agent, ApprovalDecision, Capability, Risk, Surface, internal, testing::TestAgent,
+    Agent, ApprovalDecision, CallRequest, Capability, Risk, Surface, testing::TestAgent,
 };
 use harness_core::{Actor, BoxError};
 use serde::Deserialize;
@@ -223,8 +223,8 @@ impl Host for Tester {
                 let exposed = self.agent.catalog().into_iter().find(|it| it.id == id);
                 let surface =
                     surface.or_else(|| exposed?.expose.first().copied()).unwrap_or(Surface::Direct);
-                let request =
-                    internal::call_on(surface, actor.unwrap_or_else(TestAgent::actor), id, input);
+                let request = CallRequest::new(actor.unwrap_or_else(TestAgent::actor), id, input)
+                    .surface(surface);
                 Ok(Box::pin(async move {
                     self.pages.opened().await;
                     Ok(json!(self.agent.call(request).await.map_err(failed)?))

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use harness_agent::{ErrorCode, internal::Values};
+use harness_agent::ErrorCode;
 use harness_plugins::{Change, Error, Outcome, PluginState};
 use serde_json::{Value, json};
 
@@ -164,7 +164,7 @@ async fn an_unreadable_record_stops_no_start_up_and_opens_nothing() {
         site.put("a", 1, rest);
         site.put("b", 1, "");
         let host = site.start_durable().await;
-        let records = Values::new(host.store.clone(), "harness/plugins");
+        let records = host.store.values("harness/plugins");
         let (version, mut record) = records.get::<Value>("test.a").await.unwrap().unwrap();
         record["installed"]["current"] = json!({});
         assert!(records.set("test.a", version, &record).await.unwrap());

@@ -25,8 +25,7 @@ pub struct Filter {
     ids: Option<Vec<WildMatch>>,
     tags: Option<Vec<String>>,
     scope: Scope,
-    /// Lists those that are behind a front, and no others.
-    pub(crate) looks_behind: bool,
+    front: Option<String>,
 }
 
 impl Filter {
@@ -43,6 +42,11 @@ impl Filter {
     /// Lists them as they are seen from `scope`.
     pub fn scope(self, scope: impl Into<Scope>) -> Self {
         Self { scope: scope.into(), ..self }
+    }
+
+    /// Lists those that are [behind](crate::Capability::behind) this front, and no others.
+    pub fn behind(self, front: impl Into<String>) -> Self {
+        Self { front: Some(front.into()), ..self }
     }
 
     /// Whether the ids and tags select this capability.
@@ -130,9 +134,8 @@ impl Pipeline {
         let mut policies = policies.map_err(|denial| denial.error)?;
         policies.retain(|policy| policy.runs_in(Phase::Discovery));
         let exposed = catalog::visible(&snapshot, &filter.scope, call.surface);
-        let candidates: Vec<_> = exposed
-            .filter(|it| it.front.is_some() == filter.looks_behind && filter.matches(&it.info))
-            .collect();
+        let candidates: Vec<_> =
+            exposed.filter(|it| it.front == filter.front && filter.matches(&it.info)).collect();
         let Some(first) = candidates.first() else { return Ok(Vec::new()) };
 
         let (call, capability) = (call.clone(), Arc::clone(&first.info));

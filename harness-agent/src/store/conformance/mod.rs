@@ -47,7 +47,7 @@ macro_rules! on_every_store {
         mod postgres {$(
             #[tokio::test]
             async fn $case() {
-                let schema = crate::internal::ScratchSchema::create().await;
+                let schema = crate::testing::ScratchSchema::create().await;
                 let $store = crate::Store::postgres(schema.url()).await.unwrap();
                 super::$case($subject).await;
                 $store.close().await;

@@ -10,8 +10,8 @@ use url::Url;
 use super::*;
 use crate::{
     Store,
-    internal::ScratchSchema,
     store::{LeaseGuard, Leased},
+    testing::ScratchSchema,
 };
 
 /// Only turns a hang into a failure.

@@ -6,7 +6,6 @@ use serde_json::json;
 use super::{AWKWARD_TEXT, on_every_store};
 use crate::{
     Capability, Error, Risk, Store, StoreError, Surface, TurnRequest,
-    internal::Values,
     testing::{Script, TestAgent},
 };
 
@@ -59,7 +58,7 @@ async fn an_id_with_nul_is_refused_before_it_reaches_the_store(store: &Store) {
 }
 
 async fn a_key_is_any_text_of_up_to_1024_bytes(store: &Store) {
-    let (values, mut random) = (Values::new(store.clone(), "n"), fastrand::Rng::with_seed(7));
+    let (values, mut random) = (store.values("n"), fastrand::Rng::with_seed(7));
     // Escapes make these up to six times as long, and chance keeps them from being compressed.
     for alphabet in ['\0'..='\x1f', '\0'..='\x2f', '\0'..='\x3f', '\0'..='\x7f', 'a'..='z'] {
         let key: String = (0..1024).map(|_| random.char(alphabet.clone())).collect();

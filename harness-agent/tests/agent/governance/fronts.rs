@@ -3,9 +3,8 @@
 use std::{future::ready, time::Duration};
 
 use harness_agent::{
-    ApprovalDecision, ApprovalType, CallRequest, Capability, Decision, Envelope, Filter, Phase,
-    Policy, SideEffect, Store, Surface,
-    internal::{self, Forward, front},
+    ApprovalDecision, ApprovalType, CallRequest, Capability, Decision, Envelope, Filter, Forward,
+    Phase, Policy, SideEffect, Store, Surface,
     testing::{Gate, Script, TestAgent},
 };
 use serde_json::{Value, json};
@@ -16,18 +15,15 @@ use super::fixtures::*;
 fn door() -> Capability {
     let door =
         Capability::external("door", "A front.", |_: Value, _| async { Ok("the front ran") });
-    front(exposed(door).input_schema(json!({"type": "object"})), |input| {
-        let (id, timeout) = (input["to"].as_str().unwrap().to_owned(), input["seconds"].as_u64());
-        ready(Ok(Forward {
-            id,
-            input: input["with"].clone(),
-            timeout: timeout.map(Duration::from_secs),
-        }))
+    exposed(door).input_schema(json!({"type": "object"})).forward(|input| {
+        let forward = Forward::new(input["to"].as_str().unwrap(), input["with"].clone());
+        let timeout = input["seconds"].as_u64().map(Duration::from_secs);
+        ready(Ok(timeout.into_iter().fold(forward, Forward::timeout)))
     })
 }
 
 fn behind(capability: Capability) -> Capability {
-    internal::behind(capability, "door")
+    capability.behind("door")
 }
 
 fn to_refund() -> Value {
@@ -78,8 +74,8 @@ async fn a_front_leads_only_to_what_is_behind_exposed_and_visible() {
     let agent = with_door(door(), constant("hidden", 1).policy(hiding())).await;
     mount(&agent, constant("ordinary", 1)).await;
     mount(&agent, behind(constant("elsewhere", 1).expose([Surface::Agent]))).await;
-    let again = || Forward { id: "round".into(), input: json!({}), timeout: None };
-    mount(&agent, behind(front(constant("round", 1), move |_| ready(Ok(again()))))).await;
+    let again = || Forward::new("round", json!({}));
+    mount(&agent, behind(constant("round", 1).forward(move |_| ready(Ok(again()))))).await;
 
     let unknown = invoke(&agent, "nothing").await;
     for id in ["hidden", "ordinary", "elsewhere", "round", "door", "nothing"] {

@@ -3,8 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_agent::{Attempt, CapabilityInfo, Decision, Demand, Filter, Policy, Risk, Surface};
-use jsonschema::{Validator, error::ValidationErrorKind};
-use serde_json::Value;
 
 use crate::config::{Config, DecisionName, DemandTable, HIGH_RISK_POLICY, PolicyTable};
 
@@ -70,13 +68,7 @@ fn selector(table: &Arc<PolicyTable>) -> impl Fn(&CapabilityInfo) -> bool + use<
 fn holds(table: &PolicyTable, call: &Attempt) -> bool {
     lists(&table.surfaces, &call.surface())
         && !table.unless_roles.iter().any(|role| call.actor().has_role(role))
-        && table.input.as_ref().is_none_or(|schema| fits(&schema.validator, call.input()))
-}
-
-/// A pattern that is too costly to decide counts as a match, since doubt denies.
-fn fits(schema: &Validator, input: &Value) -> bool {
-    let fault = schema.validate(input).err();
-    fault.is_none_or(|it| matches!(it.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. }))
+        && table.input.as_ref().is_none_or(|schema| schema.compiled.may_match(call.input()))
 }
 
 fn lists<T: PartialEq>(wanted: &Option<Vec<T>>, value: &T) -> bool {

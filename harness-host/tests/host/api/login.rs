@@ -1,11 +1,7 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use harness_host::{
-    HttpLimits, Tokens,
-    agent::{internal::Values, testing::Script},
-    prelude::*,
-};
+use harness_host::{HttpLimits, Tokens, agent::testing::Script, prelude::*};
 use http::request::Parts;
 use serde_json::json;
 use tempfile::TempDir;
@@ -82,7 +78,7 @@ async fn host_on(store: &Store) -> Host {
 
 /// Each stored sign-in, as its name and its value.
 async fn records(store: &Store) -> Vec<String> {
-    let (values, mut records) = (Values::new(store.clone(), "sign-ins"), Vec::new());
+    let (values, mut records) = (store.values("sign-ins"), Vec::new());
     for (name, _) in values.versions().await.unwrap() {
         let (_, value) = values.get::<String>(&name).await.unwrap().unwrap();
         records.push(format!("{name} {value}"));

@@ -11,7 +11,7 @@ use std::{
 };
 
 use axum::response::{IntoResponse, Redirect};
-use harness_agent::internal::ScratchSchema;
+use harness_agent::testing::ScratchSchema;
 use http::{Method, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_agent::{Call, Capability, Demand, HandlerError, Risk, SideEffect, Surface, internal};
+use harness_agent::{Call, Capability, Demand, HandlerError, Risk, SideEffect, Surface};
 use harness_core::Actor;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -125,7 +125,7 @@ impl ToolSpec {
         if let Some(approval) = self.approval.filter(|it| it.required != Some(false)) {
             it = it.approval(approval.demand(None));
         }
-        Ok(internal::prefixed(it, &script.prefix))
+        Ok(it.prefixed(&script.prefix))
     }
 }
 

@@ -22,7 +22,7 @@ mod turn;
 
 use std::{path::PathBuf, sync::Arc};
 
-use harness_agent::{AGENT, Agent, Store, Surface, internal::STORE, mcp::McpServer};
+use harness_agent::{AGENT, Agent, STORE, Store, Surface, mcp::McpServer};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
 pub use self::trust::TrustedModule;
@@ -68,7 +68,6 @@ pub struct Gateway {
 
 impl Gateway {
     /// Modules to begin with, each as its name and its source, to give to `cordis.define`.
-    #[doc(hidden)]
     pub const STARTERS: &[(&str, &str)] = &[
         ("repo_context", include_str!("../starters/repo_context.mjs")),
         ("git_worktree", include_str!("../starters/git_worktree.mjs")),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, Shared};
-use harness_agent::{Capability, Risk, SideEffect, internal};
+use harness_agent::{Capability, Risk, SideEffect};
 use harness_core::{BoxError, Context, Mount, Plugin, PluginIdentity, ServiceName};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -76,7 +76,7 @@ impl Candidate {
                 settings.allowed.grants(id, &version.granted),
                 Some(settings.workspace.clone()),
             )),
-            storage: Storage::new(packages.store.clone(), &namespace),
+            storage: Storage::new(&packages.store, &namespace),
             storage_guard: version.granted.is_empty().then(|| storage_guard(packages, id, &sha256)),
             bridge: None,
             sandbox: settings.sandbox.clone(),
@@ -135,7 +135,7 @@ fn class(packages: &Packages, id: &Id, granted: &GrantSet) -> Class {
         let wrapped = capability.redact_output(move |output| {
             *output = json!({ "value": output.take(), "catalogVersion": catalog.version() });
         });
-        internal::behind(for_role(wrapped), "cordis.invoke")
+        for_role(wrapped).behind("cordis.invoke")
     };
     let expose = packages.settings.surfaces.clone();
     Class { side_effect, risk, expose, longest: LONGEST_CALL, finish: Box::new(finish) }

@@ -102,7 +102,7 @@ impl Packages {
             folders.iter().map(|it| &it.path).fold(settings.workspace.clone(), Workspace::protect);
         let (settings, catalog) =
             (Gateway { workspace, ..settings.clone() }, Catalog::new(agent.clone()));
-        let trust = Trust::new(store.clone(), &settings.workspace);
+        let trust = Trust::new(&store, &settings.workspace);
         let (slots, changes, broken, queues) = Default::default();
         Ok(Self(Arc::new(Shared {
             ctx,

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use harness_agent::{
-    Call, Capability, Filter, HandlerError, Preview, Risk,
-    internal::{self, Forward},
-};
+use harness_agent::{Call, Capability, Filter, Forward, HandlerError, Preview, Risk};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -118,7 +115,7 @@ pub(super) fn all(packages: &Packages) -> [Capability; 10] {
             "List the tools of the running packages, with their input schemas.",
             with(packages, list_tools),
         )),
-        low(internal::front(invoke, move |input| {
+        low(invoke.forward(move |input| {
             let (packages, input) = (front.clone(), Invoke::deserialize(input));
             async move { forward(packages, input?).await.map_err(for_caller) }
         })),
@@ -206,7 +203,7 @@ async fn tools(
     scope: Option<Scope>,
     package: Option<&str>,
 ) -> Result<Vec<Value>, Fault> {
-    let filter = internal::looking_behind(Filter::default());
+    let filter = Filter::default().behind("cordis.invoke");
     let listings = packages.agent.describe(call.actor(), call.surface(), &filter).await;
     let mut listings = listings.map_err(|error| Fault::new("runtime_error", error.to_string()))?;
     listings.sort_by(|a, b| a.id.cmp(&b.id));
@@ -247,7 +244,8 @@ async fn forward(packages: Packages, input: Invoke) -> Result<Forward, Fault> {
         ));
     }
     let timeout = input.timeout_ms.map(Duration::from_millis);
-    Ok(Forward { id: format!("{id}.{}", input.tool), input: input.arguments.into(), timeout })
+    let forward = Forward::new(format!("{id}.{}", input.tool), input.arguments.into());
+    Ok(timeout.into_iter().fold(forward, Forward::timeout))
 }
 
 /// Makes a change, and tells of the package as it is afterwards.

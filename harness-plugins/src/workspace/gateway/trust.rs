@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use harness_agent::{Store, internal::Values};
+use harness_agent::{Store, Values};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -69,10 +69,10 @@ impl Record {
 }
 
 impl Trust {
-    pub(super) fn new(store: Store, workspace: &Workspace) -> Self {
+    pub(super) fn new(store: &Store, workspace: &Workspace) -> Self {
         // A path may be longer than a key.
         let key = sha256(&workspace.root().to_string_lossy());
-        Self { values: Values::new(store, "harness/gateway-trust"), key }
+        Self { values: store.values("harness/gateway-trust"), key }
     }
 
     pub(super) async fn read(&self) -> Result<Record, Fault> {
@@ -142,7 +142,7 @@ impl Gateway {
         store: &Store,
         packages: &[&str],
     ) -> Result<Vec<TrustedModule>, Diagnostic> {
-        let trust = Trust::new(store.clone(), &self.workspace);
+        let trust = Trust::new(store, &self.workspace);
         let last_offer = trust.read().await?.last_offer;
         let offers = [&self.allowed, &last_offer].into_iter().find(|it| !it.is_empty());
         let offers = offers.ok_or_else(|| {

@@ -5,7 +5,6 @@ use std::{fs, io::Write, time::SystemTime};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::{Signer, SigningKey};
 use flate2::{Compression, write::GzEncoder};
-use harness_agent::internal::Values;
 use harness_plugins::{Consent, PrivateKey, PublicKey, pack};
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
@@ -53,7 +52,7 @@ fn with(author: &Author, entries: &[u8]) -> Vec<u8> {
 /// Gives the code and the message, having checked that nothing was stored or run.
 async fn refusal(site: &Site, host: &Host, package: Vec<u8>) -> String {
     let error = offer(host, package, Consent::Everything).await.unwrap_err();
-    let stored = Values::new(host.store.clone(), "harness/plugins").versions().await.unwrap();
+    let stored = host.store.values("harness/plugins").versions().await.unwrap();
     assert!(stored.is_empty() && site.controls.contexts.lock().is_empty(), "{error}");
     format!("{}: {error}", error.code())
 }
@@ -119,7 +118,7 @@ async fn a_package_made_by_other_tools_is_installed() {
     install(&host, with(&author, &[named, file("lib/x", b"data")].concat())).await;
     assert_eq!(host.version("a").await, Some(1));
     assert_eq!(site.context("a").file(&long), Some(&b"data"[..]));
-    let stored = Values::new(host.store.clone(), "harness/plugins").versions().await.unwrap();
+    let stored = host.store.values("harness/plugins").versions().await.unwrap();
     assert_eq!(stored, [("test.a".to_owned(), 1)]);
 }
 

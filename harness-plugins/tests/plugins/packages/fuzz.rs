@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use harness_agent::internal::Values;
 use harness_plugins::Consent;
 use tar::EntryType;
 
@@ -55,7 +54,7 @@ async fn an_archive_is_installed_as_it_is_or_leaves_nothing_behind() {
         let outcome = offer(&host, sign(&author, &packed), Consent::Everything).await;
         tally.note(outcome.as_ref().map_or_else(|error| error.code(), |_| "installed"));
 
-        let stored = Values::new(host.store.clone(), "harness/plugins").versions().await.unwrap();
+        let stored = host.store.values("harness/plugins").versions().await.unwrap();
         assert_eq!(stored.len(), usize::from(outcome.is_ok()), "{outcome:?}");
         assert_eq!(site.path("").read_dir().unwrap().count(), 0);
         if packed == gzip(&entries) {

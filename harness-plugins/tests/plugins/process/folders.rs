@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use harness_agent::{Store, internal::Values};
+use harness_agent::Store;
 use harness_plugins::{Change, Outcome, PluginState, Plugins, Workspace};
 use serde_json::{Value, json};
 
@@ -143,7 +143,7 @@ async fn a_stored_manifest_with_a_bare_dot_runs_in_a_lasting_folder() {
     let files = json!({ "plugin.toml": BASE64_STANDARD.encode(filesystem(".", "")) });
     let installed = json!({ "current": { "files": files }, "previous": null, "enabled": true });
     let record: Value = json!({ "root": null, "seen": "", "installed": installed });
-    Values::new(store.clone(), "harness/plugins").set("test.fs", 0, &record).await.unwrap();
+    store.values("harness/plugins").set("test.fs", 0, &record).await.unwrap();
 
     let host = crate::support::Host::start(in_workspace(&site), store).await;
     assert_eq!(host.state("fs"), Some(PluginState::Active));

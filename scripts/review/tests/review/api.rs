@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::{CRATES, cargo, root};
+use crate::{CRATES, cargo, imports::code, root};
 
 const ACCEPT: &str = "HARNESS_ACCEPT_API";
 
@@ -65,4 +65,20 @@ fn the_public_api_is_the_one_on_record() {
         "{changes}\nA line that goes or changes can break a user's program. \
          To record additions, run this test with {ACCEPT}=1."
     );
+}
+
+/// The compiler then holds each crate, and the binary, to the API on record.
+#[test]
+fn nothing_is_reachable_that_is_not_on_record() {
+    let hidden = Regex::new(r"doc\(\s*hidden|not\(doc\)|mod internal\b").unwrap();
+    for name in CRATES {
+        let code = code(&root().join(format!("harness-{name}/src")));
+        assert!(code.contains("pub use"), "{name} has no code");
+        assert_eq!(hidden.find(&code).map(|found| found.as_str()), None, "in {name}");
+    }
+    let binary = code(&root().join("harness-host/src/bin"));
+    assert!(binary.contains("fn main"));
+    for borrowing in ["#[path", "include!"] {
+        assert!(!binary.contains(borrowing), "the binary takes in another's source by {borrowing}");
+    }
 }

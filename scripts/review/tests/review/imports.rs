@@ -14,11 +14,11 @@ use crate::{CRATES, root};
 type Uses = BTreeMap<String, BTreeSet<String>>;
 
 /// The code of a file or a folder, without comments and unit tests.
-fn code(path: &Path) -> String {
+pub(crate) fn code(path: &Path) -> String {
     if path.is_dir() {
-        let inside =
-            children(path).filter(|it| !it.ends_with("conformance") && !it.ends_with("simulation"));
-        return inside.map(|child| code(&child)).collect();
+        let is_of_tests =
+            ["conformance", "simulation", "tests"].iter().any(|it| path.ends_with(it));
+        return children(path).filter(|_| !is_of_tests).map(|child| code(&child)).collect();
     }
     let is_rust = path.extension().is_some_and(|extension| extension == "rs");
     let text = if is_rust { fs::read_to_string(path).unwrap() } else { String::new() };

@@ -5,9 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use harness_agent::{Risk, SideEffect, Surface};
+use harness_agent::{Risk, Schema, SideEffect, Surface};
 use harness_host::roles;
-use jsonschema::Validator;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
 use toml::Spanned;
@@ -52,20 +51,19 @@ pub(crate) struct DemandTable {
 }
 
 pub(crate) struct InputSchema {
-    pub(crate) validator: Validator,
+    pub(crate) compiled: Schema,
     /// The input's own fields that it names.
     pub(crate) fields: BTreeSet<String>,
 }
 
 fn input_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<InputSchema>, D::Error> {
     let schema = Value::deserialize(from)?;
-    let validator = harness_agent::internal::validator(&schema);
-    let validator =
-        validator.map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))?;
+    let compiled = Schema::compile(&schema)
+        .map_err(|error| D::Error::custom(format!("not a JSON Schema: {error}")))?;
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let described = schema["properties"].as_object().into_iter().flat_map(|it| it.keys().cloned());
     Ok(Some(InputSchema {
-        validator,
+        compiled,
         fields: required.map(str::to_owned).chain(described).collect(),
     }))
 }

@@ -1,7 +1,7 @@
 //! A call and its result in a few words each.
 
 use harness_agent::{Envelope, ErrorCode};
-use harness_core::internal::check_outline;
+use harness_core::json::check_outline;
 use serde_json::Value;
 
 use crate::terminal::{cut, summary};

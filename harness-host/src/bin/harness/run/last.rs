@@ -2,10 +2,7 @@
 
 use std::path::Path;
 
-use harness_agent::{
-    Paging, Said, Session,
-    internal::{STORE, Values},
-};
+use harness_agent::{Paging, Said, Session, Values};
 use harness_host::Harness;
 
 use crate::{
@@ -21,10 +18,9 @@ pub(super) struct LastSession {
 
 impl LastSession {
     pub(super) fn of(harness: &Harness, workspace: Option<&Path>) -> Result<Self> {
-        let store = harness.kernel().lookup(&STORE)?.ok_or("there is no store")?;
         let root = workspace.map(Path::canonicalize).transpose()?.unwrap_or_default();
         Ok(Self {
-            values: Values::new((*store).clone(), "harness/terminal"),
+            values: harness.agent().store().values("harness/terminal"),
             key: root.to_string_lossy().into(),
         })
     }

@@ -1,6 +1,6 @@
 //! What the model asks with `user.ask`, as a prompt.
 
-use harness_core::internal::check_outline;
+use harness_core::json::check_outline;
 use serde::Deserialize;
 
 use crate::terminal::{note, spelled_out, summary, without_padding};

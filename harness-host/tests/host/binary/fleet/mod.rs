@@ -8,7 +8,7 @@ mod turns;
 
 use std::fs;
 
-use harness_agent::internal::ScratchSchema;
+use harness_agent::testing::ScratchSchema;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::support::{Home, Host, Mock, eventually};

@@ -1,6 +1,6 @@
 //! Hosts on different machines, each with its own copy of a plugin's folder.
 
-use harness_agent::internal::ScratchSchema;
+use harness_agent::testing::ScratchSchema;
 use serde_json::{Value, json};
 
 use crate::binary::support::{Home, Host, eventually};

@@ -1,7 +1,7 @@
 //! `harness serve --database postgres://…`
 
 use futures::future::join_all;
-use harness_agent::internal::ScratchSchema;
+use harness_agent::testing::ScratchSchema;
 
 use super::{
     SESSION,

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use harness_agent::internal::ScratchSchema;
+use harness_agent::testing::ScratchSchema;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection, raw_sql};
 use tempfile::TempDir;
 

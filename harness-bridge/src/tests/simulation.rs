@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
-use harness_bridge::{
-    Audience, ClientState, Closed,
-    internal::{CallKey, ConnectionId, Output},
-};
 use harness_core::Actor;
 use serde_json::{Value, json, value::to_raw_value};
 
-use crate::support::*;
+use super::support::*;
+use crate::{
+    Audience, ClientState, Closed,
+    output::{CallKey, ConnectionId, Output},
+};
 
 const SEEDS: u64 = 40;
 const STEPS: usize = 1500;

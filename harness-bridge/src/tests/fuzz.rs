@@ -1,12 +1,12 @@
 //! Damaged frames from a page, with the schema as the oracle.
 
-use harness_bridge::{ClientState, Closed, internal::Output};
 use serde_json::{Value, json};
 
-use crate::{
+use super::{
     fuzzing::{Case, JSON_TOKENS, Tally, cases},
     support::*,
 };
+use crate::{ClientState, Closed, output::Output};
 
 /// The text, and what it is as JSON, or else null.
 fn damaged(case: &mut Case, mut frame: Value) -> (String, Value) {

@@ -1,16 +1,16 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::{StreamExt, channel::mpsc as frames, poll, sink, stream};
-use harness_bridge::{
-    Audience, Bridge, Closed, FromPage, Incoming, Limits, RPC_ENDED, Rpc, RpcCode, ToPage,
-    testing::FakePage,
-};
 use harness_core::{Fiber, Kernel, Mount, plugin};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
 
-use crate::support::*;
+use super::support::*;
+use crate::{
+    Audience, Bridge, Closed, FromPage, Incoming, Limits, RPC_ENDED, Rpc, RpcCode, ToPage,
+    testing::FakePage,
+};
 
 #[derive(Serialize, Deserialize)]
 struct Ask {
@@ -223,8 +223,7 @@ async fn a_page_is_dropped_once_a_frame_finds_more_than_the_backlog_before_it() 
     pong["name"] = "pong".into();
     let ten_frames = 10 * versioned(pong).len();
     for (limit, is_dropped) in [(ten_frames, false), (ten_frames - 1, true)] {
-        let mut limits = Limits::default();
-        limits.backlog_bytes = limit;
+        let limits = Limits { backlog_bytes: limit, ..Limits::default() };
         let app = App::start(limits).await;
         let (says, incoming) = frames::unbounded();
         let never_ready = sink::unfold((), |(), _: String| pending::<Result<(), ()>>());

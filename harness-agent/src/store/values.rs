@@ -1,29 +1,42 @@
+//! JSON by key, which hosts change by compare-and-set.
+
 use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    Store, StoreError, json,
-    store::{Hint, Hints},
-};
+use super::{Hint, Hints, Store, StoreError};
+use crate::json;
 
 /// Longer keys would not fit PostgreSQL's index, and every store has the same limits.
 const MAX_KEY_BYTES: usize = 1024;
 
-/// One namespace of the store's compare-and-set table, holding JSON.
+/// The JSON values of one namespace, which all hosts on a store share. A key may have 1,024 bytes.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), harness_core::BoxError> {
+/// let seats = harness_agent::Store::memory().values("shop/seats");
+/// // Of all who try at once, on any host, one gets the seat.
+/// assert!(seats.set("12A", 0, &"ada").await?);
+/// assert!(!seats.set("12A", 0, &"bob").await?);
+/// assert_eq!(seats.get("12A").await?, Some((1, "ada".to_owned())));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Values {
     store: Store,
     namespace: Arc<str>,
 }
 
-impl Values {
-    /// The keys under `namespace`.
-    pub fn new(store: Store, namespace: impl Into<Arc<str>>) -> Self {
-        Self { store, namespace: namespace.into() }
+impl Store {
+    /// The values under `namespace`, which is a short name such as your plugin's. `sign-ins` and
+    /// those that start with `harness/` or `plugin/` are Harness's own.
+    pub fn values(&self, namespace: impl Into<Arc<str>>) -> Values {
+        Values { store: self.clone(), namespace: namespace.into() }
     }
+}
 
-    /// The version and the value.
+impl Values {
+    /// The key's version, which counts its writes, and its value.
     pub async fn get<T: DeserializeOwned>(
         &self,
         key: &str,
@@ -34,7 +47,7 @@ impl Values {
         Ok(Some((found.version, json::decode(&found.value)?)))
     }
 
-    /// Writes if the key is at `version`, where 0 means absent.
+    /// Writes if the key is at `version`, where 0 means absent, and says whether it did.
     pub async fn set(
         &self,
         key: &str,
@@ -44,9 +57,7 @@ impl Values {
         if key.len() > MAX_KEY_BYTES {
             return Err(StoreError::KeyTooLong { limit: MAX_KEY_BYTES });
         }
-        let unfit = |error| StoreError::Unreadable(format!("the value has no JSON form: {error}"));
-        let value = serde_json::to_string(value).map_err(unfit)?;
-        self.store.backend.set(&self.namespace, key, version, value).await
+        self.store.backend.set(&self.namespace, key, version, encode(value)?).await
     }
 
     /// Removes the key, whose versions then start again.
@@ -61,27 +72,32 @@ impl Values {
         Ok(versions)
     }
 
-    /// Ends every host's [`ValuesWatch::wait`] early, if the store can.
+    /// Tells those who [`watch`](Self::watch), on every host, that something has changed.
     pub fn announce(&self) {
         self.store.backend.hint(Hint::Values);
     }
 
-    /// For a host that follows these values.
+    /// Follows these values. Start it before the first read, so that no announcement is missed.
     pub fn watch(&self) -> ValuesWatch {
         ValuesWatch(self.store.hints())
     }
 }
 
-/// Says when to read values again.
+/// Says when to read [`Values`] again.
 #[derive(Debug)]
 pub struct ValuesWatch(Hints);
 
 impl ValuesWatch {
-    /// Waits for an announcement, or until it is time to poll.
+    /// Waits for an announcement in any namespace, or until it is time to poll, since one may be lost.
     pub async fn wait(&mut self) {
         let poll_interval = self.0.poll_interval();
         let announced =
             async { while !matches!(self.0.next().await, Hint::Values | Hint::Anything) {} };
         tokio::time::timeout(poll_interval, announced).await.ok();
     }
+}
+
+fn encode(value: &impl Serialize) -> Result<String, StoreError> {
+    let unfit = |error| StoreError::Unreadable(format!("the value has no JSON form: {error}"));
+    serde_json::to_string(value).map_err(unfit)
 }

@@ -3,8 +3,8 @@ use url::Url;
 
 const VARIABLE: &str = "HARNESS_TEST_POSTGRES";
 
-/// An empty schema for one of the project's own tests, on the server that `HARNESS_TEST_POSTGRES`
-/// names. It is dropped with this value.
+/// An empty PostgreSQL schema for one test, on the server whose URL is in the environment variable
+/// `HARNESS_TEST_POSTGRES`. It is dropped with this value.
 #[derive(Debug)]
 pub struct ScratchSchema {
     name: String,
@@ -15,11 +15,8 @@ impl ScratchSchema {
     /// Panics if there is no such server, so that no test is skipped in silence.
     pub async fn create() -> Self {
         let server = std::env::var(VARIABLE).ok().and_then(|url| Url::parse(&url).ok());
-        let mut url = server.unwrap_or_else(|| {
-            panic!(
-                "run scripts/test, or: export {VARIABLE}=$(scripts/postgres start /tmp/postgres)"
-            )
-        });
+        let mut url =
+            server.unwrap_or_else(|| panic!("set {VARIABLE} to the URL of a PostgreSQL server"));
         let name = format!("test_{}", uuid::Uuid::now_v7().simple());
         url.query_pairs_mut().append_pair("options[search_path]", &name);
         let created = execute(url.as_str(), format!("CREATE SCHEMA {name}")).await;
@@ -27,7 +24,7 @@ impl ScratchSchema {
         Self { name, url: url.into() }
     }
 
-    /// Connections to it see only this schema.
+    /// A URL for [`Store::postgres`](crate::Store::postgres), whose connections see only this schema.
     pub fn url(&self) -> &str {
         &self.url
     }

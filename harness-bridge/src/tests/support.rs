@@ -6,51 +6,53 @@ use std::{
     time::Instant,
 };
 
-use harness_bridge::{
-    Closed, Limits, Publication,
-    internal::{ConnectionId, Machine, Output},
-};
 use harness_core::{Actor, PluginIdentity};
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
+use crate::{
+    Closed, Limits, Publication,
+    machine::Machine,
+    output::{ConnectionId, Output},
+};
+
 static HOST_FRAME: LazyLock<Validator> = LazyLock::new(|| schema_of("HostFrame"));
 
-pub(crate) fn schema_of(name: &str) -> Validator {
+pub(super) fn schema_of(name: &str) -> Validator {
     let schema: Value =
         serde_json::from_str(include_str!("../../../schemas/bridge.schema.json")).unwrap();
     let part = json!({ "$ref": format!("#/$defs/{name}"), "$defs": schema["$defs"] });
     jsonschema::validator_for(&part).unwrap()
 }
 
-pub(crate) fn checked(text: &str) -> Value {
+pub(super) fn checked(text: &str) -> Value {
     let frame = serde_json::from_str(text).unwrap();
     assert!(HOST_FRAME.is_valid(&frame), "{frame}");
     frame
 }
 
-pub(crate) fn admin(id: &str) -> Actor {
+pub(super) fn admin(id: &str) -> Actor {
     Actor::user(id).with_roles(["admin"])
 }
 
-pub(crate) fn identity(id: &str, revision: &str) -> PluginIdentity {
+pub(super) fn identity(id: &str, revision: &str) -> PluginIdentity {
     PluginIdentity::new(id, revision)
 }
 
-pub(crate) fn publication(id: &str, revision: &str) -> Publication {
+pub(super) fn publication(id: &str, revision: &str) -> Publication {
     Publication::new(identity(id, revision), revision)
 }
 
-pub(crate) fn versioned(mut frame: Value) -> String {
+pub(super) fn versioned(mut frame: Value) -> String {
     frame["protocol"] = "1".into();
     frame.to_string()
 }
 
-pub(crate) fn hello(page: &str, loaded: Value) -> Value {
+pub(super) fn hello(page: &str, loaded: Value) -> Value {
     json!({ "type": "hello", "pageId": page, "loaded": loaded })
 }
 
-pub(crate) fn report(operation: &Value, id: &str, revision: &str, state: &str) -> Value {
+pub(super) fn report(operation: &Value, id: &str, revision: &str, state: &str) -> Value {
     json!({
         "type": "plugin-result",
         "operationId": operation["operationId"],
@@ -61,11 +63,11 @@ pub(crate) fn report(operation: &Value, id: &str, revision: &str, state: &str) -
     })
 }
 
-pub(crate) fn complete(operation: &Value) -> Value {
+pub(super) fn complete(operation: &Value) -> Value {
     json!({ "type": "reconcile-complete", "operationId": operation["operationId"], "success": true, "error": null })
 }
 
-pub(crate) fn call(page: &str, call_id: &str, id: &str, revision: &str) -> Value {
+pub(super) fn call(page: &str, call_id: &str, id: &str, revision: &str) -> Value {
     json!({
         "type": "rpc-call",
         "pageId": page,
@@ -77,56 +79,56 @@ pub(crate) fn call(page: &str, call_id: &str, id: &str, revision: &str) -> Value
     })
 }
 
-pub(crate) fn event(page: &str, id: &str, revision: &str) -> Value {
+pub(super) fn event(page: &str, id: &str, revision: &str) -> Value {
     json!({ "type": "event", "pageId": page, "pluginId": id, "revision": revision, "name": "tick", "payload": 1 })
 }
 
 /// As pairs of id and revision.
-pub(crate) fn desired(operation: &Value) -> Vec<(&str, &str)> {
+pub(super) fn desired(operation: &Value) -> Vec<(&str, &str)> {
     let plugins = operation["desired"].as_array().unwrap().iter();
     plugins.map(|it| (it["pluginId"].as_str().unwrap(), it["revision"].as_str().unwrap())).collect()
 }
 
-pub(crate) struct Host {
-    pub(crate) machine: Machine,
-    pub(crate) now: Instant,
+pub(super) struct Host {
+    pub(super) machine: Machine,
+    pub(super) now: Instant,
     frames: HashMap<ConnectionId, VecDeque<Value>>,
     closed: HashMap<ConnectionId, Closed>,
     work: Vec<Output>,
 }
 
 impl Host {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self::with_limits(|_| {})
     }
 
-    pub(crate) fn with_limits(change: impl FnOnce(&mut Limits)) -> Self {
+    pub(super) fn with_limits(change: impl FnOnce(&mut Limits)) -> Self {
         let (mut limits, (frames, closed, work)) = (Limits::default(), Default::default());
         change(&mut limits);
         Self { machine: Machine::new(limits), now: Instant::now(), frames, closed, work }
     }
 
-    pub(crate) fn publish(&mut self, publication: Publication) {
+    pub(super) fn publish(&mut self, publication: Publication) {
         self.machine.publish(self.now, publication);
     }
 
-    pub(crate) fn connect(&mut self, actor: Actor) -> ConnectionId {
+    pub(super) fn connect(&mut self, actor: Actor) -> ConnectionId {
         self.machine.handle_connect(self.now, actor, "/app/")
     }
 
-    pub(crate) fn send(&mut self, from: ConnectionId, frame: Value) {
+    pub(super) fn send(&mut self, from: ConnectionId, frame: Value) {
         self.machine.handle_frame(self.now, from, &versioned(frame));
     }
 
     /// A page that has said hello, and its first operation.
-    pub(crate) fn greet(&mut self, page: &str, actor: Actor) -> (ConnectionId, Value) {
+    pub(super) fn greet(&mut self, page: &str, actor: Actor) -> (ConnectionId, Value) {
         let id = self.connect(actor);
         self.send(id, hello(page, json!({})));
         (id, self.next(id).unwrap())
     }
 
     /// A page that has brought all it was sent to `state`.
-    pub(crate) fn page(&mut self, page: &str, actor: Actor, state: &str) -> ConnectionId {
+    pub(super) fn page(&mut self, page: &str, actor: Actor, state: &str) -> ConnectionId {
         let (id, operation) = self.greet(page, actor);
         for (plugin, revision) in desired(&operation) {
             self.send(id, report(&operation, plugin, revision, state));
@@ -135,18 +137,18 @@ impl Host {
         id
     }
 
-    pub(crate) fn next(&mut self, to: ConnectionId) -> Option<Value> {
+    pub(super) fn next(&mut self, to: ConnectionId) -> Option<Value> {
         self.drain();
         self.frames.get_mut(&to)?.pop_front()
     }
 
-    pub(crate) fn closed(&mut self, id: ConnectionId) -> Option<Closed> {
+    pub(super) fn closed(&mut self, id: ConnectionId) -> Option<Closed> {
         self.drain();
         self.closed.get(&id).copied()
     }
 
     /// The calls, aborts, events and records since this was last asked.
-    pub(crate) fn work(&mut self) -> Vec<Output> {
+    pub(super) fn work(&mut self) -> Vec<Output> {
         self.drain();
         std::mem::take(&mut self.work)
     }

@@ -1,8 +1,8 @@
-use harness_bridge::{ClientState::*, Closed, Quorum};
 use harness_core::Actor;
 use serde_json::json;
 
-use crate::support::*;
+use super::support::*;
+use crate::{ClientState::*, Closed, Quorum};
 
 #[test]
 fn each_row_under_each_quorum() {

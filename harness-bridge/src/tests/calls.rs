@@ -1,11 +1,11 @@
-use harness_bridge::{
-    Audience, Closed, Limits, RpcCode, RpcError,
-    internal::{CallKey, ConnectionId, Output},
-};
 use harness_core::Actor;
 use serde_json::{Value, json, value::to_raw_value};
 
-use crate::support::*;
+use super::support::*;
+use crate::{
+    Audience, Closed, Limits, RpcCode, RpcError,
+    output::{CallKey, ConnectionId, Output},
+};
 
 fn with_page(limits: impl FnOnce(&mut Limits)) -> (Host, ConnectionId) {
     let mut host = Host::with_limits(limits);

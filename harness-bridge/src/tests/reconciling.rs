@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use harness_bridge::{ClientState, Closed};
 use harness_core::Actor;
 use serde_json::json;
 
-use crate::support::*;
+use super::support::*;
+use crate::{ClientState, Closed};
 
 #[test]
 fn a_reconcile_is_the_whole_set_for_that_actor_with_urls_under_the_prefix() {

@@ -1,20 +1,36 @@
 //! Refuses JSON text that could exhaust the stack, before a parser sees it.
+//!
+//! Harness switches on `serde_json`'s feature `raw_value`, with which a string under a reserved key
+//! is parsed as more JSON, out of the depth limit's sight. So check text from outside first:
+//!
+//! ```
+//! use harness_core::json::check_outline;
+//!
+//! assert!(check_outline(br#"{"a": [1]}"#, 2).is_ok());
+//! assert_eq!(check_outline(b"[[[]]]", 2).unwrap_err().to_string(), "nests deeper than 2");
+//! ```
 
-/// `serde_json` parses the string under such a key as more JSON, out of the depth limit's sight.
-pub const RESERVED_KEYS: &str = "$serde_json::private::";
+const RESERVED_KEYS: &str = "$serde_json::private::";
 
-/// Its message completes a sentence about the text.
+/// Why a text was refused. Its message completes a sentence about the text.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum OutlineFault {
-    /// With the limit.
+    /// It nests deeper than this limit.
     #[error("nests deeper than {0}")]
     TooDeep(usize),
-    /// See [`RESERVED_KEYS`].
+    /// It has a [reserved key](is_reserved_key).
     #[error("has a key that starts with `{RESERVED_KEYS}`")]
     ReservedKey,
 }
 
-/// The parser afterwards finds what else is wrong.
+/// Whether `serde_json` takes this key for a marker of its own, so that an object which has it
+/// would not be read back as it was written.
+pub fn is_reserved_key(key: &str) -> bool {
+    key.starts_with(RESERVED_KEYS)
+}
+
+/// Checks only the depth and the keys. The parser afterwards finds what else is wrong.
 pub fn check_outline(json: &[u8], max_depth: usize) -> Result<(), OutlineFault> {
     if is_plain(json, max_depth) {
         return Ok(());
@@ -52,5 +68,5 @@ fn is_plain(json: &[u8], max_depth: usize) -> bool {
 
 fn is_reserved(quoted_key: &[u8]) -> bool {
     matches!(quoted_key.get(1), Some(b'$' | b'\\'))
-        && serde_json::from_slice::<String>(quoted_key).is_ok_and(|k| k.starts_with(RESERVED_KEYS))
+        && serde_json::from_slice::<String>(quoted_key).is_ok_and(|key| is_reserved_key(&key))
 }
