@@ -27,6 +27,17 @@ impl Storage {
         }
     }
 
+    /// Stores `value` only if `key` holds JSON equal to `expected`, and says whether it did. In both,
+    /// `None` stands for an absent key.
+    pub async fn compare_and_set<T: Serialize + Sync>(
+        &self,
+        key: &str,
+        expected: Option<&T>,
+        value: Option<&T>,
+    ) -> Result<bool, StoreError> {
+        self.0.compare_and_set(key, expected, value).await
+    }
+
     /// Removes `key`, if it is there.
     pub async fn delete(&self, key: &str) -> Result<(), StoreError> {
         self.0.remove(key).await

@@ -135,6 +135,11 @@ declare namespace Harness {
     get<Value = any>(key: string): Promise<Value | undefined>;
     /** The last write wins. A key may have 512 bytes, and a value 1 MiB. */
     set(key: string, value: NonNullable<unknown> | null): Promise<void>;
+    /**
+     * Stores `value` only if the key holds JSON equal to `expected`, and says whether it did. In both,
+     * `undefined` stands for an absent key.
+     */
+    compareAndSet(key: string, expected: unknown, value: unknown): Promise<boolean>;
     delete(key: string): Promise<void>;
     /** The keys that start with `prefix`, in order. */
     list(prefix?: string): Promise<string[]>;

@@ -337,6 +337,15 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
     /// Writes if the key is at version `expected`, where 0 means absent.
     async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool>;
 
+    /// Writes if the key holds exactly `old`, whatever its version. With no `new`, it removes the key.
+    async fn replace(
+        &self,
+        namespace: &str,
+        key: &str,
+        old: &str,
+        new: Option<&str>,
+    ) -> Stored<bool>;
+
     async fn remove(&self, namespace: &str, key: &str) -> Stored<()>;
 
     /// Each key of a namespace with its version, in any order.

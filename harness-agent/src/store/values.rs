@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::{Hint, Hints, Store, StoreError};
 use crate::json;
@@ -48,6 +49,9 @@ impl Values {
     }
 
     /// Writes if the key is at `version`, where 0 means absent, and says whether it did.
+    ///
+    /// A removed key's versions start again, so where keys are removed, use
+    /// [`compare_and_set`](Self::compare_and_set).
     pub async fn set(
         &self,
         key: &str,
@@ -60,7 +64,33 @@ impl Values {
         self.store.backend.set(&self.namespace, key, version, encode(value)?).await
     }
 
-    /// Removes the key, whose versions then start again.
+    /// Writes `value` if the key holds JSON equal to `expected`, and says whether it did. In both,
+    /// `None` stands for an absent key.
+    pub async fn compare_and_set<T: Serialize + Sync>(
+        &self,
+        key: &str,
+        expected: Option<&T>,
+        value: Option<&T>,
+    ) -> Result<bool, StoreError> {
+        let (backend, namespace) = (&self.store.backend, &self.namespace);
+        let expected: Value = match (expected, value) {
+            (Some(expected), _) => json::decode(&encode(expected)?)?,
+            (None, Some(value)) => return self.set(key, 0, value).await,
+            (None, None) => return Ok(backend.get(namespace, key).await?.is_none()),
+        };
+        let value = value.map(encode).transpose()?;
+        // The store compares text, and equal JSON can be spelled in many ways.
+        while let Some(found) = backend.get(namespace, key).await?
+            && json::decode::<Value>(&found.value)? == expected
+        {
+            if backend.replace(namespace, key, &found.value, value.as_deref()).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Removes the key, if it is there.
     pub async fn remove(&self, key: &str) -> Result<(), StoreError> {
         self.store.backend.remove(&self.namespace, key).await
     }

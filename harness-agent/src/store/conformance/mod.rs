@@ -1,6 +1,7 @@
 //! What every [`Backend`] must do. Each case runs against each store.
 
 mod audit;
+mod compare_and_set;
 mod counters;
 mod executions;
 mod inbox;

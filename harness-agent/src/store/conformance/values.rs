@@ -6,6 +6,7 @@ on_every_store! {
     one_of_many_writers_wins,
     namespaces_and_keys_are_any_text_and_never_run_together,
     a_removed_value_is_absent_and_its_versions_start_again,
+    a_replacement_goes_by_the_value_and_not_by_its_version,
     removing_touches_no_other_key,
     versions_lists_one_whole_namespace,
 }
@@ -52,6 +53,20 @@ async fn a_removed_value_is_absent_and_its_versions_start_again(db: &dyn Backend
     }
     assert!(!set(2).await && set(0).await);
     assert_eq!(db.get("n", "k").await.unwrap().unwrap().version, 1);
+}
+
+async fn a_replacement_goes_by_the_value_and_not_by_its_version(db: &dyn Backend) {
+    let replace = async |old, new| db.replace("n", "k", old, new).await.unwrap();
+    assert!(!replace("ada", Some("eve")).await);
+    assert!(db.set("n", "k", 0, "ada".into()).await.unwrap());
+    assert!(replace("ada", None).await);
+    // It has the version again at which it was Ada's.
+    assert!(db.set("n", "k", 0, "bob".into()).await.unwrap());
+    assert!(!replace("ada", Some("eve")).await && !replace("ada", None).await);
+
+    assert!(replace("bob", Some("eve")).await);
+    let expected = Versioned { version: 2, value: "eve".to_owned() };
+    assert_eq!(db.get("n", "k").await.unwrap(), Some(expected));
 }
 
 async fn removing_touches_no_other_key(db: &dyn Backend) {

@@ -377,6 +377,24 @@ impl Backend for Memory {
         Ok(matches)
     }
 
+    async fn replace(
+        &self,
+        namespace: &str,
+        key: &str,
+        old: &str,
+        new: Option<&str>,
+    ) -> Stored<bool> {
+        let values = &mut self.0.lock().values;
+        let key = (namespace.to_owned(), key.to_owned());
+        let Some(current) = values.get(&key).filter(|it| it.value == old) else { return Ok(false) };
+        let version = current.version + 1;
+        match new {
+            Some(value) => values.insert(key, Versioned { version, value: value.to_owned() }),
+            None => values.remove(&key),
+        };
+        Ok(true)
+    }
+
     async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
         self.0.lock().values.remove(&(namespace.to_owned(), key.to_owned()));
         Ok(())

@@ -239,6 +239,24 @@ impl<D: Database> Backend for Sql<D> {
             .await
     }
 
+    async fn replace(
+        &self,
+        namespace: &str,
+        key: &str,
+        old: &str,
+        new: Option<&str>,
+    ) -> Stored<bool> {
+        let update = "UPDATE harness_values SET revision = revision + 1, updated_at = @now, value = $4 \
+            WHERE namespace = $1 AND name = $2 AND value = $3 RETURNING revision";
+        let delete = "DELETE FROM harness_values \
+            WHERE namespace = $1 AND name = $2 AND value = $3 RETURNING revision";
+        let (namespace, key, old) = (json::encode(&namespace), json::encode(&key), old.to_owned());
+        match new {
+            Some(new) => self.changes(sql!(update, namespace, key, old, new.to_owned())).await,
+            None => self.changes(sql!(delete, namespace, key, old)).await,
+        }
+    }
+
     async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
         let remove = "DELETE FROM harness_values WHERE namespace = $1 AND name = $2";
         self.changes(sql!(remove, json::encode(&namespace), json::encode(&key))).await.map(drop)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use harness_agent::{AGENT, StoreError};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
 use super::{
@@ -51,12 +51,27 @@ struct Progress {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "camelCase")]
 enum StorageOp {
     Get(String),
-    Set { key: String, value: Value },
+    Set {
+        key: String,
+        value: Value,
+    },
+    CompareAndSet {
+        key: String,
+        #[serde(default, deserialize_with = "present")]
+        expected: Option<Value>,
+        #[serde(default, deserialize_with = "present")]
+        value: Option<Value>,
+    },
     Delete(String),
     List(String),
+}
+
+/// Keeps a null apart from a field that is left out.
+fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
 }
 
 impl Ops {
@@ -129,6 +144,7 @@ impl Host for Ops {
 async fn store(storage: &Storage, op: StorageOp) -> Result<Value, Refusal> {
     let (StorageOp::Get(key)
     | StorageOp::Set { key, .. }
+    | StorageOp::CompareAndSet { key, .. }
     | StorageOp::Delete(key)
     | StorageOp::List(key)) = &op;
     if key.len() > MAX_KEY_BYTES || key.contains('\0') {
@@ -137,13 +153,18 @@ async fn store(storage: &Storage, op: StorageOp) -> Result<Value, Refusal> {
     let done: Result<Value, StoreError> = match &op {
         // In a list, so that a stored null differs from nothing.
         StorageOp::Get(_) => storage.get::<Value>(key).await.map(|it| it.into_iter().collect()),
-        StorageOp::Set { value, .. } if value.to_string().len() > MAX_VALUE_BYTES => {
+        StorageOp::Set { value, .. } | StorageOp::CompareAndSet { value: Some(value), .. }
+            if value.to_string().len() > MAX_VALUE_BYTES =>
+        {
             return Err(Refusal::new(
                 "TOO_LARGE",
                 format!("a stored value may have {MAX_VALUE_BYTES} bytes"),
             ));
         }
         StorageOp::Set { value, .. } => storage.set(key, value).await.map(Value::from),
+        StorageOp::CompareAndSet { expected, value, .. } => {
+            storage.compare_and_set(key, expected.as_ref(), value.as_ref()).await.map(Value::from)
+        }
         StorageOp::Delete(_) => storage.delete(key).await.map(Value::from),
         StorageOp::List(_) => storage
             .list()

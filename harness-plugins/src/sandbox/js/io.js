@@ -128,6 +128,14 @@ export function createIo({ root, env, envRefusal }) {
       get: async (key) => (await io("storage", { get: key ?? null }))[0],
       /** @type {(key: string, value: unknown) => Promise<void>} */
       set: async (key, value) => void (await io("storage", { set: { key, value } })),
+      /** @type {(key: string, ...values: unknown[]) => Promise<boolean>} */
+      async compareAndSet(key, ...values) {
+        // JSON would leave these out as it does `undefined`, and so delete the key by mistake.
+        if (values.length < 2 || values.some((it) => typeof it === "function" || typeof it === "symbol")) {
+          throw new TypeError("compareAndSet takes a key, the JSON that it must hold, and its new JSON");
+        }
+        return io("storage", { compareAndSet: { key, expected: values[0], value: values[1] } });
+      },
       /** @type {(key: string) => Promise<void>} */
       delete: async (key) => void (await io("storage", { delete: key ?? null })),
       /** @type {(prefix?: string) => Promise<string[]>} */

@@ -106,3 +106,49 @@ async fn a_script_imports_its_own_modules_json_and_text() {
     let host = scripts.put("a", "", body).start().await;
     assert_eq!(host.run("a", "return state.own").await, json!({"data": [1], "text": "`é`\n"}));
 }
+
+#[tokio::test]
+async fn compare_and_set_writes_only_over_what_was_expected() {
+    let scripts = Scripts::new(thread());
+    let host = scripts.put("a", "", "").start().await;
+    let steps = "const { compareAndSet, list } = ctx.storage;
+        return [
+            await compareAndSet('k', null, 1),
+            await compareAndSet('k', undefined, null),
+            await compareAndSet('k', undefined, 1),
+            await compareAndSet('k', null, { a: 0.1 + 0.2, b: [] }),
+            await compareAndSet('k', { a: 0.3, b: [] }, undefined),
+            await list(),
+            await compareAndSet('k', { b: [], a: 0.1 + 0.2 }, undefined),
+            await list(),
+        ]";
+    assert_eq!(
+        host.run("a", steps).await,
+        json!([false, true, false, true, false, ["k"], true, []])
+    );
+    for (arguments, says) in [
+        ("'k', 1", "takes a key"),
+        ("'k', 1, (n) => n + 1", "takes a key"),
+        ("1, 1, 1", "INVALID_ARGUMENT"),
+        ("'k'.repeat(513), 1, 1", "INVALID_ARGUMENT"),
+        ("'k', undefined, 'v'.repeat(1 << 20)", "TOO_LARGE"),
+    ] {
+        let call = format!("ctx.storage.compareAndSet({arguments})");
+        assert_has(&host.refusal("a", &call).await, says);
+    }
+}
+
+#[tokio::test]
+async fn hosts_that_count_with_compare_and_set_lose_no_update() {
+    let (scripts, store) = (Scripts::new(thread()), harness_agent::Store::memory());
+    scripts.put("a", "", "");
+    let (first, second) = (scripts.start_on(store.clone()).await, scripts.start_on(store).await);
+    let count = "await Promise.all(Array.from({ length: 10 }, async () => {
+        for (;;) {
+            const seen = await ctx.storage.get('n');
+            if (await ctx.storage.compareAndSet('n', seen, (seen ?? 0) + 1)) return;
+        }
+    }))";
+    tokio::join!(first.run("a", count), second.run("a", count));
+    assert_eq!(first.run("a", "return ctx.storage.get('n')").await, 20);
+}

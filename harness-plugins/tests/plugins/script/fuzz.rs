@@ -15,6 +15,7 @@ async fn any_json_comes_back_from_a_script_and_its_storage(sandbox: Sandbox) {
     let scripts = Scripts::new(sandbox);
     let body = "tool('echo', async ({ value }) => {
         await ctx.storage.set('key', value);
+        if (!await ctx.storage.compareAndSet('key', await ctx.storage.get('key'), value)) return 'unequal';
         return [value, await ctx.storage.get('key')];
     })";
     let host = scripts.put("a", "", body).start().await;
