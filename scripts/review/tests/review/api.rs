@@ -25,12 +25,17 @@ fn items(json: &Path, name: &str) -> String {
     let trait_impl = Regex::new(r"^impl.* for ").unwrap();
 
     let (mut lines, mut is_in_trait_impl) = (String::new(), false);
+    let mut modules = Vec::new();
     for item in api.items() {
         let line = path.replace_all(&item.to_string(), shorten).into_owned();
         let is_method = line.starts_with("pub fn") || line.starts_with("pub async fn");
+        modules.extend(line.strip_prefix("pub mod ").map(str::to_owned));
+        let owner = line.split(['(', '<']).next().unwrap().rsplit_once("::").map(|(it, _)| it);
+        let is_of_type = owner.is_some_and(|owner| {
+            !modules.iter().any(|module| owner.ends_with(&format!(" {module}")))
+        });
         // A trait's methods say nothing that the line of its `impl` does not.
-        let is_implied =
-            is_in_trait_impl && is_method && line.split(['(', '<']).next().unwrap().contains("::");
+        let is_implied = is_in_trait_impl && is_method && is_of_type;
         if !is_method && !line.starts_with("pub type") {
             is_in_trait_impl = trait_impl.is_match(&line);
         }

@@ -22,7 +22,7 @@ pub(crate) fn code(path: &Path) -> String {
     }
     let is_rust = path.extension().is_some_and(|extension| extension == "rs");
     let text = if is_rust { fs::read_to_string(path).unwrap() } else { String::new() };
-    let lines = text.split("#[cfg(test)]\nmod tests").next().unwrap().lines();
+    let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
     lines.filter(|line| !line.trim_start().starts_with("//")).collect()
 }
 
