@@ -1,4 +1,5 @@
 use axum::{
+    Json,
     body::Body,
     response::{IntoResponse, Response},
 };
@@ -8,7 +9,7 @@ use harness_agent::{
 };
 use http::{
     HeaderValue, StatusCode,
-    header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+    header::{CONTENT_LENGTH, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 use serde_json::{Value, json};
 
@@ -93,10 +94,10 @@ impl HttpError {
     }
 }
 
-/// It is only a status until `render` gives it the body that its route speaks.
+/// An application's own axum handlers can therefore fail with it too.
 impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
-        let mut response = self.status.into_response();
+        let mut response = (self.status, Json(self.body())).into_response();
         if let Some(wait) = self.provider.as_deref().and_then(ModelError::retry_after) {
             response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
         }
@@ -105,6 +106,7 @@ impl IntoResponse for HttpError {
     }
 }
 
+/// Gives an error the body that its route speaks.
 pub(super) fn render(mut response: Response, shape: impl FnOnce() -> ErrorBody) -> Response {
     // Here, since an envelope can have this status too.
     if response.status() == StatusCode::UNAUTHORIZED {
@@ -114,7 +116,6 @@ pub(super) fn render(mut response: Response, shape: impl FnOnce() -> ErrorBody) 
         let body = shape()(&error);
         *response.body_mut() = Body::from(body.to_string());
         response.headers_mut().remove(CONTENT_LENGTH);
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
     response
 }

@@ -217,3 +217,12 @@ async fn the_chat_completions_routes_work_as_plugins_of_another_crate() {
     let chunks = ada.chat(json!({ "stream": true })).open().await.rest().await;
     assert_eq!(chunks[1]["choices"][0]["delta"]["content"], "Again.");
 }
+
+#[tokio::test]
+async fn an_error_has_its_body_outside_the_api_too() {
+    let response = axum::response::IntoResponse::into_response(HttpError::forbidden("Not yours."));
+    assert_eq!(response.status(), 403);
+    let body = axum::body::to_bytes(response.into_body(), 1024).await.unwrap();
+    let body: serde_json::Value = serde_json::from_slice(&body).unwrap();
+    assert_eq!(body, json!({ "error": { "code": "FORBIDDEN", "message": "Not yours." } }));
+}

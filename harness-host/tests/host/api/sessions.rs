@@ -39,7 +39,7 @@ async fn the_transcript_and_the_events_come_in_pages_from_the_end() {
 
     let recent = host.ada.get("/api/v1/sessions/s/events/recent?limit=1").await.ok();
     let events = each(&recent["events"], "data");
-    assert_eq!(each(&json!(events), "type"), ["turn.started", "text", "turn.finished"]);
+    assert_eq!(each(json!(events), "type"), ["turn.started", "text", "turn.finished"]);
     host.ada.say("s", "d").await.ok();
     let id = recent["events"][2]["id"].as_str().unwrap();
     let rest = host.ada.get("/api/v1/sessions/s/events").header("last-event-id", id);
