@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Error, Turn,
+    Error, QueueHead,
     info::{Operation, Outcome},
     mutate::{Change, IfBroken},
 };
@@ -28,7 +28,7 @@ fn has_manifest(root: &Path) -> bool {
     root.join(MANIFEST).exists()
 }
 
-impl Turn<'_> {
+impl QueueHead<'_> {
     pub(super) async fn install(&self, root: &Path) -> Result<Operation, Error> {
         self.converge().await?;
         // The folder itself may be a symlink, as it may be when a catalog is read.

@@ -131,9 +131,9 @@ struct Inner {
 }
 
 /// The head of the queue. Whatever changes a plugin is a method of this.
-struct Turn<'a> {
+struct QueueHead<'a> {
     manager: &'a Inner,
-    _head: MutexGuard<'a, ()>,
+    _guard: MutexGuard<'a, ()>,
 }
 
 impl Plugin for Plugins {
@@ -189,11 +189,11 @@ impl Manager {
         let changes =
             watching.transpose().map_err(|(folder, cause)| catalog::unreadable(&folder, cause))?;
         let stored = self.0.inventory.watch();
-        let turn = self.0.turn().await;
-        turn.converge().await?;
-        turn.read_catalogs().await?;
-        turn.await_dependents().await;
-        drop(turn);
+        let head = self.0.queue_head().await;
+        head.converge().await?;
+        head.read_catalogs().await?;
+        head.await_dependents().await;
+        drop(head);
 
         let manager = Arc::clone(&self.0);
         let follow = async move {
@@ -201,7 +201,7 @@ impl Manager {
                 let Some(mut changes) = changes else { return };
                 loop {
                     let folders = changes.next().await;
-                    manager.turn().await.follow_folders(folders).await;
+                    manager.queue_head().await.follow_folders(folders).await;
                 }
             };
             tokio::join!(folders, manager.follow_store(stored), manager.follow_pages());
@@ -234,7 +234,7 @@ impl Manager {
     /// Installs a child folder of a catalog, disabled.
     pub async fn install(&self, root: impl AsRef<Path>) -> Result<Operation, Error> {
         let (manager, root) = (Arc::clone(&self.0), root.as_ref().to_owned());
-        self.detached(async move { manager.turn().await.install(&root).await }).await
+        self.detached(async move { manager.queue_head().await.install(&root).await }).await
     }
 
     /// Installs a [package](crate::pack) from a [trusted](Plugins::trust) key, enabled. If its
@@ -263,16 +263,16 @@ impl Manager {
     ) -> Result<Operation, Error> {
         let (manager, id) = (Arc::clone(&self.0), id.to_owned());
         self.detached(async move {
-            let turn = manager.turn().await;
-            let outcome = turn.change_as_expected(&id, change.clone(), &expected).await?;
+            let head = manager.queue_head().await;
+            let outcome = head.change_as_expected(&id, change.clone(), &expected).await?;
             match change {
-                Change::Update => return turn.await_pages(&id, outcome).await,
+                Change::Update => return head.await_pages(&id, outcome).await,
                 Change::Disable | Change::Uninstall => {}
                 _ => return Ok(Operation::new(outcome, manager.info(&id).ok())),
             }
             // Outside the queue, so that one plugin's slow calls hold up no other's changes.
-            let stopping = turn.slot(&id, |slot| slot.stopping.clone());
-            drop(turn);
+            let stopping = head.slot(&id, |slot| slot.stopping.clone());
+            drop(head);
             if let Some(fiber) = stopping {
                 fiber.dispose().await.ok();
             }
@@ -295,8 +295,8 @@ impl Manager {
 }
 
 impl Inner {
-    async fn turn(&self) -> Turn<'_> {
-        Turn { manager: self, _head: self.queue.lock().await }
+    async fn queue_head(&self) -> QueueHead<'_> {
+        QueueHead { manager: self, _guard: self.queue.lock().await }
     }
 
     fn info(&self, id: &str) -> Result<PluginInfo, Error> {
@@ -308,7 +308,7 @@ impl Inner {
         let mut was_failing = false;
         loop {
             stored.wait().await;
-            let outcome = self.turn().await.converge().await;
+            let outcome = self.queue_head().await.converge().await;
             if let (Err(error), false) = (&outcome, was_failing) {
                 tracing::warn!("the plugin inventory cannot be read: {error}");
             }

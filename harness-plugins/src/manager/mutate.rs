@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    Error, Turn,
+    Error, QueueHead,
     info::{Outcome, PluginInfo},
 };
 use crate::{
@@ -57,7 +57,7 @@ pub(super) enum IfBroken {
     Drop,
 }
 
-impl Turn<'_> {
+impl QueueHead<'_> {
     pub(super) async fn change_as_expected(
         &self,
         id: &str,

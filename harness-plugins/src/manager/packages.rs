@@ -22,17 +22,17 @@ impl Inner {
         let id = revision.manifest.id().to_owned();
 
         // From here on in the queue, so that it is compared with the revision that it replaces.
-        let turn = self.turn().await;
-        turn.converge().await?;
-        let old = turn.slot(&id, |slot| Some(Arc::clone(&slot.installed()?.current)));
+        let head = self.queue_head().await;
+        head.converge().await?;
+        let old = head.slot(&id, |slot| Some(Arc::clone(&slot.installed()?.current)));
         let asked = asks_for(&revision, old.as_deref());
         if consent == Consent::NothingMore && !asked.is_empty() {
             return Err(Error::NeedsConsent { plugin_id: id, asked });
         }
         let outcome = match old {
-            Some(_) => turn.update(&id, None, Ok(revision)).await?,
-            None => turn.add(None, revision, true).await?,
+            Some(_) => head.update(&id, None, Ok(revision)).await?,
+            None => head.add(None, revision, true).await?,
         };
-        turn.await_pages(&id, outcome).await
+        head.await_pages(&id, outcome).await
     }
 }

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use harness_agent::{Policy, StoreError, Suppliers};
 use harness_core::{Effect, Fiber, FiberState};
 
-use super::{Inner, Turn};
+use super::{Inner, QueueHead};
 use crate::{
     backend,
     diagnostic::Diagnostic,
@@ -58,7 +58,7 @@ impl Slot {
     }
 }
 
-impl Turn<'_> {
+impl QueueHead<'_> {
     pub(super) fn slot<T>(&self, id: &str, visit: impl FnOnce(&mut Slot) -> T) -> T {
         visit(self.manager.slots.lock().entry(id.to_owned()).or_default())
     }

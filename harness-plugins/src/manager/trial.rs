@@ -9,7 +9,7 @@ use harness_core::Actor;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Error, Inner, Turn,
+    Error, Inner, QueueHead,
     info::{Operation, Outcome},
     mutate::IfBroken,
     slot::Slot,
@@ -55,14 +55,14 @@ impl Inner {
     async fn heed_pages(&self, revision: &Revision) -> Result<(), Error> {
         match self.bridge.verdict(&revision.identity(), may_reject) {
             verdict @ (Verdict::Runs | Verdict::Fails(_)) => {
-                self.turn().await.end_trial(revision, verdict).await
+                self.queue_head().await.end_trial(revision, verdict).await
             }
             _ => Ok(()),
         }
     }
 }
 
-impl Turn<'_> {
+impl QueueHead<'_> {
     /// Leaves the queue, and gives the open pages a moment to try an update, so that its caller
     /// hears if it fails there.
     pub(super) async fn await_pages(
@@ -86,7 +86,7 @@ impl Turn<'_> {
             // The update itself is stored, and `follow_pages` tries this again.
             manager.heed_pages(&revision).await.ok();
             // Whoever else is undoing it has finished by then.
-            let fault = manager.turn().await.slot(id, |slot| slot.diagnostic.clone());
+            let fault = manager.queue_head().await.slot(id, |slot| slot.diagnostic.clone());
             if fault.is_some_and(|it| it.revision.as_ref() == Some(&revision.id)) {
                 outcome = Outcome::Failed;
             }

@@ -11,9 +11,9 @@ use super::{
     module::{Candidate, LastStep, Version},
     package::{Id, Scope},
     packages::Packages,
+    queue_head::QueueHead,
     rewrite::{Edit, rewrite},
     tree::FILE,
-    turn::Turn,
 };
 
 impl Packages {
@@ -109,7 +109,7 @@ struct Change {
     is_enabled: bool,
 }
 
-impl Turn {
+impl QueueHead {
     /// It accepts `source` for the grants `granted`.
     pub(super) async fn define(
         self,

@@ -14,11 +14,11 @@ mod layout;
 mod module;
 mod package;
 mod packages;
+mod queue_head;
 mod rewrite;
 mod tools;
 mod tree;
 mod trust;
-mod turn;
 
 use std::{path::PathBuf, sync::Arc};
 

@@ -28,8 +28,8 @@ use super::{
     fault::{self, ACTIVATION_FAILED, Fault, activation_fault, unavailable},
     folder::{Folder, Listed},
     package::{Id, Package, Scope},
+    queue_head::QueueHead,
     trust::Trust,
-    turn::Turn,
 };
 use crate::access::Workspace;
 
@@ -135,7 +135,7 @@ impl Packages {
     pub(super) fn queue<T: Send + 'static, Fut: Future<Output = Result<T, Fault>> + Send>(
         &self,
         id: Id,
-        work: impl FnOnce(Turn) -> Fut + Send + 'static,
+        work: impl FnOnce(QueueHead) -> Fut + Send + 'static,
     ) -> impl Future<Output = Result<T, Fault>> + Send + 'static {
         let queue = {
             let mut queues = self.queues.lock();
@@ -146,8 +146,8 @@ impl Packages {
         };
         let (packages, (done, outcome)) = (self.clone(), oneshot::channel());
         let working = async move {
-            let turn = Turn { packages, id, _head: queue.lock_owned().await };
-            done.send(work(turn).await).ok();
+            let head = QueueHead { packages, id, _guard: queue.lock_owned().await };
+            done.send(work(head).await).ok();
         };
         self.ctx.spawn("change", working).ok();
         outcome.map(|outcome| {
@@ -163,7 +163,7 @@ impl Packages {
             let behind = self.behind(None).await;
             let edited = behind.iter().filter(|it| earlier.contains(*it)).map(|it| it.0.clone());
             for id in edited.chain(self.to_retry()).filter(|id| !self.is_busy(id)) {
-                drop(self.queue(id, Turn::catch_up));
+                drop(self.queue(id, QueueHead::catch_up));
             }
             earlier = behind;
         }
@@ -193,7 +193,7 @@ impl Packages {
     /// Acts on any edit to one package, or to all.
     pub(super) async fn refresh(&self, only: Option<&Id>) {
         let behind = self.behind(only).await.into_iter();
-        let catching_up = join_all(behind.map(|(id, _)| self.queue(id, Turn::catch_up)));
+        let catching_up = join_all(behind.map(|(id, _)| self.queue(id, QueueHead::catch_up)));
         let settled = async {
             catching_up.await;
             // Those that load because another has.

@@ -14,7 +14,7 @@ use super::{
     module::{LONGEST_CALL, Version, sha256},
     package::{Id, NAME_PATTERN, Scope},
     packages::Packages,
-    turn::Turn,
+    queue_head::QueueHead,
 };
 
 /// Room for a queue of loads that each run to their own deadline, whose error names the cause.
@@ -253,7 +253,7 @@ async fn changed<Fut>(
     packages: Packages,
     id: Id,
     call: Call,
-    change: impl FnOnce(Turn) -> Fut + Send + 'static,
+    change: impl FnOnce(QueueHead) -> Fut + Send + 'static,
 ) -> Result<Value, Fault>
 where
     Fut: Future<Output = Result<(), Fault>> + Send + 'static,
@@ -269,7 +269,7 @@ async fn define(packages: Packages, input: Define, call: Call) -> Result<Value, 
     let Define { scope, name, source, activate } = input;
     let id = Id { scope, name };
     let granted = packages.settings.allowed.offered_to(&id);
-    changed(packages, id, call, move |turn| turn.define(source, granted, activate)).await
+    changed(packages, id, call, move |head| head.define(source, granted, activate)).await
 }
 
 async fn preview_define(packages: Packages, input: Define, _: Call) -> Result<Preview, Fault> {
@@ -295,8 +295,8 @@ impl Promote {
 async fn promote(packages: Packages, input: Promote, call: Call) -> Result<Value, Fault> {
     let (id, Version { source, granted, .. }) = input.plan(&packages).await?;
     as_approved(&call)(&source)?;
-    changed(packages, id, call, move |turn| {
-        turn.define(source.to_string(), granted, input.activate)
+    changed(packages, id, call, move |head| {
+        head.define(source.to_string(), granted, input.activate)
     })
     .await
 }
@@ -308,7 +308,7 @@ async fn preview_promote(packages: Packages, input: Promote, _: Call) -> Result<
 }
 
 async fn remove(packages: Packages, id: Id, _: Call) -> Result<Value, Fault> {
-    packages.queue(id.clone(), Turn::remove).await?;
+    packages.queue(id.clone(), QueueHead::remove).await?;
     Ok(versioned(&packages, json!({ "scope": id.scope, "name": id.name, "removed": true })))
 }
 
@@ -365,14 +365,14 @@ fn with_digest(source: &str) -> String {
 
 async fn run(packages: Packages, id: Id, call: Call) -> Result<Value, Fault> {
     let admit = as_approved(&call);
-    changed(packages, id, call, |turn| turn.start(false, admit)).await
+    changed(packages, id, call, |head| head.start(false, admit)).await
 }
 
 async fn reload(packages: Packages, id: Id, call: Call) -> Result<Value, Fault> {
     let admit = as_approved(&call);
-    changed(packages, id, call, |turn| turn.start(true, admit)).await
+    changed(packages, id, call, |head| head.start(true, admit)).await
 }
 
 async fn stop(packages: Packages, id: Id, call: Call) -> Result<Value, Fault> {
-    changed(packages, id, call, Turn::disable).await
+    changed(packages, id, call, QueueHead::disable).await
 }

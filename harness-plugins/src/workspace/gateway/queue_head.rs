@@ -13,13 +13,13 @@ use super::{
 };
 
 /// The head of one package's queue.
-pub(super) struct Turn {
+pub(super) struct QueueHead {
     pub(super) packages: Packages,
     pub(super) id: Id,
-    pub(super) _head: OwnedMutexGuard<()>,
+    pub(super) _guard: OwnedMutexGuard<()>,
 }
 
-impl Turn {
+impl QueueHead {
     fn slot<T>(&self, visit: impl FnOnce(&mut Slot) -> T) -> T {
         visit(self.packages.slots.lock().entry(self.id.clone()).or_default())
     }
