@@ -31,4 +31,5 @@ ALTER TABLE harness_turns RENAME COLUMN running TO taken;
 ALTER TABLE harness_values RENAME COLUMN key TO name;
 ALTER TABLE harness_values RENAME COLUMN version TO revision;
 ALTER TABLE harness_audit RENAME COLUMN capability_id TO capability;
+ALTER TABLE harness_audit RENAME COLUMN capability_id TO capability;
 DROP INDEX harness_values_by_age;

@@ -1,5 +1,5 @@
 -- Of each transaction with which format 1 writes, a statement that it cannot do without. Values
--- stand for its parameters. Only audit records are left out, since those are still taken.
+-- stand for its parameters.
 
 -- Accepting a turn, and taking a session.
 SELECT lease_number, lease_holder FROM harness_sessions
@@ -34,3 +34,7 @@ INSERT INTO harness_values VALUES ('"harness/calls"', '"k"', 1, 1, '{}')
 UPDATE harness_values SET version = 2, updated_at = 1, value = '{}'
     WHERE namespace = '"harness/calls"' AND key = '"k"' AND version = 1 RETURNING version;
 DELETE FROM harness_values WHERE namespace = '"harness/calls"' AND key = '"k"';
+
+-- Adding audit records.
+INSERT INTO harness_audit (tenant, actor, capability_id, execution_id, body)
+    VALUES ('"none"', '"a"', NULL, '"e"', '{}');
