@@ -157,7 +157,7 @@ impl Execution {
         self.audit(if has_failed { AuditKind::Failed } else { AuditKind::Completed }, None)
     }
 
-    pub(super) async fn expire(&mut self) -> Stored<bool> {
+    pub(crate) async fn expire(&mut self) -> Stored<bool> {
         if self.payload.start.is_none() {
             return self.fail(CallError::expired(), "approval_expired").await;
         }

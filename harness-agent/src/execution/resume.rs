@@ -183,6 +183,11 @@ impl Execution {
         self.row.status.is_none() && self.payload.input.is_null()
     }
 
+    /// Whether it waits for a decision or a result, and its time is up.
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.row.is_due && matches!(self.payload.state, State::Pending | State::Deferred)
+    }
+
     /// Fences the host that had it.
     pub(super) async fn take_over(&mut self) -> Stored<bool> {
         // Until it has started, its expiry is the bound.

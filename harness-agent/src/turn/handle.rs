@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, check_id},
+    execution::Execution,
     json,
     model::{AssistantMessage, FinishReason, Message, Usage},
     record::{Outcome, TurnStatus, Wait},
@@ -252,7 +253,16 @@ impl Turn {
                     break;
                 }
                 Some((false, _)) if is_closed => return Err(Error::ShuttingDown),
-                Some((false, _)) => engine.await_news(settled).await,
+                Some((false, _)) => {
+                    // No host may be sweeping, and whoever awaits the job must still hear the end.
+                    let due = execution.filter(Execution::is_overdue);
+                    if let Some(mut wait) = due
+                        && wait.expire().await?
+                    {
+                        continue;
+                    }
+                    engine.await_news(settled).await;
+                }
                 _ => return Err(Error::Deleted),
             }
         }

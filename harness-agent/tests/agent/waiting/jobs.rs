@@ -1,10 +1,12 @@
 //! A turn ends where a call must wait, and its job goes on in another.
 
 use harness_agent::{
-    ApprovalDecision, ApprovalType, Error, PromptSection, Store, TurnError, WaitKind,
+    AGENT, Agent, AgentPlugin, ApprovalDecision, ApprovalType, Error, PromptSection, Store,
+    TurnError, WaitKind,
     model::{FinishReason, ModelRoute, Usage},
     testing::{Script, ScriptedModel, TestAgent},
 };
+use harness_core::Kernel;
 use serde_json::json;
 use tokio::runtime::Handle;
 
@@ -176,4 +178,23 @@ async fn a_job_does_not_exist_for_anyone_else() {
     wait(&agent).await;
     let found = agent.turn(&TestAgent::approver(), "go").await;
     assert_eq!(found.unwrap_err().code(), "NOT_FOUND");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_expires_for_whoever_awaits_it_though_no_host_takes_over_work() {
+    let store = Store::memory();
+    let first = host(&store, [refund_call(5)]).plugin(Till::open().guarded());
+    let first = first.start().await.unwrap();
+    wait(&first).await;
+    first.shutdown().await;
+    let kernel = Kernel::new();
+    kernel.mount(store).unwrap();
+    kernel.mount(AgentPlugin::default()).unwrap().ready().await.unwrap();
+    let agent = Agent::clone(&kernel.lookup(&AGENT).unwrap().unwrap());
+
+    let mut end = Box::pin(job(&agent));
+    assert!(tokio::time::timeout(A_MINUTE, &mut end).await.is_err());
+    tokio::time::advance(TWO_DAYS).await;
+    let ended = tokio::time::timeout(A_MINUTE, end).await.unwrap();
+    assert_eq!(ended, Err(Error::Turn(TurnError::Expired)));
 }
