@@ -4,21 +4,17 @@
 //! The server is the one in `HARNESS_TEST_POSTGRES`. It must be on this machine, where its CPU
 //! time can be read.
 
+#[path = "../../harness-agent/tests/agent/costs/proxy.rs"]
+mod proxy;
+
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use harness_host::{agent::testing::ScratchSchema, prelude::*};
-use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions, PgSslMode};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-};
+use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
+use tokio::task::JoinSet;
 
 use crate::{
     agent, cpu_time, median, provider,
@@ -56,16 +52,15 @@ pub(crate) async fn run() -> Result<(), BoxError> {
     harness.shutdown().await?;
     store.close().await;
 
-    let tally = Arc::new(Tally::default());
-    let (port, _proxy) = proxy(&options, Arc::clone(&tally)).await?;
-    let counted = options.host("127.0.0.1").port(port).ssl_mode(PgSslMode::Disable);
+    let tally = Arc::new(proxy::Tally::default());
+    let (counted, _proxy) = proxy::start(options, Arc::clone(&tally)).await?;
     let (harness, store) = start(counted, &provider.url).await?;
     burst(&harness).await?;
-    let before = tally.read();
+    let counts = [("Round trips", &tally.round_trips), ("Batches of hints", &tally.hint_batches)];
+    counts.iter().for_each(|(_, count)| count.store(0, Relaxed));
     burst(&harness).await?;
-    let names = ["Transactions", "Statements, with BEGIN and COMMIT", "Round trips"];
-    for ((name, after), before) in names.iter().zip(tally.read()).zip(before) {
-        println!("| {name} per turn | {:.1} |", (after - before) as f64 / f64::from(TURNS));
+    for (name, count) in counts {
+        println!("| {name} per turn | {:.1} |", count.load(Relaxed) as f64 / f64::from(TURNS));
     }
     harness.shutdown().await?;
     store.close().await;
@@ -101,60 +96,4 @@ async fn server_totals(observer: &PgPool) -> Result<(Duration, i64), BoxError> {
     }
     let log = sqlx::query_scalar("SELECT (pg_current_wal_lsn() - '0/0')::bigint");
     Ok((Duration::from_nanos(nanoseconds), log.fetch_one(observer).await?))
-}
-
-#[derive(Default)]
-struct Tally {
-    transactions: AtomicU64,
-    statements: AtomicU64,
-    round_trips: AtomicU64,
-}
-
-impl Tally {
-    /// One message of PostgreSQL's protocol, from the client.
-    fn count(&self, kind: u8, body: &[u8]) {
-        self.transactions.fetch_add((kind == b'Q' && body.starts_with(b"BEGIN")).into(), Relaxed);
-        self.statements.fetch_add(matches!(kind, b'Q' | b'E').into(), Relaxed);
-        self.round_trips.fetch_add(matches!(kind, b'Q' | b'S').into(), Relaxed);
-    }
-
-    fn read(&self) -> [u64; 3] {
-        [&self.transactions, &self.statements, &self.round_trips].map(|it| it.load(Relaxed))
-    }
-}
-
-/// Stands before the server and counts, for as long as its task is kept.
-async fn proxy(to: &PgConnectOptions, tally: Arc<Tally>) -> Result<(u16, JoinSet<()>), BoxError> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (port, server) = (listener.local_addr()?.port(), (to.get_host().to_owned(), to.get_port()));
-    let accept = async move {
-        let mut relays = JoinSet::new();
-        while let Ok((client, _)) = listener.accept().await {
-            relays.spawn(relay(client, server.clone(), Arc::clone(&tally)));
-        }
-    };
-    Ok((port, JoinSet::from_iter([accept])))
-}
-
-async fn relay(mut client: TcpStream, to: (String, u16), tally: Arc<Tally>) -> std::io::Result<()> {
-    let mut server = TcpStream::connect(to).await?;
-    client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let ((requests, mut to_client), (mut answers, mut to_server)) =
-        (client.split(), server.split());
-    let forward = async {
-        // The first message has no kind.
-        let (mut requests, mut kind) = (BufReader::new(requests), None);
-        loop {
-            let length = requests.read_u32().await?;
-            let mut body = vec![0; length as usize - 4];
-            requests.read_exact(&mut body).await?;
-            tally.count(kind.unwrap_or_default(), &body);
-            to_server.write_all(&[kind.as_slice(), &length.to_be_bytes(), &body].concat()).await?;
-            kind = Some(requests.read_u8().await?);
-        }
-    };
-    tokio::select! {
-        ended = forward => ended,
-        ended = tokio::io::copy(&mut answers, &mut to_client) => ended.map(drop),
-    }
 }

@@ -28,6 +28,9 @@ pub(crate) struct Entry {
     pub(crate) turn_id: Arc<str>,
     #[serde(flatten)]
     pub(crate) event: LogEvent,
+    /// The bytes in each chunk that an answer came in. Those of its reasoning are negative.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) chunk_lengths: Vec<isize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,6 +60,7 @@ pub(crate) enum LogEvent {
     ToolsDefined { hash: String, tools: Vec<Arc<ToolDefinition>> },
     #[serde(rename = "model.request")]
     ModelRequest(RequestRecord),
+    /// What was streamed, unless the answer that follows holds just that.
     #[serde(rename = "model.chunks")]
     Chunks { chunks: Vec<Chunk> },
     #[serde(rename = "model.answer")]
@@ -212,7 +216,7 @@ pub(crate) enum Span {
 
 impl Entry {
     pub(crate) fn new(seq: u64, turn_id: Arc<str>, event: LogEvent) -> Self {
-        Self { v: VERSION, seq, at: Timestamp::now(), turn_id, event }
+        Self { v: VERSION, seq, at: Timestamp::now(), turn_id, event, chunk_lengths: Vec::new() }
     }
 
     /// The error is a sentence for the operator.

@@ -11,6 +11,9 @@ pub(crate) enum Outcome {
     Completed {
         steps: u32,
         answer: Answer,
+        /// The log's entry that has the answer's message, which is then empty here.
+        #[serde(rename = "messageSeq", default, skip_serializing_if = "Option::is_none")]
+        message_seq: Option<u64>,
         #[serde(rename = "waitingFor", default, skip_serializing_if = "Vec::is_empty")]
         waiting_for: Vec<Wait>,
     },

@@ -5,9 +5,10 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::chunks::{Piece, pieces};
 use crate::{
     error::Error,
-    model::{Chunk, FinishReason, Message, RouteId, Usage},
+    model::{FinishReason, Message, RouteId, Usage},
     record::{
         Approval, DeferredResult, Entry, Envelope, LogEvent, Resolution, Review, Shown, SideEffect,
         SummaryCause, TurnError, TurnStatus, Wait,
@@ -223,26 +224,24 @@ impl EventId {
 
     /// Moves past `entry`, which must be the next one, adding what is new in it to `events`.
     pub(crate) fn advance(&mut self, entry: &Entry, events: &mut impl Extend<Event>) {
-        if let LogEvent::Chunks { chunks } = &entry.event {
-            self.advance_within(&entry.turn_id, chunks, events);
-        }
+        self.advance_within(&entry.turn_id, pieces(entry).skip(self.chunks), events);
         *self = Self::after(entry.seq);
         events.extend(public(&entry.event).map(|kind| self.event(&entry.turn_id, kind)));
     }
 
-    /// Moves past `chunks`, which are the next entry or the start of it.
-    pub(super) fn advance_within(
+    /// Moves past further chunks of the next entry.
+    pub(super) fn advance_within<'a>(
         &mut self,
         turn_id: &Arc<str>,
-        chunks: &[Chunk],
+        pieces: impl Iterator<Item = Piece<'a>>,
         events: &mut impl Extend<Event>,
     ) {
-        for chunk in chunks.iter().skip(self.chunks) {
+        for piece in pieces {
             self.chunks += 1;
-            let kind = match chunk {
-                Chunk::Text(delta) => EventKind::Text { delta: delta.clone() },
-                Chunk::Reasoning(delta) => EventKind::Reasoning { delta: delta.clone() },
-                Chunk::Call { .. } => continue,
+            let kind = match piece {
+                Piece::Text(delta) => EventKind::Text { delta: delta.to_owned() },
+                Piece::Reasoning(delta) => EventKind::Reasoning { delta: delta.to_owned() },
+                Piece::Call => continue,
             };
             events.extend([self.event(turn_id, kind)]);
         }

@@ -8,10 +8,12 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::event::{Event, EventId, EventKind};
+use super::{
+    chunks::{Chunks, Piece},
+    event::{Event, EventId, EventKind},
+};
 use crate::{
-    model::Chunk,
-    record::Entry,
+    record::{Entry, LogEvent},
     store::{SessionLease, SessionNo, StoreError},
     text::clip,
 };
@@ -70,8 +72,10 @@ struct Tail {
     last_seq: u64,
     recent: VecDeque<Entry>,
     /// The chunks that will be entry `last_seq + 1`.
-    live: Vec<Chunk>,
+    live: Chunks,
     turn_id: Arc<str>,
+    /// The turn that ended here last, and its outcome as the store has it.
+    ended: Option<(Arc<str>, String)>,
     /// The latest reports of progress, each with the id of the entry that it follows.
     reports: VecDeque<Event>,
     reports_made: usize,
@@ -80,14 +84,14 @@ struct Tail {
 }
 
 impl Feed {
-    pub(super) fn begin(&self, lease: SessionLease, turn_id: &Arc<str>, last_seq: u64) {
+    pub(crate) fn begin(&self, lease: SessionLease, turn_id: &Arc<str>, last_seq: u64) {
         let mut tail = self.tail.lock();
         if tail.last_seq != last_seq {
             tail.recent.clear();
         }
-        tail.live.clear();
+        tail.live = Chunks::default();
         let turn_id = Arc::clone(turn_id);
-        let superseded = tail.writer.replace(lease).is_some();
+        let superseded = tail.writer.replace(lease).is_some_and(|writer| writer != lease);
         (tail.last_seq, tail.turn_id) = (last_seq, turn_id);
         drop(tail);
         if superseded {
@@ -95,25 +99,45 @@ impl Feed {
         }
     }
 
-    pub(super) fn push_chunk(&self, lease: SessionLease, chunk: Chunk) {
+    pub(super) fn push_chunk(&self, lease: SessionLease, piece: Piece<'_>) {
         let mut tail = self.tail.lock();
         if tail.writer == Some(lease) {
-            tail.live.push(chunk);
+            tail.live.push(piece);
         }
     }
 
     pub(super) fn push_stored(&self, lease: SessionLease, entries: Vec<Entry>) {
-        self.write(lease, |tail| {
-            tail.live.clear();
+        let mut tail = self.tail.lock();
+        if tail.writer == Some(lease) {
+            tail.live = Chunks::default();
             tail.last_seq += entries.len() as u64;
             tail.recent.extend(entries);
-            tail.recent.drain(..tail.recent.len().saturating_sub(RECENT_ENTRIES));
-        });
+            let excess = tail.recent.len().saturating_sub(RECENT_ENTRIES);
+            tail.recent.drain(..excess);
+        }
+        drop(tail);
+        self.changed.notify_waiters();
     }
 
-    pub(super) fn end(&self, lease: SessionLease) {
-        self.write(lease, |tail| (tail.writer, tail.live) = (None, Vec::new()));
-        self.turn_settled.notify_waiters();
+    /// Ends the writing of a turn, with its outcome if that has been stored.
+    pub(crate) fn end(&self, lease: SessionLease, outcome: Option<String>) {
+        let mut tail = self.tail.lock();
+        if tail.writer == Some(lease) {
+            tail.ended = outcome.map(|outcome| (Arc::clone(&tail.turn_id), outcome));
+            (tail.writer, tail.live) = (None, Chunks::default());
+            drop(tail);
+            self.wake();
+        }
+    }
+
+    /// The turn's outcome, if it is the one that ended here last.
+    pub(crate) fn outcome(&self, turn_id: &str) -> Option<String> {
+        let tail = self.tail.lock();
+        tail.ended.as_ref().filter(|(id, _)| **id == *turn_id).map(|(_, outcome)| outcome.clone())
+    }
+
+    pub(super) fn recent(&self, seq: u64) -> Option<LogEvent> {
+        self.tail.lock().recent.iter().rfind(|entry| entry.seq == seq).map(|it| it.event.clone())
     }
 
     /// What a handler reports its progress to.
@@ -190,18 +214,9 @@ impl Feed {
         let Some(first) = tail.recent.len().checked_sub(behind) else { return false };
         tail.recent.range(first..).for_each(|entry| cursor.advance(entry, events));
         if cursor.seq == tail.last_seq {
-            cursor.advance_within(&tail.turn_id, &tail.live, events);
+            cursor.advance_within(&tail.turn_id, tail.live.after(cursor.chunks), events);
         }
         tail.writer.is_some()
-    }
-
-    fn write(&self, lease: SessionLease, change: impl FnOnce(&mut Tail)) {
-        let mut tail = self.tail.lock();
-        if tail.writer == Some(lease) {
-            change(&mut tail);
-        }
-        drop(tail);
-        self.changed.notify_waiters();
     }
 }
 

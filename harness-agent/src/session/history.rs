@@ -75,6 +75,8 @@ pub(crate) struct Progress {
     pub(crate) shown: String,
     pub(crate) usage: Usage,
     pub(crate) answer: Option<Answer>,
+    /// The entry that has it.
+    pub(crate) answer_seq: u64,
 }
 
 impl History {
@@ -274,7 +276,7 @@ impl History {
         turn.call_ids.extend(answer.message.calls.iter().map(|call| call.id.clone()));
         turn.steps += 1;
         turn.usage += answer.usage;
-        turn.answer = Some(answer.clone());
+        (turn.answer, turn.answer_seq) = (Some(answer.clone()), self.last_seq);
         self.conversation.add_answer(&answer.message);
     }
 

@@ -2,15 +2,22 @@ use std::{mem::take, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{feed::Feed, history::History, turn_log::TurnLog};
+use super::{
+    chunks::{Chunks, pieces},
+    event::EventId,
+    feed::Feed,
+    history::History,
+    log::Log,
+    turn_log::TurnLog,
+};
 use crate::{
     audit::Records,
     json,
     model::Chunk,
     record::{Entry, LogEvent, Outcome},
     store::{
-        Append, Appended, CounterUpdate, Flags, Host, LeaseGuard, Leased, SessionLease, Store,
-        StoreError, Stored,
+        Append, Appended, CounterUpdate, Draft, Drafts, Flags, Host, LeaseGuard, Leased,
+        SessionLease, Store, StoreError, Stored,
     },
 };
 
@@ -41,7 +48,10 @@ pub(crate) struct Journal {
     pub(crate) history: History,
     turn_log: TurnLog,
     uncommitted: Vec<Entry>,
-    chunks: Vec<Chunk>,
+    /// What has been streamed since the last entry,
+    chunks: Chunks,
+    /// and how many of those the store has in drafts.
+    drafted: usize,
     /// The audit records of the calls that `uncommitted` tells of.
     audit: Vec<Records>,
     /// The inbox's rows that the next commit ends, each with its outcome.
@@ -49,6 +59,10 @@ pub(crate) struct Journal {
     counters: Vec<CounterUpdate>,
     /// As the store had them at the last commit.
     pub(crate) flags: Flags,
+    /// The turn's own outcome, once it is stored.
+    outcome: Option<String>,
+    /// Whether storing that has left the inbox empty, and so has freed the lease.
+    pub(crate) has_freed_lease: bool,
 }
 
 impl Journal {
@@ -72,11 +86,27 @@ impl Journal {
             history,
             uncommitted,
             chunks,
+            drafted: 0,
             audit,
             outcomes,
             counters,
             flags,
+            outcome: None,
+            has_freed_lease: false,
         }
+    }
+
+    /// Picks up what an earlier holder had streamed, so that the next entry logs it first.
+    pub(crate) async fn recover_drafts(&mut self) -> Result<(), Interrupted> {
+        if self.history.turn.streaming {
+            let log = Log { store: self.store.clone(), session: self.lease.session };
+            let ahead = log.ahead(EventId::after(self.history.last_seq)).await?;
+            for (_, draft) in ahead.ok_or(Interrupted::Fenced)?.drafts {
+                pieces(&draft).for_each(|piece| self.chunks.push(piece));
+            }
+            self.drafted = self.chunks.len();
+        }
+        Ok(())
     }
 
     pub(crate) fn lease(&self) -> SessionLease {
@@ -128,19 +158,31 @@ impl Journal {
     }
 
     fn push(&mut self, event: LogEvent) {
-        self.seal_chunks();
-        // A turn that was left open is closed under its own id.
-        let turn_id = self.history.open_turn.as_ref().unwrap_or(&self.turn_id);
-        let entry = Entry::new(self.history.last_seq + 1, Arc::clone(turn_id), event);
+        let lengths = match &event {
+            LogEvent::Answer(answer) => self.chunks.lengths_in(&answer.message),
+            _ => None,
+        };
+        match lengths {
+            Some(_) => self.chunks = Chunks::default(),
+            None => self.seal_chunks(),
+        }
+        let mut entry = self.next_entry(event);
+        entry.chunk_lengths = lengths.unwrap_or_default();
         self.history.apply(&entry);
         self.uncommitted.push(entry);
     }
 
+    fn next_entry(&self, event: LogEvent) -> Entry {
+        // A turn that was left open is closed under its own id.
+        let turn_id = self.history.open_turn.as_ref().unwrap_or(&self.turn_id);
+        Entry::new(self.history.last_seq + 1, Arc::clone(turn_id), event)
+    }
+
     /// Everything before the chunk must be committed: readers number it from the stored log.
-    pub(crate) fn record_chunk(&mut self, chunk: Chunk) {
+    pub(crate) fn record_chunk(&mut self, chunk: &Chunk) {
         debug_assert!(self.uncommitted.is_empty());
-        self.feed.push_chunk(self.lease, chunk.clone());
-        self.chunks.push(chunk);
+        self.feed.push_chunk(self.lease, chunk.into());
+        self.chunks.push(chunk.into());
     }
 
     /// Wakes the readers. Until then, or the next commit, only one that looks sees a new chunk.
@@ -149,17 +191,17 @@ impl Journal {
     }
 
     pub(crate) async fn commit(&mut self) -> Result<(), Interrupted> {
-        self.append(None, self.patience(), false).await
+        self.append(None, self.patience(), None).await
     }
 
     /// Commits `audit` too, and leaves it to the caller to hand that on.
     pub(crate) async fn commit_with(&mut self, audit: &mut Records) -> Result<(), Interrupted> {
-        self.append(Some(audit), self.patience(), false).await
+        self.append(Some(audit), self.patience(), None).await
     }
 
     /// For what only this host knows, such as how a write went: it waits out a short outage.
     pub(crate) async fn commit_patiently(&mut self) -> Result<(), Interrupted> {
-        self.append(None, self.host.lease, false).await
+        self.append(None, self.host.lease, None).await
     }
 
     /// Fails if the session has passed to another host while this one was paused.
@@ -170,8 +212,11 @@ impl Journal {
     /// Commits, and takes the turn out of the inbox in the same transaction. A turn that has been
     /// cancelled at the last moment does not begin to wait, since nobody would withdraw the wait.
     pub(crate) async fn commit_outcome(&mut self, outcome: &Outcome) -> Result<(), Interrupted> {
-        self.record_outcome(self.turn_id.to_string(), outcome);
-        self.append(None, self.patience(), !outcome.waiting_for().is_empty()).await
+        let stored = json::encode(outcome);
+        self.outcomes.push((self.turn_id.to_string(), stored.clone()));
+        self.append(None, self.patience(), Some(outcome)).await?;
+        self.outcome = Some(stored);
+        Ok(())
     }
 
     /// Enough to replace a dropped connection, which would otherwise cost the turn a takeover.
@@ -179,10 +224,24 @@ impl Journal {
         self.host.lease / 4
     }
 
+    /// Logs what has been streamed as an entry of its own, since no answer will hold it.
     pub(crate) fn seal_chunks(&mut self) {
-        if !self.chunks.is_empty() {
+        if self.chunks.len() > 0 {
             let chunks = take(&mut self.chunks);
-            self.push(LogEvent::Chunks { chunks });
+            self.push(chunks.event(0));
+        }
+    }
+
+    /// Chunks that no entry has yet are drafted, and the entry that has them replaces their drafts.
+    fn drafts(&mut self) -> Drafts {
+        let through = self.chunks.len();
+        match std::mem::replace(&mut self.drafted, through) {
+            drafted if drafted == through => Drafts::Keep,
+            _ if through == 0 => Drafts::Remove,
+            drafted => {
+                let body = json::encode(&self.next_entry(self.chunks.event(drafted)));
+                Drafts::Add(Draft { through, body })
+            }
         }
     }
 
@@ -190,14 +249,13 @@ impl Journal {
         &mut self,
         more_audit: Option<&mut Records>,
         patience: Duration,
-        unless_cancelled: bool,
+        ending: Option<&Outcome>,
     ) -> Result<(), Interrupted> {
-        self.seal_chunks();
         self.record_additions(false);
         let (entries, outcomes) = (take(&mut self.uncommitted), take(&mut self.outcomes));
-        let counters = take(&mut self.counters);
-        if entries.is_empty() && outcomes.is_empty() && counters.is_empty() && more_audit.is_none()
-        {
+        let (counters, drafts) = (take(&mut self.counters), self.drafts());
+        let has_rows = !(entries.is_empty() && outcomes.is_empty() && counters.is_empty());
+        if !has_rows && matches!(drafts, Drafts::Keep) && more_audit.is_none() {
             return Ok(());
         }
         let mut own_audit = take(&mut self.audit);
@@ -208,9 +266,11 @@ impl Journal {
             turn_id: Arc::clone(&self.turn_id),
             after_seq: self.history.last_seq - entries.len() as u64,
             entries: entries.iter().map(json::encode).collect(),
+            drafts: drafts.clone(),
             summary_seq: summary.map(|entry| entry.seq),
             outcomes: outcomes.clone(),
-            unless_cancelled,
+            unless_cancelled: ending.is_some_and(|it| !it.waiting_for().is_empty()),
+            frees_lease: ending.is_some(),
             counters: counters.clone(),
             audit: audit.iter().flat_map(|records| records.rows(&self.store)).collect(),
         };
@@ -220,13 +280,16 @@ impl Journal {
         let start = Instant::now();
         match self.store(append, patience).await? {
             Appended::Stored(flags) => self.flags = flags,
+            Appended::Freed => self.has_freed_lease = true,
             Appended::Fenced => return Err(Interrupted::Fenced),
         }
         audit.into_iter().for_each(|records| records.committed_to(&self.store));
         // Whoever hears of a result must find its records.
         drop(own_audit);
         self.guard.extended(start);
-        self.feed.push_stored(self.lease, entries);
+        if !entries.is_empty() {
+            self.feed.push_stored(self.lease, entries);
+        }
         Ok(())
     }
 
@@ -247,6 +310,6 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         self.turn_log.discard();
-        self.feed.end(self.lease);
+        self.feed.end(self.lease, self.outcome.take());
     }
 }

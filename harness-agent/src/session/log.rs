@@ -1,9 +1,10 @@
 use futures::{Stream, TryStreamExt};
 
+use super::event::EventId;
 use crate::{
     error::Error,
     record::{Entry, LogEvent},
-    store::{SessionNo, Store, StoreError},
+    store::{Ahead, Draft, SessionNo, Store, StoreError},
 };
 
 const PAGE: usize = 256;
@@ -18,10 +19,23 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// The next entries, or `None` if the session has been deleted.
-    pub(super) async fn page(&self, after_seq: u64) -> Result<Option<Vec<Entry>>, StoreError> {
-        let lines = self.store.backend.read(self.session, after_seq, PAGE).await?;
-        lines.map(|lines| lines.iter().map(|line| decode(line)).collect()).transpose()
+    /// What comes after `place`: entries, or else drafts, each with the number of chunks up to its end.
+    pub(super) async fn ahead(
+        &self,
+        place: EventId,
+    ) -> Result<Option<Ahead<Entry, (usize, Entry)>>, StoreError> {
+        let ahead = self.store.backend.follow(self.session, place.seq, place.chunks, PAGE).await?;
+        let Some(Ahead { entries, drafts }) = ahead else { return Ok(None) };
+        let draft = |Draft { through, body }| Ok((through, decode(&body)?));
+        Ok(Some(Ahead {
+            entries: entries.iter().map(|line| decode(line)).collect::<Result<_, _>>()?,
+            drafts: drafts.into_iter().map(draft).collect::<Result<_, StoreError>>()?,
+        }))
+    }
+
+    pub(super) async fn entry(&self, seq: u64) -> Result<Option<Entry>, StoreError> {
+        let lines = self.store.backend.read(self.session, seq.saturating_sub(1), 1).await?;
+        lines.and_then(|mut lines| lines.pop()).as_deref().map(decode).transpose()
     }
 
     /// The entries as stored, so also those that this version cannot read.

@@ -1,6 +1,7 @@
 //! A session's log: writing it, and what is projected from it.
 
 mod cache;
+mod chunks;
 mod conversation;
 mod event;
 mod excerpt;

@@ -1,6 +1,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
+    chunks::pieces,
     event::{Event, EventId},
     feed::Feed,
     log::Log,
@@ -8,8 +9,9 @@ use super::{
 use crate::{
     error::Error,
     json,
-    record::{Item, Queued},
-    store::{LogEnd, StoreError},
+    model::AssistantMessage,
+    record::{Item, LogEvent, Queued},
+    store::{Ahead, LogEnd, StoreError},
 };
 
 /// Follows a session at its own pace. It holds a cursor and at most a page of events, so a slow
@@ -48,17 +50,37 @@ impl Reader {
             if (is_current && self.trusts_feed) || !self.ready.is_empty() {
                 break;
             }
-            let page = self.log.page(self.cursor.seq).await?.ok_or(Error::Deleted)?;
-            if page.is_empty() {
+            let Ahead { entries, drafts } =
+                self.log.ahead(self.cursor).await?.ok_or(Error::Deleted)?;
+            if entries.is_empty() {
+                for (through, draft) in &drafts {
+                    let unseen = through.saturating_sub(self.cursor.chunks);
+                    let new = pieces(draft).skip(pieces(draft).count().saturating_sub(unseen));
+                    self.cursor.advance_within(&draft.turn_id, new, &mut self.ready);
+                }
                 break;
             }
-            page.iter().for_each(|entry| self.cursor.advance(entry, &mut self.ready));
+            entries.iter().for_each(|entry| self.cursor.advance(entry, &mut self.ready));
         }
         let before = self.ready.front().map(|event| event.id.seq + u64::from(event.id.chunks > 0));
         if let Some(report) = self.feed.next_report(&mut self.reports_seen, before) {
             return Ok(Some(Event { id: self.last_id, ..report }));
         }
         Ok(self.ready.pop_front().inspect(|event| self.last_id = event.id))
+    }
+
+    /// The message of the answer that is entry `seq`.
+    pub(crate) async fn message(&self, seq: u64) -> Result<AssistantMessage, Error> {
+        let event = match self.feed.recent(seq) {
+            Some(event) => event,
+            None => self.log.entry(seq).await?.ok_or(Error::Deleted)?.event,
+        };
+        let LogEvent::Answer(answer) = event else {
+            let damage =
+                format!("event {seq} of the session's log should be an answer, and is not");
+            return Err(StoreError::Unreadable(damage).into());
+        };
+        Ok(answer.message)
     }
 }
 
@@ -79,9 +101,9 @@ mod tests {
     use super::*;
     use crate::{
         json,
-        record::{Entry, LogEvent},
+        record::Entry,
         session::{EventKind, Feeds},
-        store::{Append, Host, NewTurn, Owner, Store, Submitted, TurnKind},
+        store::{Append, Drafts, Host, NewTurn, Owner, Store, TurnKind},
     };
 
     #[tokio::test]
@@ -100,7 +122,7 @@ mod tests {
             kind: TurnKind::Prompt,
         };
         let submitted = store.backend.submit(&host, turn, 0).await.unwrap();
-        let Submitted::Accepted(_, Some(lease)) = submitted else { panic!("{submitted:?}") };
+        let lease = submitted.into_lease().unwrap();
         let feed = Feeds::default().open(lease.session);
         feed.begin(lease, &"t".into(), 0);
         let (error, finish_reason, waiting_for, usage, route) = Default::default();
@@ -111,9 +133,11 @@ mod tests {
             turn_id: "t".into(),
             after_seq: 0,
             entries: vec![end],
+            drafts: Drafts::Keep,
             summary_seq: None,
             outcomes: Vec::new(),
             unless_cancelled: false,
+            frees_lease: false,
             counters: Vec::new(),
             audit: Vec::new(),
         };

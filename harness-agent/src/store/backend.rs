@@ -164,6 +164,13 @@ pub(crate) struct TurnRow {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Submitted {
+    /// Its session had no other turn and no holder, so it is marked as running already.
+    Claimed {
+        row: TurnRow,
+        lease: SessionLease,
+        /// As in [`Work`].
+        summary_seq: u64,
+    },
     /// With the session's lease, unless another host holds it.
     Accepted(TurnRow, Option<SessionLease>),
     Known(TurnRow),
@@ -173,6 +180,7 @@ pub(crate) enum Submitted {
 impl Submitted {
     pub(crate) fn into_lease(self) -> Option<SessionLease> {
         match self {
+            Self::Claimed { lease, .. } => Some(lease),
             Self::Accepted(_, lease) => lease,
             _ => None,
         }
@@ -181,14 +189,40 @@ impl Submitted {
 
 /// The turn at the head of an inbox.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Work {
+pub(crate) struct Work<Request = String> {
     pub(crate) turn_id: String,
     pub(crate) invocation_id: String,
-    pub(crate) request: String,
+    pub(crate) request: Request,
     pub(crate) cancelled: bool,
     pub(crate) last_seq: u64,
     /// The log's latest summary, before which a history need read nothing. 0 if it has none.
     pub(crate) summary_seq: u64,
+}
+
+/// A batch of the chunks of an answer that is still arriving. It is kept beside the log, for
+/// followers on other hosts and for whoever takes over, until the next entry holds its text.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Draft {
+    /// How many chunks the answer has, up to the end of this batch.
+    pub(crate) through: usize,
+    pub(crate) body: String,
+}
+
+/// What an append does to the session's drafts.
+#[derive(Clone, Debug)]
+pub(crate) enum Drafts {
+    Keep,
+    /// Adding the same one again does nothing.
+    Add(Draft),
+    Remove,
+}
+
+/// What lies beyond a follower's place in a log.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Ahead<Line = String, Batch = Draft> {
+    pub(crate) entries: Vec<Line>,
+    /// Those of the very next entry, in order.
+    pub(crate) drafts: Vec<Batch>,
 }
 
 pub(crate) struct Append {
@@ -196,12 +230,15 @@ pub(crate) struct Append {
     pub(crate) turn_id: Arc<str>,
     pub(crate) after_seq: u64,
     pub(crate) entries: Vec<String>,
+    pub(crate) drafts: Drafts,
     /// The last summary among the entries.
     pub(crate) summary_seq: Option<u64>,
     /// The turns that end in the same commit, each with its outcome.
     pub(crate) outcomes: Vec<(String, String)>,
     /// Whether a request to cancel the turn fences the append.
     pub(crate) unless_cancelled: bool,
+    /// Whether to free the lease if the inbox is empty afterwards.
+    pub(crate) frees_lease: bool,
     pub(crate) counters: Vec<super::CounterUpdate>,
     pub(crate) audit: Vec<super::AuditRow>,
 }
@@ -219,6 +256,8 @@ pub(crate) struct LogEnd<Note = String> {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Appended {
     Stored(Flags),
+    /// It is stored, and has freed the lease.
+    Freed,
     /// The lease is no longer the caller's, or the session is deleted. Nothing was written.
     Fenced,
 }
@@ -258,7 +297,7 @@ pub(crate) struct Versioned {
 #[async_trait]
 pub(crate) trait Backend: super::Governance + super::Pruning {
     /// Queues a turn, creating its session, unless its invocation is known or `max_queued` turns
-    /// wait behind the running one. Then tries to [`acquire`](Self::acquire).
+    /// wait behind the running one. Then claims it, or tries to [`acquire`](Self::acquire).
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted>;
 
     async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>>;
@@ -312,6 +351,15 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
         after_seq: u64,
         limit: usize,
     ) -> Stored<Option<Vec<String>>>;
+
+    /// The same, with the drafts that go beyond the first `after_chunks` of the next entry.
+    async fn follow(
+        &self,
+        session: SessionNo,
+        after_seq: u64,
+        after_chunks: usize,
+        limit: usize,
+    ) -> Stored<Option<Ahead>>;
 
     /// `None` if the session is gone.
     async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>>;

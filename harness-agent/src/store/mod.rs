@@ -78,8 +78,8 @@ impl Store {
     }
 
     /// Like [`postgres`](Self::postgres), on the application's own pool, which
-    /// [`close`](Self::close) leaves open. No connection is held for longer than one transaction,
-    /// but for one outside the pool, on which the host hears from the others.
+    /// [`close`](Self::close) leaves open. A connection is borrowed for 25 ms, or until the
+    /// transaction that it is then in has ended. The host hears from the others on one outside the pool.
     #[cfg(feature = "postgres")]
     pub async fn postgres_pool(pool: sqlx::PgPool) -> Result<Self, StoreError> {
         let database = sql::Postgres::borrow(pool).await?;

@@ -19,7 +19,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use tracing::Span;
 
-use super::{request::TurnRequest, takeover::TakeoverPolicy, worker::Worker};
+use super::{
+    request::TurnRequest,
+    takeover::TakeoverPolicy,
+    worker::{Head, Worker},
+};
 use crate::{
     capability::Pipeline,
     error::{Error, check_id, new_id},
@@ -31,7 +35,7 @@ use crate::{
     settings::Settings,
     store::{
         Flags, Host, NewTurn, Owner, SessionLease, SessionNo, Store, StoreError, Submitted,
-        TurnKind, TurnRow,
+        TurnKind, TurnRow, Work,
     },
 };
 
@@ -136,28 +140,25 @@ impl Engine {
             if matches!(input.item, Item::Steer(_)) { TurnKind::Steer } else { TurnKind::Prompt };
 
         let room = self.resolve_route(route).and_then(|route| Ok((route, self.reserve()?)));
-        let (submitted, permit) = match room {
+        let (submitted, room) = match room {
             Ok((route, permit)) => {
-                let session_id = session_id.unwrap_or_else(new_id);
+                let (accepted_by, session_id) =
+                    (Arc::clone(&self.host.id), session_id.unwrap_or_else(new_id));
+                let queued = Queued { accepted_by, actor, session_id, route, input };
                 let turn = NewTurn {
                     owner: owner.clone(),
-                    session_id: session_id.clone(),
+                    session_id: queued.session_id.clone(),
                     title,
                     invocation_id: invocation_id.clone(),
                     turn_id: new_id(),
                     fingerprint: fingerprint.clone(),
-                    attached: input.options.attached,
+                    attached: queued.input.options.attached,
                     kind,
-                    request: json::encode(&Queued {
-                        accepted_by: Arc::clone(&self.host.id),
-                        actor,
-                        session_id,
-                        route,
-                        input,
-                    }),
+                    request: json::encode(&queued),
                 };
                 let max_queued = self.settings().queued_turns;
-                (self.store.backend.submit(&self.host, turn, max_queued).await?, Some(permit))
+                let submitted = self.store.backend.submit(&self.host, turn, max_queued).await?;
+                (submitted, Some((permit, queued)))
             }
             // What would refuse a new turn is no reason to withhold a known one.
             Err(refusal) => {
@@ -166,9 +167,21 @@ impl Engine {
             }
         };
 
-        let (row, lease) = match submitted {
-            Submitted::Accepted(row, lease) => (row, lease),
-            Submitted::Known(row) if row.fingerprint == fingerprint => (row, None),
+        let (permit, queued) = room.unzip();
+        let (row, lease, claimed) = match submitted {
+            Submitted::Claimed { row, lease, summary_seq } => {
+                let work = queued.map(|queued| Work {
+                    turn_id: row.turn_id.clone(),
+                    invocation_id: invocation_id.clone(),
+                    request: Ok(queued),
+                    cancelled: false,
+                    last_seq: row.after_seq,
+                    summary_seq,
+                });
+                (row, Some(lease), work)
+            }
+            Submitted::Accepted(row, lease) => (row, lease, None),
+            Submitted::Known(row) if row.fingerprint == fingerprint => (row, None, None),
             Submitted::Known(_) => return Err(Error::Conflict { id: invocation_id }),
             Submitted::QueueFull => {
                 return Err(Error::QueueFull { limit: self.settings().queued_turns });
@@ -181,7 +194,7 @@ impl Engine {
         let engine = Arc::clone(self);
         let start = move || {
             if let Some((lease, permit)) = lease.zip(permit) {
-                engine.start_worker(lease, permit);
+                engine.start_worker(lease, permit, claimed);
             }
         };
         Ok((Accepted { owner, invocation_id, row }, start))
@@ -212,7 +225,7 @@ impl Engine {
             worker.flag(None, Flags { noted: true, ..Flags::default() });
         }
         if let Ok(permit) = self.reserve() {
-            self.start_worker(lease, permit);
+            self.start_worker(lease, permit, None);
         }
     }
 
@@ -229,12 +242,19 @@ impl Engine {
             && let Ok(permit) = self.reserve()
             && let Some(lease) = self.store.backend.acquire(&self.host, session).await?
         {
-            self.start_worker(lease, permit);
+            self.start_worker(lease, permit, None);
         }
         Ok(())
     }
 
-    fn start_worker(self: &Arc<Self>, lease: SessionLease, permit: OwnedSemaphorePermit) {
+    /// It begins with the turn that has been `claimed` along with the lease, if there is one.
+    fn start_worker(
+        self: &Arc<Self>,
+        lease: SessionLease,
+        permit: OwnedSemaphorePermit,
+        claimed: Option<Head>,
+    ) {
+        let feed = self.feeds.open(lease.session);
         let mut workers = self.workers.lock();
         match workers.get(&lease.session) {
             // It takes the next turn or frees the lease in one transaction, so it will see this one.
@@ -244,8 +264,10 @@ impl Engine {
         }
         let worker = Arc::new(Worker::new(lease, self.halt.child_token()));
         workers.insert(lease.session, Arc::clone(&worker));
+        // From now on, so that the turn's caller has no cause to ask the store about it.
+        claimed.iter().for_each(|it| feed.begin(lease, &it.turn_id.as_str().into(), it.last_seq));
         drop(workers);
-        self.spawn(worker.serve(Arc::clone(self), permit));
+        self.spawn(worker.serve(Arc::clone(self), feed, claimed, permit));
     }
 
     pub(super) fn worker(&self, session: SessionNo) -> Option<Arc<Worker>> {

@@ -198,7 +198,13 @@ impl Turn {
         loop {
             match self.end().await? {
                 Outcome::Unanswered { error } => return Err(error.into()),
-                Outcome::Completed { steps, answer, waiting_for } if !is_followed(&waiting_for) => {
+                Outcome::Completed { steps, answer, message_seq, waiting_for }
+                    if !is_followed(&waiting_for) =>
+                {
+                    let message = match message_seq {
+                        Some(seq) => self.reader.message(seq).await?,
+                        None => answer.message,
+                    };
                     self.usage += answer.usage;
                     return Ok(Reply {
                         invocation_id: self.invocation_id().to_owned(),
@@ -208,7 +214,7 @@ impl Turn {
                         finish_reason: answer.finish_reason,
                         waiting_for,
                         usage: self.usage,
-                        message: answer.message,
+                        message,
                     });
                 }
                 _ => self.move_on().await?,
@@ -299,12 +305,16 @@ impl Turn {
         Ok(self.turn.row.outcome.as_deref().map(json::decode).transpose()?)
     }
 
-    /// Waits until there may be more to read, or finds the outcome in the store.
+    /// Waits until there may be more to read, or finds the outcome.
     async fn watch(&mut self, news: Notified<'_>) -> Result<(), Error> {
         let Self { engine, turn, feed, .. } = self;
         // This host's own worker tells of all that it does. Anyone else's must be polled for.
         if feed.writing().as_deref() == Some(&turn.row.turn_id) {
             news.await;
+            return Ok(());
+        }
+        if let Some(outcome) = feed.outcome(&turn.row.turn_id) {
+            turn.row.outcome = Some(outcome);
             return Ok(());
         }
         let closed = engine.closed.is_cancelled();

@@ -40,8 +40,12 @@ pub(super) fn next(history: &History, now: Circumstances<'_>) -> Action {
     } else if let Some(stopped) = now.stopped {
         fail(stopped.clone())
     } else if let Some(answer) = turn.answer.as_ref().filter(is_final) {
-        let answer = Answer { usage: turn.usage, ..answer.clone() };
-        Action::End(Outcome::Completed { steps: turn.steps, answer, waiting_for: Vec::new() })
+        Action::End(Outcome::Completed {
+            steps: turn.steps,
+            answer: Answer { message: AssistantMessage::default(), usage: turn.usage, ..*answer },
+            message_seq: Some(turn.answer_seq),
+            waiting_for: Vec::new(),
+        })
     } else if now.is_cancelled {
         fail(TurnError::Cancelled)
     } else if let Some(waiting) = waiting(history) {
@@ -74,7 +78,7 @@ pub(super) fn waiting(History { turn, conversation, .. }: &History) -> Option<Ou
     }
     let answer = Answer { message, finish_reason: FinishReason::Waiting, usage: turn.usage };
     let waiting_for = conversation.waits().cloned().collect();
-    Some(Outcome::Completed { steps: turn.steps, answer, waiting_for })
+    Some(Outcome::Completed { steps: turn.steps, answer, message_seq: None, waiting_for })
 }
 
 #[cfg(test)]

@@ -181,10 +181,10 @@ impl Run<'_> {
         // Clients follow chunks alone, so what an adapter did not stream becomes one now.
         let message = &mut answer.message;
         if !streamed.reasoning && !message.reasoning.is_empty() {
-            self.journal.record_chunk(Chunk::Reasoning(message.reasoning.clone()));
+            self.journal.record_chunk(&Chunk::Reasoning(message.reasoning.clone()));
         }
         if !streamed.text && !message.content.is_empty() {
-            self.journal.record_chunk(Chunk::Text(message.content.clone()));
+            self.journal.record_chunk(&Chunk::Text(message.content.clone()));
         }
         self.journal.announce_chunks();
         if let Some(summary) = self.compactor.answered(&self.journal.history) {

@@ -93,7 +93,7 @@ impl Run<'_> {
                 (Some(Ok(ModelEvent::Chunk(chunk))), None) => {
                     streamed.text |= matches!(chunk, Chunk::Text(_));
                     streamed.reasoning |= matches!(chunk, Chunk::Reasoning(_));
-                    self.journal.record_chunk(chunk);
+                    self.journal.record_chunk(&chunk);
                     if due.note_chunk() {
                         self.journal.announce_chunks();
                     }

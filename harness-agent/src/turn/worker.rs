@@ -1,8 +1,11 @@
 //! The holder of a session's lease, which works through its inbox.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use futures::TryStreamExt;
@@ -22,6 +25,9 @@ use crate::{
     session::{Feed, History, Interrupted, Journal},
     store::{Flags, SessionLease, StoreError, Work},
 };
+
+/// The turn at the head of the inbox, whose request may be unreadable.
+pub(super) type Head = Work<Result<Queued, StoreError>>;
 
 pub(super) struct Worker {
     pub(super) lease: SessionLease,
@@ -62,11 +68,18 @@ impl Worker {
         }
     }
 
-    pub(super) async fn serve(self: Arc<Self>, engine: Arc<Engine>, _room: OwnedSemaphorePermit) {
+    pub(super) async fn serve(
+        self: Arc<Self>,
+        engine: Arc<Engine>,
+        feed: Arc<Feed>,
+        claimed: Option<Head>,
+        _room: OwnedSemaphorePermit,
+    ) {
         let session = self.lease.session;
-        let feed = engine.feeds.open(session);
         // A worker that stayed listed after a panic would have its lease renewed for ever.
-        match Cause::catch(async { Ok(self.drain(&engine, &feed).await) }).await {
+        let drained = Cause::catch(async { Ok(self.drain(&engine, &feed, claimed).await) }).await;
+        feed.end(self.lease, None);
+        match drained {
             Ok(Ok(()) | Err(Interrupted::Fenced)) => {}
             Ok(Err(Interrupted::Store(error))) => {
                 tracing::warn!("a turn stopped, and will go on from its log: {error}");
@@ -81,28 +94,39 @@ impl Worker {
         self.gone.cancel();
     }
 
-    async fn drain(&self, engine: &Engine, feed: &Arc<Feed>) -> Result<(), Interrupted> {
+    async fn drain(
+        &self,
+        engine: &Engine,
+        feed: &Arc<Feed>,
+        mut claimed: Option<Head>,
+    ) -> Result<(), Interrupted> {
         let backend = &engine.store.backend;
         while !engine.closing.is_cancelled() && !self.halt.is_cancelled() {
-            let Some(work) = backend.next(&engine.host, self.lease).await? else { return Ok(()) };
-            let queued = json::decode(&work.request).map_err(StoreError::from);
+            let head = match claimed.take() {
+                None => backend.next(&engine.host, self.lease).await?.map(decoded),
+                claimed => claimed,
+            };
+            let Some(work) = head else { return Ok(()) };
             // Any host may end a turn that is cancelled or unreadable, since that runs nothing.
             let declines = |turn| engine.declines(self.lease.session, &work.turn_id, turn);
-            if !work.cancelled && queued.as_ref().is_ok_and(declines) {
+            if !work.cancelled && work.request.as_ref().is_ok_and(declines) {
                 return Ok(backend.leave(self.lease).await?);
             }
-            Box::pin(self.work(engine, feed, work, queued)).await?;
+            if Box::pin(self.work(engine, feed, work)).await?.is_break() {
+                return Ok(());
+            }
         }
         Ok(backend.release(self.lease).await?)
     }
 
+    /// Breaks if the turn's last commit has freed the lease.
     async fn work(
         &self,
         engine: &Engine,
         feed: &Arc<Feed>,
-        work: Work,
-        queued: Result<Queued, StoreError>,
-    ) -> Result<(), Interrupted> {
+        work: Head,
+    ) -> Result<ControlFlow<()>, Interrupted> {
+        let Work { request: queued, last_seq, summary_seq, .. } = work;
         let (turn_id, cancel): (Arc<str>, _) =
             (work.turn_id.as_str().into(), self.halt.child_token());
         *self.running.lock() = Some((Arc::clone(&turn_id), cancel.clone()));
@@ -115,24 +139,26 @@ impl Worker {
         };
 
         let (Queued { actor, session_id, route, input: Input { item, options }, .. }, history) =
-            match async { Ok((queued?, self.history(engine, &work).await?)) }.await {
+            match async { Ok((queued?, self.history(engine, last_seq, summary_seq).await?)) }.await
+            {
                 // Another host has the session. No append would succeed, but on a later history
                 // this turn's message could still answer a question that it was not meant for.
-                Ok((_, history)) if history.last_seq > work.last_seq => {
+                Ok((_, history)) if history.last_seq > last_seq => {
                     return Err(Interrupted::Fenced);
                 }
                 Ok(loaded) => loaded,
                 // Trying again cannot help, so the turn ends, in the inbox alone.
                 Err(Error::Store(StoreError::Unreadable(message))) => {
                     let outcome = TurnError::Unreadable { message }.into();
-                    return journal(History::skipping(work.last_seq))
-                        .commit_outcome(&outcome)
-                        .await;
+                    let mut journal = journal(History::skipping(last_seq));
+                    journal.commit_outcome(&outcome).await?;
+                    return Ok(flow(&journal));
                 }
                 Err(Error::Store(error)) => return Err(error.into()),
                 Err(_) => return Err(Interrupted::Fenced),
             };
         let mut journal = journal(history);
+        journal.recover_drafts().await?;
         let info = TurnInfo {
             actor: Arc::new(actor),
             session_id: session_id.into(),
@@ -160,17 +186,22 @@ impl Worker {
         };
         run.run(item).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));
-        Ok(())
+        Ok(flow(&journal))
     }
 
     /// The cached history, advanced over what other hosts have logged since. A summary holds all
     /// that comes before it, so nothing earlier is read.
-    async fn history(&self, engine: &Engine, work: &Work) -> Result<History, Error> {
+    async fn history(
+        &self,
+        engine: &Engine,
+        last_seq: u64,
+        summary_seq: u64,
+    ) -> Result<History, Error> {
         let mut history = engine.histories.lock().take(self.lease.session);
-        if history.last_seq < work.summary_seq {
-            history = History::skipping(work.summary_seq - 1);
+        if history.last_seq < summary_seq {
+            history = History::skipping(summary_seq - 1);
         }
-        if history.last_seq < work.last_seq {
+        if history.last_seq < last_seq {
             let mut entries =
                 std::pin::pin!(engine.log(self.lease.session).entries(history.last_seq));
             while let Some(entry) = entries.try_next().await? {
@@ -178,5 +209,48 @@ impl Worker {
             }
         }
         Ok(history)
+    }
+}
+
+fn decoded(work: Work) -> Head {
+    let Work { turn_id, invocation_id, request, cancelled, last_seq, summary_seq } = work;
+    let request = json::decode(&request).map_err(StoreError::from);
+    Work { turn_id, invocation_id, request, cancelled, last_seq, summary_seq }
+}
+
+fn flow(journal: &Journal) -> ControlFlow<()> {
+    if journal.has_freed_lease { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+#[cfg(all(test, feature = "testing"))]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::{
+        Capability, HandlerError, Later, ResultFrom, Risk, Surface,
+        testing::{Script, TestAgent},
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn a_worker_that_starts_after_its_turn_is_over_answers_no_question() {
+        let ask = Capability::read("ask", "Asks.", |_: Value, _| async {
+            let later = Later::within(std::time::Duration::from_secs(3600));
+            Err::<(), _>(HandlerError::later(later.answered_by_message("answer")))
+        });
+        let ask = ask.deferred(ResultFrom::Application).risk(Risk::Low).expose([Surface::Agent]);
+        let questions = Script::call("ask", json!({})).then_call("ask", json!({}));
+        let agent = TestAgent::builder().script([questions]).plugin(ask).start().await.unwrap();
+        let second = agent.say("go").await.unwrap().waiting_for.remove(1);
+        agent.idle().await;
+
+        let answer = TestAgent::request("yes").invocation("answer");
+        let (_, start_late) = agent.engine.submit(answer.clone()).await.unwrap();
+        assert_eq!(agent.ask(answer).await.unwrap().waiting_for, std::slice::from_ref(&second));
+        agent.idle().await;
+        start_late();
+        agent.idle().await;
+
+        let found = agent.engine.find(crate::store::Lookup::Id(&second.id)).await.unwrap();
+        assert!(!found.unwrap().is_done());
     }
 }

@@ -94,7 +94,7 @@ async fn marked(database: &Database) -> (TestAgent, Small) {
         agent.idle().await;
     }
     assert!(export(&agent).await.iter().any(|line| line["type"] == "summary"));
-    let tables = ["events", "executions", "sessions", "turns"].map(|it| format!("harness_{it}"));
+    let tables = ["events", "executions", "sessions"].map(|it| format!("harness_{it}"));
     assert_eq!(database.tables_with(MARKER).await, tables);
     (agent, model)
 }

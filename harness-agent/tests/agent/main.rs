@@ -6,6 +6,7 @@ mod adapters;
 mod call_results;
 mod catalog;
 mod compaction;
+mod costs;
 mod direct_calls;
 mod dropped_connections;
 #[cfg(feature = "sqlite")]

@@ -129,3 +129,26 @@ async fn a_store_failure_stops_the_turn_and_a_repeat_never_starts_a_write_twice(
         assert_eq!((save.starts(), codes(&agent).await), (1, vec![code.to_owned()]));
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_was_followed_from_another_host_is_stored_once() {
+    let (file, gate) = (File::new().await, Gate::new());
+    let script = Script::text("EARLY").then_reasoning("hm").then_wait(&gate).then_text("LATE");
+    let agent = host(&file.store, [script]).start().await.unwrap();
+    let other = host(&file.store, []).start().await.unwrap();
+    let turn = begin(&agent, "go").await;
+    let mut follower = other.turn(&TestAgent::actor(), "go").await.unwrap();
+    let mut events = Vec::new();
+    while outline(&events) != ">go | EARLY | (hm)" {
+        events.extend(follower.next_event().await.unwrap());
+    }
+    gate.open();
+    events.extend(read_to_end(&mut follower).await);
+
+    assert_eq!(outline(&events), ">go | EARLY | (hm) | LATE | Completed");
+    let reply = turn.finish().await.unwrap();
+    assert_eq!((&*reply.message.content, &reply), ("EARLYLATE", &follower.finish().await.unwrap()));
+    let rows = "SELECT body FROM harness_events UNION ALL SELECT body FROM harness_drafts \
+        UNION ALL SELECT outcome FROM harness_turns";
+    assert_eq!(file.column(rows).await.concat().matches("EARLY").count(), 1);
+}

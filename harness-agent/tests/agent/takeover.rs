@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use futures::StreamExt;
 use harness_agent::{
     AGENT, AgentPlugin, Capability, EventId, SideEffect, Store, TurnError, TurnRequest,
     hooks::PRE_EXECUTE,
@@ -130,6 +131,25 @@ async fn a_client_that_saw_chunks_which_were_lost_is_told_to_discard_them() {
     let agent = host(&store, [done()]).start().await.unwrap();
     let rest = follow_turn(session(&agent).await.events(seen.all()[1].id)).await;
     assert_eq!(outline(&rest), "Discard | done | Completed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_takeover_that_ends_the_turn_keeps_the_text_that_was_stored() {
+    let store = Store::memory();
+    crash_after(async || {
+        let agent = host(&store, [halfway(&Gate::new())]).start().await.unwrap();
+        let turn = agent.start(go().attached()).await.unwrap();
+        // Another host gets a chunk only from the store.
+        let other = host(&store, []).start().await.unwrap();
+        session(&other).await.events(EventId::default()).take(2).count().await;
+        (agent, other, turn)
+    });
+
+    let agent = host(&store, [done()]).start().await.unwrap();
+    let events = follow_turn(session(&agent).await.events(EventId::default())).await;
+    assert_eq!(outline(&events), ">go | half | Cancelled");
+    agent.say("go on").await.unwrap();
+    assert_eq!(history(&agent), ["go", "half\n[This answer was cut off here.]", "go on"]);
 }
 
 #[tokio::test(start_paused = true)]

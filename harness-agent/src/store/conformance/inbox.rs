@@ -2,6 +2,8 @@ use super::*;
 
 on_every_store! {
     turns_come_out_in_order_and_an_empty_inbox_frees_the_lease,
+    only_a_turn_that_finds_its_session_idle_is_claimed,
+    an_append_frees_the_lease_only_if_it_empties_the_inbox,
     the_queue_limit_counts_only_turns_that_wait,
     a_known_invocation_is_given_back_and_not_queued,
     a_queued_turn_is_ended_by_a_cancel,
@@ -51,6 +53,51 @@ async fn turns_come_out_in_order_and_an_empty_inbox_frees_the_lease(db: &dyn Bac
     assert!(taken.unwrap().number > lease.number);
 }
 
+async fn only_a_turn_that_finds_its_session_idle_is_claimed(db: &dyn Backend) {
+    let (a, b) = (host("a"), host("b"));
+    let submit = async |host, id| db.submit(host, turn("s", id), 9).await.unwrap();
+    let Submitted::Claimed { row, lease, summary_seq: 0 } = submit(&a, "first").await else {
+        panic!("a new session is idle")
+    };
+    assert_eq!(cancel(db, "first").await, Some(row), "it runs, so it is only flagged");
+    let first = ending(entries(lease, "first", 0, &["e", "e"]));
+    write(db, &a, Append { summary_seq: Some(1), ..first }).await;
+
+    assert!(matches!(submit(&b, "held").await, Submitted::Accepted(_, None)));
+    db.leave(lease).await.unwrap();
+    let Submitted::Accepted(_, Some(lease)) = submit(&b, "behind").await else {
+        panic!("another turn is first")
+    };
+    cancel(db, "held").await;
+    cancel(db, "behind").await;
+    db.leave(lease).await.unwrap();
+
+    let Submitted::Claimed { row, lease: new, summary_seq } = submit(&a, "last").await else {
+        panic!("it is idle again")
+    };
+    assert_eq!((row.after_seq, summary_seq, new.number), (2, 1, lease.number + 1));
+    assert_eq!(db.acquire(&b, new.session).await.unwrap(), None);
+}
+
+async fn an_append_frees_the_lease_only_if_it_empties_the_inbox(db: &dyn Backend) {
+    let a = host("a");
+    let lease = begin(db, &a, turn("s", "first")).await;
+    accept(db, &host("b"), turn("s", "second")).await;
+    let end = async |id, after| {
+        let last = Append { audit: vec![record(id)], ..ending(entries(lease, id, after, &[id])) };
+        db.append(&a, Append { frees_lease: true, ..last }).await.unwrap()
+    };
+    assert_eq!(end("first", 0).await, Appended::Stored(Flags::default()));
+    assert_eq!(end("second", 0).await, Appended::Fenced);
+    assert_eq!(outcome(db, "second").await, None);
+    assert_eq!(end("second", 1).await, Appended::Freed);
+
+    assert_eq!(outcome(db, "second").await.unwrap(), "done");
+    assert_eq!([log(db, lease.session).await, audited(db).await], [["first", "second"]; 2]);
+    assert!(!db.extend(&a, lease).await.unwrap());
+    assert!(db.acquire(&host("b"), lease.session).await.unwrap().is_some());
+}
+
 async fn the_queue_limit_counts_only_turns_that_wait(db: &dyn Backend) {
     let a = host("a");
     let lease = begin(db, &a, turn("s", "running")).await;
@@ -60,7 +107,7 @@ async fn the_queue_limit_counts_only_turns_that_wait(db: &dyn Backend) {
     assert_eq!(submit(turn("s", "late")).await, Submitted::QueueFull);
     assert_eq!(db.turn(&ada(), "late").await.unwrap(), None);
     assert!(matches!(submit(turn("s", "waiting")).await, Submitted::Known(_)));
-    assert!(matches!(submit(turn("other", "elsewhere")).await, Submitted::Accepted(..)));
+    assert!(matches!(submit(turn("other", "elsewhere")).await, Submitted::Claimed { .. }));
 
     write(db, &a, ending(entries(lease, "running", 0, &[]))).await;
     assert!(matches!(submit(turn("s", "late")).await, Submitted::Accepted(..)));

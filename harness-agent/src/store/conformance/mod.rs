@@ -3,6 +3,7 @@
 mod audit;
 mod compare_and_set;
 mod counters;
+mod drafts;
 mod executions;
 mod inbox;
 mod leases;
@@ -100,6 +101,7 @@ fn attached(session_id: &str, id: &str) -> NewTurn {
 
 async fn accept(db: &dyn Backend, host: &Host, turn: NewTurn) -> (TurnRow, Option<SessionLease>) {
     match db.submit(host, turn, 100).await.unwrap() {
+        Submitted::Claimed { row, lease, .. } => (row, Some(lease)),
         Submitted::Accepted(row, lease) => (row, lease),
         refused => panic!("not accepted: {refused:?}"),
     }
@@ -118,9 +120,11 @@ fn entries(lease: SessionLease, turn_id: &str, after_seq: u64, entries: &[&str])
         turn_id: turn_id.into(),
         after_seq,
         entries: entries.iter().map(ToString::to_string).collect(),
+        drafts: Drafts::Keep,
         summary_seq: None,
         outcomes: Vec::new(),
         unless_cancelled: false,
+        frees_lease: false,
         counters: Vec::new(),
         audit: Vec::new(),
     }

@@ -37,7 +37,10 @@ pub(super) async fn one_invocation_is_queued_once(db: &dyn Backend) {
         let row = db.turn(&ada(), &id).await.unwrap().unwrap();
         let known = Ok(Submitted::Known(row.clone()));
         let others: Vec<_> = results.iter().filter(|result| **result != known).collect();
-        assert!(matches!(others[..], [Ok(Submitted::Accepted(it, _))] if *it == row), "{others:?}");
+        assert!(
+            matches!(others[..], [Ok(Submitted::Accepted(it, _) | Submitted::Claimed { row: it, .. })] if *it == row),
+            "{others:?}"
+        );
     }
 }
 
@@ -61,7 +64,13 @@ pub(super) async fn no_turn_is_lost_or_run_twice(db: &dyn Backend) {
                 && let Some(Work { turn_id: id, last_seq, .. }) =
                     db.next(&host, lease).await.unwrap()
             {
-                write(db, &host, ending(entries(lease, &id, last_seq, &[&id]))).await;
+                let last = ending(entries(lease, &id, last_seq, &[&id]));
+                let appended = db.append(&host, Append { frees_lease: random.bool(), ..last });
+                match appended.await.unwrap() {
+                    Appended::Stored(_) => {}
+                    Appended::Freed => break,
+                    Appended::Fenced => panic!("{id} was fenced"),
+                }
             }
             assert!(db.orphans(1).await.unwrap().is_empty(), "a turn was left behind");
         }

@@ -30,6 +30,8 @@ struct Session {
     owner: Owner,
     row: SessionRow,
     log: Vec<String>,
+    /// Each with the number of the entry that it follows.
+    drafts: Vec<(u64, Draft)>,
     summary_seq: u64,
     inbox: VecDeque<Queued>,
     lease_number: i64,
@@ -83,6 +85,10 @@ impl Session {
         Flags { cancelled, steered: self.inbox.iter().any(steers), noted }
     }
 
+    fn page(&self, after_seq: u64, limit: usize) -> Vec<String> {
+        self.log.iter().skip(after_seq as usize).take(limit).cloned().collect()
+    }
+
     fn is_held_by(&self, host: &Host) -> bool {
         self.holder.as_ref().is_some_and(|(holder, _)| **holder == *host.id)
     }
@@ -110,14 +116,18 @@ impl Tables {
             after_seq: session.row.last_seq,
             outcome: None,
         };
-        let lease = session.acquire(host);
+        let is_idle = session.holder.is_none() && session.inbox.is_empty();
+        let (lease, summary_seq) = (session.acquire(host), session.summary_seq);
         let origin = turn.attached.then(|| host.id.to_string());
         let head = session.inbox.front().filter(|_| turn.kind == TurnKind::Steer);
         let (joins, running) =
-            (head.map(|it| it.turn.turn_id.clone()), turn.kind == TurnKind::Notice);
+            (head.map(|it| it.turn.turn_id.clone()), is_idle || turn.kind == TurnKind::Notice);
         session.inbox.push_back(Queued { turn, origin, joins, running, cancelled: false });
         self.turns.insert(key, row.clone());
-        Submitted::Accepted(row, lease)
+        match lease {
+            Some(lease) if is_idle => Submitted::Claimed { row, lease, summary_seq },
+            lease => Submitted::Accepted(row, lease),
+        }
     }
 
     fn leased(&mut self, lease: SessionLease) -> Option<&mut Session> {
@@ -142,6 +152,7 @@ impl Tables {
                 last_seq: 0,
             },
             log: Vec::new(),
+            drafts: Vec::new(),
             summary_seq: 0,
             inbox: VecDeque::new(),
             lease_number: 0,
@@ -292,6 +303,16 @@ impl Backend for Memory {
             return Ok(Appended::Fenced);
         }
         session.extend(host);
+        match append.drafts {
+            Drafts::Keep => {}
+            Drafts::Add(draft) => {
+                let draft = (append.after_seq, draft);
+                if session.drafts.last() != Some(&draft) {
+                    session.drafts.push(draft);
+                }
+            }
+            Drafts::Remove => session.drafts = Vec::new(),
+        }
         session.log.extend(append.entries);
         session.row.last_seq = session.log.len() as u64;
         session.row.updated_at = now;
@@ -305,7 +326,13 @@ impl Backend for Memory {
             *sum = sum.saturating_add(update.add);
         }
         tables.ledger.add_audit(append.audit, now);
-        Ok(Appended::Stored(flags))
+        match tables.leased(append.lease) {
+            Some(session) if append.frees_lease && session.inbox.is_empty() => {
+                session.holder = None;
+                Ok(Appended::Freed)
+            }
+            _ => Ok(Appended::Stored(flags)),
+        }
     }
 
     async fn read(
@@ -314,10 +341,22 @@ impl Backend for Memory {
         after_seq: u64,
         limit: usize,
     ) -> Stored<Option<Vec<String>>> {
-        let tables = self.0.lock();
-        let page =
-            |s: &Session| s.log.iter().skip(after_seq as usize).take(limit).cloned().collect();
-        Ok(tables.sessions.get(&session).map(page))
+        Ok(self.0.lock().sessions.get(&session).map(|session| session.page(after_seq, limit)))
+    }
+
+    async fn follow(
+        &self,
+        session: SessionNo,
+        after_seq: u64,
+        after_chunks: usize,
+        limit: usize,
+    ) -> Stored<Option<Ahead>> {
+        Ok(self.0.lock().sessions.get(&session).map(|session| {
+            let drafts = session.drafts.iter();
+            let new = drafts.filter(|(seq, it)| *seq == after_seq && it.through > after_chunks);
+            let drafts = new.map(|(_, draft)| draft.clone()).collect();
+            Ahead { entries: session.page(after_seq, limit), drafts }
+        }))
     }
 
     async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>> {

@@ -23,13 +23,21 @@ CREATE TABLE harness_counters (
     PRIMARY KEY (namespace, name)
 ) STRICT, WITHOUT ROWID;
 
--- Each write of format 1 names one of these columns or the table above, so a host that still runs
--- by those rules fails at its next one.
+-- Batches of the answer that is arriving after the entry `after_seq`. The next entry replaces them.
+CREATE TABLE harness_drafts (
+    session   INTEGER NOT NULL,
+    after_seq INTEGER NOT NULL,
+    through   INTEGER NOT NULL,
+    body      TEXT NOT NULL,
+    PRIMARY KEY (session, after_seq, through)
+) STRICT;
+
+-- Each write of format 1 names one of these columns or the approvals' table, so a host that
+-- still runs by those rules fails at its next one.
 ALTER TABLE harness_sessions RENAME COLUMN lease_until TO lease_expires_at;
 ALTER TABLE harness_sessions RENAME COLUMN summary_seq TO checkpoint_seq;
 ALTER TABLE harness_turns RENAME COLUMN running TO taken;
 ALTER TABLE harness_values RENAME COLUMN key TO name;
 ALTER TABLE harness_values RENAME COLUMN version TO revision;
-ALTER TABLE harness_audit RENAME COLUMN capability_id TO capability;
 ALTER TABLE harness_audit RENAME COLUMN capability_id TO capability;
 DROP INDEX harness_values_by_age;

@@ -7,7 +7,9 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::broadcast;
 
-use crate::store::{Hint, SessionNo, StoreError, Stored};
+use crate::store::{
+    Append, Appended, Hint, Host, NewTurn, SessionNo, StoreError, Stored, Submitted,
+};
 
 /// A parameter or a column.
 #[derive(Clone, Debug)]
@@ -72,15 +74,22 @@ pub(super) struct Dialect {
 
 impl Dialect {
     pub(super) fn spell(&self, text: &str) -> String {
-        [
-            ("@now", self.now),
-            ("@list", self.list),
-            ("@locked", self.locked),
-            ("@unless_locked", self.unless_locked),
-            ("@after_audit_writers", self.after_audit_writers),
-        ]
-        .into_iter()
-        .fold(text.to_owned(), |text, (word, spelling)| text.replace(word, spelling))
+        let words = [
+            ("now", self.now),
+            ("list", self.list),
+            ("locked", self.locked),
+            ("unless_locked", self.unless_locked),
+            ("after_audit_writers", self.after_audit_writers),
+        ];
+        let mut parts = text.split('@');
+        let mut spelt = String::with_capacity(2 * text.len());
+        spelt.extend(parts.next());
+        for part in parts {
+            let (word, spelling) =
+                words.into_iter().find(|(word, _)| part.starts_with(word)).unwrap_or(("", "@"));
+            spelt.extend([spelling, &part[word.len()..]]);
+        }
+        spelt
     }
 }
 
@@ -166,6 +175,17 @@ pub(in crate::store) trait Database: Send + Sync {
     where
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>> + Send + 'static;
+
+    /// A shortcut for the usual submission, where statements are dear. With `None` it has written
+    /// nothing, and the transaction must run.
+    async fn submit_at_once(&self, _host: &Host, _turn: &NewTurn) -> Stored<Option<Submitted>> {
+        Ok(None)
+    }
+
+    /// The same for an append.
+    async fn append_at_once(&self, _host: &Host, _append: &Append) -> Stored<Option<Appended>> {
+        Ok(None)
+    }
 
     async fn scrub(&self) {}
 

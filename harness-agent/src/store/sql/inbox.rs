@@ -8,6 +8,9 @@ use crate::{
     store::{counters, *},
 };
 
+/// What a note joins.
+pub(super) const ANY_TURN: &str = "*";
+
 /// A name, such as an actor's, as its column has it. A long one would not fit PostgreSQL's index, and so
 /// is there as its hash, which has no quotes and can be taken for no other.
 pub(super) fn name(name: &impl serde::Serialize) -> String {
@@ -45,6 +48,11 @@ pub(super) fn turn_row(mut row: Row) -> Stored<TurnRow> {
     })
 }
 
+/// Whoever submits the invocation locks this name, since it has no row yet.
+pub(super) fn lock_name(owner: &Owner, invocation_id: &str) -> String {
+    json::encode(&(owner, invocation_id))
+}
+
 pub(super) async fn submit(
     db: &mut dyn Connection,
     host: Host,
@@ -62,28 +70,40 @@ pub(super) async fn submit(
         attached,
         kind,
     } = turn;
-    db.lock(Lock::Name(json::encode(&(&owner, &invocation_id)))).await?;
+    db.lock(Lock::Name(lock_name(&owner, &invocation_id))).await?;
     if let Some(known) = db.first(find_turn(&owner, &invocation_id)).await? {
         return turn_row(known).map(Submitted::Known);
     }
     let open = sql!(
         "INSERT INTO harness_sessions (tenant, actor, id, title, created_at, updated_at) \
          VALUES ($1, $2, $3, $4, @now, @now) \
-         ON CONFLICT (tenant, actor, id) DO UPDATE SET updated_at = @now RETURNING no, last_seq",
+         ON CONFLICT (tenant, actor, id) DO UPDATE SET updated_at = @now \
+         RETURNING no, last_seq, checkpoint_seq, lease_number, lease_holder",
         tenant(&owner),
         actor(&owner),
         &session_id,
         title,
     );
     let mut row = db.one(open).await?;
-    let (session, after_seq) = (row.integer()?, row.unsigned()?);
-    let enqueue = sql!(
+    let (session, after_seq, summary_seq) = (row.integer()?, row.unsigned()?, row.unsigned()?);
+    let (lease_number, holder) = (row.integer()?, row.optional_text()?);
+
+    let inbox = "SELECT turn_id FROM harness_turns WHERE session = $1 AND outcome IS NULL \
+        ORDER BY position";
+    let mut inbox = db.all(sql!(inbox, session)).await?;
+    if inbox.len() > max_queued {
+        return Ok(Submitted::QueueFull);
+    }
+    let is_idle = inbox.is_empty() && holder.is_none();
+    let joins = match kind {
+        TurnKind::Steer => inbox.first_mut().map(Row::text).transpose()?,
+        TurnKind::Note => Some(ANY_TURN.to_owned()),
+        TurnKind::Prompt | TurnKind::Notice => None,
+    };
+    db.all(sql!(
         "INSERT INTO harness_turns (session, tenant, actor, invocation_id, turn_id, fingerprint, \
-         after_seq, origin, request, taken, joins) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $11, \
-            COALESCE($13, (SELECT turn_id FROM harness_turns \
-                WHERE $12 = 1 AND session = $1 AND outcome IS NULL ORDER BY position LIMIT 1)) \
-         WHERE (SELECT COUNT(*) FROM harness_turns WHERE session = $1 AND outcome IS NULL) <= $10 \
-         RETURNING session",
+         after_seq, origin, request, taken, joins) \
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         session,
         tenant(&owner),
         actor(&owner),
@@ -93,16 +113,17 @@ pub(super) async fn submit(
         after_seq,
         attached.then(|| host.id.to_string()),
         request,
-        max_queued,
-        i64::from(kind == TurnKind::Notice),
-        i64::from(kind == TurnKind::Steer),
-        (kind == TurnKind::Note).then(|| "*".to_owned()),
-    );
-    if db.first(enqueue).await?.is_none() {
-        return Ok(Submitted::QueueFull);
-    }
+        i64::from(is_idle || kind == TurnKind::Notice),
+        joins,
+    ))
+    .await?;
     let row = TurnRow { session, session_id, turn_id, fingerprint, after_seq, outcome: None };
-    Ok(Submitted::Accepted(row, acquire(db, host, session).await?))
+    if !is_idle {
+        return Ok(Submitted::Accepted(row, acquire(db, host, session).await?));
+    }
+    let lease = SessionLease { session, number: lease_number + 1 };
+    db.all(grant(lease, &host.id, millis(host.lease))).await?;
+    Ok(Submitted::Claimed { row, lease, summary_seq })
 }
 
 pub(super) async fn cancel(
@@ -290,28 +311,35 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
             return Ok(Appended::Fenced);
         }
     }
+    let last_seq = after_seq + entries.len() as u64;
     let advance = sql!(
         "UPDATE harness_sessions SET last_seq = $4, updated_at = @now, \
             lease_expires_at = @now + $5, \
-            checkpoint_seq = CASE WHEN $7 = 0 THEN checkpoint_seq ELSE $7 END \
+            checkpoint_seq = CASE WHEN $6 = 0 THEN checkpoint_seq ELSE $6 END \
          WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL AND last_seq = $3 \
-         RETURNING (SELECT COUNT(*) FROM harness_turns \
-                WHERE session = $1 AND turn_id = $6 AND cancelled = 1), \
-            (SELECT COUNT(*) FROM harness_turns \
-                WHERE session = $1 AND joins = $6 AND outcome IS NULL AND taken = 0), \
-            (SELECT COUNT(*) FROM harness_turns \
-                WHERE session = $1 AND joins = '*' AND outcome IS NULL AND taken = 0)",
+         RETURNING no",
         lease.session,
         lease.number,
         after_seq,
-        after_seq + entries.len() as u64,
+        last_seq,
         millis(host.lease),
-        &turn_id,
         summary_seq.unwrap_or(0),
     );
-    let Some(row) = db.first(advance).await? else { return Ok(Appended::Fenced) };
+    if db.first(advance).await?.is_none() {
+        return Ok(Appended::Fenced);
+    }
+    let mut appended =
+        Appended::Stored(flags(db.one(sql!(FLAGS, lease.session, &turn_id)).await?)?);
 
     add_entries(db, lease.session, after_seq, entries).await?;
+    match new.drafts {
+        Drafts::Keep => {}
+        Drafts::Add(Draft { through, body }) => {
+            let add = "INSERT INTO harness_drafts VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+            db.all(sql!(add, lease.session, after_seq, through, body)).await?;
+        }
+        Drafts::Remove => drop(db.all(sql!(REMOVE_DRAFTS, lease.session)).await?),
+    }
     for (turn_id, outcome) in new.outcomes {
         let end = "UPDATE harness_turns SET outcome = $3, request = NULL \
             WHERE session = $1 AND turn_id = $2";
@@ -321,9 +349,22 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
         let count = format!("INSERT INTO harness_counters AS old VALUES ($1, $2, $3) {OR_ADD}");
         db.all(sql!(count, name(&namespace), name(&key), add)).await?;
     }
+    let unfinished = "SELECT 1 FROM harness_turns WHERE session = $1 AND outcome IS NULL LIMIT 1";
+    if new.frees_lease && db.first(sql!(unfinished, lease.session)).await?.is_none() {
+        db.all(free(lease)).await?;
+        appended = Appended::Freed;
+    }
     add_audit(db, new.audit).await?;
-    flags(row).map(Appended::Stored)
+    Ok(appended)
 }
+
+/// The [`Flags`] of the turn `$2` in the session `$1`.
+pub(super) const FLAGS: &str = "SELECT COUNT(*) FILTER (WHERE turn_id = $2 AND cancelled = 1), \
+        COUNT(*) FILTER (WHERE joins = $2 AND taken = 0), \
+        COUNT(*) FILTER (WHERE joins = '*' AND taken = 0) \
+    FROM harness_turns WHERE session = $1 AND outcome IS NULL";
+
+pub(super) const REMOVE_DRAFTS: &str = "DELETE FROM harness_drafts WHERE session = $1";
 
 /// Adds to a counter that exists. An overflow would fail on PostgreSQL and give SQLite a float.
 pub(super) const OR_ADD: &str = "ON CONFLICT (namespace, name) DO UPDATE SET total = CASE \
@@ -345,15 +386,20 @@ pub(super) async fn add_entries(
 /// It comes last in a transaction, so that a reader of the audit log holds up no other lock.
 pub(super) async fn add_audit(db: &mut dyn Connection, rows: Vec<AuditRow>) -> Stored<()> {
     let cells = |row: AuditRow| -> [Cell; 5] {
-        let capability_id = row.capability_id.as_ref().map(json::encode);
-        let (tenant, actor) = (tenant(&row.owner), actor(&row.owner));
-        let execution_id = json::encode(&row.execution_id);
-        [tenant.into(), actor.into(), capability_id.into(), execution_id.into(), row.body.into()]
+        let (tenant, actor, capability, execution_id) = audit_keys(&row);
+        [tenant.into(), actor.into(), capability.into(), execution_id.into(), row.body.into()]
     };
     if rows.is_empty() {
         return Ok(());
     }
     db.lock(Lock::AuditWriter).await?;
-    let table = "harness_audit (tenant, actor, capability, execution_id, body)";
-    insert(db, table, rows.into_iter().map(cells).collect()).await
+    insert(db, AUDIT, rows.into_iter().map(cells).collect()).await
+}
+
+pub(super) const AUDIT: &str = "harness_audit (tenant, actor, capability, execution_id, body)";
+
+/// The columns of [`AUDIT`] before the body.
+pub(super) fn audit_keys(row: &AuditRow) -> (String, String, Option<String>, String) {
+    let capability = row.capability_id.as_ref().map(json::encode);
+    (tenant(&row.owner), actor(&row.owner), capability, json::encode(&row.execution_id))
 }

@@ -44,6 +44,9 @@ impl<D: Database> Sql<D> {
 #[async_trait]
 impl<D: Database> Backend for Sql<D> {
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted> {
+        if let Some(claimed) = self.0.submit_at_once(host, &turn).await? {
+            return Ok(claimed);
+        }
         let (host, joins) = (host.clone(), matches!(turn.kind, TurnKind::Steer | TurnKind::Note));
         let submitted =
             self.0.write(move |db| Box::pin(inbox::submit(db, host, turn, max_queued))).await?;
@@ -138,7 +141,10 @@ impl<D: Database> Backend for Sql<D> {
     async fn append(&self, host: &Host, append: Append) -> Stored<Appended> {
         let (host, session) = (host.clone(), append.lease.session);
         let hint = if append.outcomes.is_empty() { Hint::Logged } else { Hint::Settled };
-        let appended = self.0.write(|db| Box::pin(inbox::append(db, host, append))).await?;
+        let appended = match self.0.append_at_once(&host, &append).await? {
+            Some(appended) => appended,
+            None => self.0.write(|db| Box::pin(inbox::append(db, host, append))).await?,
+        };
         self.hint(hint(session));
         Ok(appended)
     }
@@ -159,6 +165,37 @@ impl<D: Database> Backend for Sql<D> {
         );
         let bodies = self.rows(page, |mut row| row.optional_text()).await?;
         Ok((!bodies.is_empty()).then(|| bodies.into_iter().flatten().collect()))
+    }
+
+    async fn follow(
+        &self,
+        session: SessionNo,
+        after_seq: u64,
+        after_chunks: usize,
+        limit: usize,
+    ) -> Stored<Option<Ahead>> {
+        let ahead = sql!(
+            "SELECT 0, COALESCE(e.seq, 0), e.body FROM harness_sessions s \
+                LEFT JOIN harness_events e ON e.session = s.no AND e.seq > $2 AND e.seq <= $3 \
+                WHERE s.no = $1 \
+             UNION ALL SELECT 1, through, body FROM harness_drafts \
+                WHERE session = $1 AND after_seq = $2 AND through > $4 \
+             ORDER BY 1, 2",
+            session,
+            after_seq,
+            after_seq.saturating_add(limit as u64),
+            after_chunks,
+        );
+        let mut found = None;
+        for mut row in self.0.read(ahead).await? {
+            let Ahead { entries, drafts } =
+                found.get_or_insert(Ahead { entries: Vec::new(), drafts: Vec::new() });
+            match (row.flag()?, row.unsigned()? as usize) {
+                (true, through) => drafts.push(Draft { through, body: row.text()? }),
+                (false, _) => entries.extend(row.optional_text()?),
+            }
+        }
+        Ok(found)
     }
 
     async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>> {
@@ -338,5 +375,6 @@ async fn delete(db: &mut dyn Connection, session: SessionNo) -> Stored<()> {
     db.all(sql!("DELETE FROM harness_sessions WHERE no = $1", session)).await?;
     db.all(governance::forget_session(session)).await?;
     db.all(sql!("DELETE FROM harness_events WHERE session = $1", session)).await?;
+    db.all(sql!(inbox::REMOVE_DRAFTS, session)).await?;
     db.all(sql!("DELETE FROM harness_turns WHERE session = $1", session)).await.map(drop)
 }

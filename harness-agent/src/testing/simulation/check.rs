@@ -16,7 +16,9 @@ use crate::{
 };
 
 /// A run in which one of these never happened has not tested the promises.
-pub(super) const MUST_BE_SEEN: [&str; 13] = [
+pub(super) const MUST_BE_SEEN: [&str; 15] = [
+    "answers followed",
+    "half answers kept by a takeover",
     "turns answered",
     "turns taken over",
     "turns steered",
@@ -58,7 +60,7 @@ fn parse(json: String) -> Value {
 }
 
 impl Database {
-    fn logs(&self) -> Vec<Vec<Value>> {
+    pub(super) fn logs(&self) -> Vec<Vec<Value>> {
         let log = |id| {
             self.read(async |store| {
                 let session = store.session(&Owner::of(&TestAgent::actor()), id).await?;
@@ -113,6 +115,7 @@ impl Report {
 
         let mut logged = Logged::default();
         logs.iter().for_each(|log| logged.read(log, self));
+        clients.followers.iter().zip(&logs).for_each(|(it, log)| it.check(log, self));
         let approvals = database.approvals();
         self.no_write_started_twice(&facts.starts);
         self.every_start_is_on_record(&facts.starts, &logged, database);

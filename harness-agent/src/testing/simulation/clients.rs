@@ -5,7 +5,7 @@ use harness_core::Actor;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use super::{host::Host, model::Ledger};
+use super::{follower::Follower, host::Host, model::Ledger};
 use crate::{
     Agent, ApprovalDecision, ApprovalQuery, CallRequest, Error, Paging, TurnRequest,
     testing::TestAgent,
@@ -100,18 +100,25 @@ pub(super) struct Clients {
     pub(super) told: Vec<Answered>,
     /// By their places in `sent`.
     pub(super) open: Vec<(usize, Option<Attempt>)>,
+    /// One for each of the [`SESSIONS`].
+    pub(super) followers: Vec<Follower>,
     /// How many of the ledger's starts have been looked at for a result to give.
     starts_seen: usize,
     is_closing: bool,
 }
 
 impl Clients {
+    pub(super) fn new() -> Self {
+        Self { followers: SESSIONS.map(Follower::new).into(), ..Self::default() }
+    }
+
     pub(super) fn start_no_more(&mut self) {
         self.is_closing = true;
     }
 
-    pub(super) fn are_done(&self) -> bool {
+    pub(super) fn are_done(&self, logs: &[Vec<Value>]) -> bool {
         self.open.is_empty()
+            && self.followers.iter().zip(logs).all(|(it, log)| it.has_caught_up(log))
     }
 
     pub(super) fn step(&mut self, hosts: &[Host]) {
@@ -120,6 +127,7 @@ impl Clients {
             self.begin(request);
         }
         self.give_results();
+        self.followers.iter_mut().for_each(|follower| follower.step(hosts));
         for (request, task) in std::mem::take(&mut self.open) {
             let task = match task {
                 Some(task) if !task.is_finished() => Some(task),

@@ -122,6 +122,7 @@ over_the_link!(Backend {
     WRITE next(host: &Host, lease: SessionLease) -> Option<Work>;
     WRITE append(host: &Host, append: Append) -> Appended;
     READ read(session: SessionNo, after_seq: u64, limit: usize) -> Option<Vec<String>>;
+    READ follow(session: SessionNo, after_seq: u64, after_chunks: usize, limit: usize) -> Option<Ahead>;
     READ log_end(session: SessionNo) -> Option<LogEnd>;
     READ session(owner: &Owner, id: &str) -> Option<SessionRow>;
     READ sessions(owner: &Owner, before: SessionNo, limit: usize) -> Vec<SessionRow>;

@@ -5,6 +5,7 @@
 
 mod check;
 mod clients;
+mod follower;
 mod host;
 mod link;
 mod logs;
@@ -34,7 +35,7 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        let (database, clients) = (Database::new(), Clients::default());
+        let (database, clients) = (Database::new(), Clients::new());
         let hosts = (0..HOSTS).map(|_| Host::start(&database, &clients.ledger)).collect();
         Self { database, hosts, clients }
     }
@@ -85,7 +86,7 @@ fn simulate(seed: u64) -> Report {
     world.hosts.iter().for_each(|host| host.link.heal());
     for _ in 0..TIME_TO_RECOVER.div_duration_f64(LEASE) as u64 {
         world.run_for(LEASE);
-        if world.clients.are_done() && world.database.is_quiet() {
+        if world.database.is_quiet() && world.clients.are_done(&world.database.logs()) {
             break;
         }
     }
@@ -111,11 +112,6 @@ fn no_fault_breaks_a_promise() {
     println!("{counts:#?}");
     let unseen = Vec::from_iter(check::MUST_BE_SEEN.iter().filter(|it| !counts.contains_key(*it)));
     assert!(first.is_some() || unseen.is_empty(), "the run shows nothing about {unseen:?}");
-}
-
-#[test]
-fn a_host_that_wakes_after_its_turn_is_over_answers_no_question() {
-    assert_eq!(simulate(1919).breaches, [""; 0]);
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl Model for Improviser {
             let (nonce, tool) = (self.0.nonce(), TOOLS[fastrand::usize(..TOOLS.len())]);
             script.then_raw_call(ToolCall::new(&nonce, tool, json!({ "nonce": nonce }).to_string()))
         };
-        let script = Script::text(format!("said {}", self.0.nonce()));
+        let script = Script::text("said").then_text(" ").then_text(self.0.nonce());
         let script = match fastrand::u8(..10) {
             0 => script.then_error(ModelError::new(ModelErrorKind::Truncated, "cut")),
             1..5 => script,

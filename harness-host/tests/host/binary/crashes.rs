@@ -4,8 +4,9 @@ use std::fs;
 
 use http::Method;
 use serde_json::{Value, json};
+use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
 
-use super::support::{Follower, Home, Host, Mock, Point, Signal, assert_has};
+use super::support::{Follower, Home, Host, Mock, Point, Signal, assert_has, eventually};
 
 const SESSION: &str = "s";
 const GOT_DONE: &str = r#"Got {"status":"ok","data":"done"}"#;
@@ -171,16 +172,20 @@ async fn a_request_with_nothing_back_is_sent_again_unchanged() {
 
 #[tokio::test]
 async fn half_an_answer_is_taken_back_whether_or_not_it_was_stored() {
-    for waits_for_the_log in [false, true] {
+    for waits_for_the_store in [false, true] {
         let mut scene = Scene::stock().await;
         scene.follower.until("turn.finished", 1).await;
         let words = scene.follower.of_type("text").len();
-        let batches = scene.host.api.logged(SESSION, "model.chunks", 1).await.len();
         let _hold = scene.mock.hold_next(Point::AfterFirstWord);
         scene.begin("a long story");
         scene.follower.until("text", words + 1).await;
-        if waits_for_the_log {
-            scene.host.api.logged(SESSION, "model.chunks", batches + 1).await;
+        if waits_for_the_store {
+            let file = SqliteConnectOptions::new().filename(scene.home.state("harness.db"));
+            let mut db = file.connect().await.unwrap();
+            let drafted = async || {
+                sqlx::query("SELECT 1 FROM harness_drafts").fetch_optional(&mut db).await.unwrap()
+            };
+            eventually("the first word to be stored", drafted).await;
         }
         scene.crash().await;
 

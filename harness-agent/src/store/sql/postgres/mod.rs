@@ -1,9 +1,11 @@
-//! PostgreSQL: each change is one transaction, on a connection that it borrows for that long.
+//! PostgreSQL: each change is one transaction, on a connection that it borrows from a pool.
 
+mod connections;
 mod relay;
+mod shortcuts;
 mod url;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
@@ -15,11 +17,11 @@ use sqlx::{
 use tokio::{sync::broadcast, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use self::relay::Relay;
+use self::{connections::Connections, relay::Relay};
 use super::database::{
     self, Cell, Connection, Database, Dialect, Lock, Row, Statement, closed, sql,
 };
-use crate::store::{Hint, StoreError, Stored};
+use crate::store::{Append, Appended, Hint, Host, NewTurn, StoreError, Stored, Submitted};
 
 const MIGRATIONS: &[&str] =
     &[include_str!("../0001_postgres.sql"), include_str!("../0002_postgres.sql")];
@@ -36,15 +38,14 @@ const DIALECT: Dialect = Dialect {
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL idle_in_transaction_session_timeout = '5s'; \
     SET LOCAL tcp_user_timeout = '5s'; SET LOCAL lock_timeout = '20s'";
+const AUDIT_LOCK: &str = "pg_advisory_xact_lock_shared(hashtextextended('harness.audit', 0))";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A server that has vanished closes no connection.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// A connection that has been idle for longer is tested before it is used.
 const TRUSTED_IDLE: Duration = Duration::from_millis(100);
 
 pub(in crate::store) struct Postgres {
-    pool: PgPool,
+    connections: Arc<Connections>,
     owns_pool: bool,
     relay: Relay,
     writes: TaskTracker,
@@ -78,7 +79,13 @@ impl Postgres {
     }
 
     fn start(pool: PgPool, owns_pool: bool) -> Self {
-        Self { relay: Relay::start(pool.clone()), pool, owns_pool, writes: TaskTracker::new() }
+        let (relay, writes) = (Relay::start(pool.clone()), TaskTracker::new());
+        let connections = Arc::new(Connections::new(pool, writes.clone()));
+        Self { connections, owns_pool, relay, writes }
+    }
+
+    fn connections(&self) -> Stored<&Arc<Connections>> {
+        if self.writes.is_closed() { Err(closed()) } else { Ok(&self.connections) }
     }
 }
 
@@ -108,25 +115,10 @@ async fn prepare(connection: &mut PgConnection) -> Stored<()> {
     transaction.commit().await.map_err(explain)
 }
 
-async fn on_connection<T>(
-    pool: &PgPool,
-    work: impl for<'c> FnOnce(&'c mut PgConnection) -> BoxFuture<'c, Stored<T>>,
-) -> Stored<T> {
-    let mut connection = pool.acquire().await.map_err(explain)?;
-    let outcome = timeout(ANSWER_TIMEOUT, work(&mut connection)).await;
-    // After a failover it may lead to a server that answers pings, and will never write again.
-    outcome
-        .unwrap_or_else(|_| Err(silent(ANSWER_TIMEOUT)))
-        .inspect_err(|_| connection.close_on_drop())
-}
-
 #[async_trait]
 impl Database for Postgres {
     async fn read(&self, statement: Statement) -> Stored<Vec<Row>> {
-        if self.writes.is_closed() {
-            return Err(closed());
-        }
-        on_connection(&self.pool, |connection| connection.all(statement)).await
+        self.connections()?.with(|connection| connection.all(statement)).await
     }
 
     async fn write<T, F>(&self, change: F) -> Stored<T>
@@ -134,13 +126,10 @@ impl Database for Postgres {
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>> + Send + 'static,
     {
-        if self.writes.is_closed() {
-            return Err(closed());
-        }
-        let pool = self.pool.clone();
+        let connections = Arc::clone(self.connections()?);
         // On a task of its own, so that a caller which stops polling holds no lock.
         let write = self.writes.spawn(async move {
-            let committed = on_connection(&pool, |connection| {
+            let committed = connections.with(|connection| {
                 Box::pin(async move {
                     let mut transaction = connection.begin_with(BEGIN).await.map_err(explain)?;
                     let result = change(&mut *transaction).await?;
@@ -150,6 +139,14 @@ impl Database for Postgres {
             committed.await
         });
         write.await.map_err(|_| closed())?
+    }
+
+    async fn submit_at_once(&self, host: &Host, turn: &NewTurn) -> Stored<Option<Submitted>> {
+        self.writes.track_future(shortcuts::submit(self.connections()?, host, turn)).await
+    }
+
+    async fn append_at_once(&self, host: &Host, append: &Append) -> Stored<Option<Appended>> {
+        self.writes.track_future(shortcuts::append(self.connections()?, host, append)).await
     }
 
     fn hint(&self, hint: Hint) {
@@ -166,7 +163,7 @@ impl Database for Postgres {
         self.relay.close().await;
         if self.owns_pool {
             // A connection to a server that has vanished never comes back to the pool.
-            timeout(CONNECT_TIMEOUT, self.pool.close()).await.ok();
+            timeout(CONNECT_TIMEOUT, self.connections.pool.close()).await.ok();
         }
     }
 }
@@ -195,9 +192,7 @@ impl Connection for PgConnection {
                 format!("{SESSION} (SELECT session FROM harness_executions WHERE no = $1) @locked"),
                 no
             ),
-            Lock::AuditWriter => sql!(
-                "SELECT 1 FROM pg_advisory_xact_lock_shared(hashtextextended('harness.audit', 0))"
-            ),
+            Lock::AuditWriter => sql!(format!("SELECT 1 FROM {AUDIT_LOCK}")),
             Lock::Name(name) => sql!(
                 "SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('harness ' || $1, 0))",
                 name

@@ -1,7 +1,7 @@
 //! SIGSTOP past the lease, and then SIGCONT: the host writes nothing and starts nothing.
 
 use rustix::process::{WaitId, WaitIdOptions, waitid};
-use sqlx::Connection;
+use sqlx::{Connection, Row};
 use tokio::task::JoinHandle;
 
 use super::{Fleet, GOT_DONE, SESSION, ask_to_pay};
@@ -90,19 +90,21 @@ async fn in_a_transaction_that_has_locked_the_session() {
     let hold = fleet.mock.hold_next(Point::BeforeHead);
     let pending = host.api.begin(SESSION, "i", "call write");
     hold.reached().await;
-    // An append takes its session's row, and then has to wait here.
+    // Queueing a second turn takes its session's row, and then has to wait for this rival.
     let mut db = fleet.connect().await;
-    sqlx::raw_sql("BEGIN; LOCK harness_events IN SHARE MODE").execute(&mut db).await.unwrap();
-    hold.release();
-    let waiting = "pg_locks WHERE relation = 'harness_events'::regclass AND NOT granted";
-    fleet.until_there_are(1, waiting).await;
+    let rival = "BEGIN; INSERT INTO harness_turns \
+            (session, tenant, actor, invocation_id, turn_id, fingerprint, after_seq) \
+        SELECT 0, tenant, actor, 'late', '', '', 0 FROM harness_turns RETURNING pg_backend_pid()";
+    let rival: i32 = sqlx::raw_sql(rival).fetch_all(&mut db).await.unwrap()[0].get(0);
+    let late = host.api.begin(SESSION, "late", "hello");
+    let waiting = format!("pg_stat_activity WHERE {rival} = ANY (pg_blocking_pids(pid))");
+    fleet.until_there_are(1, &waiting).await;
     stop(&host).await;
     db.close().await.unwrap();
+    hold.release();
 
-    // Its client hears of the broken transaction, unless the stored answer is found first.
-    let response = supersede_and_wake(&fleet, &host, 1, pending).await;
-    assert!([200, 503].contains(&response.status), "{response:?}");
-    assert_eq!(host.api.invoke(SESSION, "i", "call write").await.answer(), GOT_DONE);
+    assert_eq!(supersede_and_wake(&fleet, &host, 1, pending).await.answer(), GOT_DONE);
+    assert_eq!(late.await.unwrap().unwrap().status, 503);
     assert_eq!(fleet.tools_run(), ["write"]);
 }
 

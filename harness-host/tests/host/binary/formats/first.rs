@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::{database::Database, life, restore};
-use crate::binary::support::{Host, Mock, assert_has};
+use crate::binary::support::{Follower, Host, Mock, assert_has};
 
 const OPERATOR: &str =
     r#"{"id":"operator","kind":"user","roles":["admin","approve","chat","workspace"]}"#;
@@ -195,6 +195,20 @@ async fn a_key_that_asked_for_approval_keeps_its_envelope_and_its_input() {
         assert_eq!(host.api.call_once("tally.add", "once").await.held(), "a");
         host.api.call_once("now", "once").await.assert_error(409, "another input");
         assert_eq!(runs(host).await, 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_event_id_from_the_middle_of_an_answer_gives_exactly_the_rest() {
+    after("", async |host, _| {
+        let mut all = Follower::start(&host.api, "chat").await;
+        all.until("turn.finished", 1).await;
+        // The first answer's chunks are the entry 6.
+        let mut rest = Follower::after(&host.api, "chat", Some("5.2")).await;
+        rest.until("turn.finished", 1).await;
+        assert_eq!(all.texts(), ["You said Grüße, 'quoted' \\ \0 😀"]);
+        assert_eq!(rest.events, all.events[3..]);
     })
     .await;
 }

@@ -16,8 +16,13 @@ pub(crate) struct Follower {
 
 impl Follower {
     pub(crate) async fn start(api: &Api, session: &str) -> Self {
+        Self::after(api, session, None).await
+    }
+
+    pub(crate) async fn after(api: &Api, session: &str, last_id: Option<&str>) -> Self {
         let (session, stream) = (session.to_owned(), futures::stream::empty().boxed());
-        let mut follower = Self { session, stream, last_id: None, events: Vec::new() };
+        let last_id = last_id.map(str::to_owned);
+        let mut follower = Self { session, stream, last_id, events: Vec::new() };
         follower.reconnect(api).await;
         follower
     }

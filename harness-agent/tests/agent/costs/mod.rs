@@ -1,0 +1,87 @@
+//! What the benchmark's turn costs a store, in counts that do not depend on the machine.
+
+mod proxy;
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use futures::future::try_join_all;
+use harness_agent::{
+    Capability, Store, TurnRequest,
+    model::{Message, Model, ModelRequest, ModelRoute, ModelStream},
+    testing::{ScratchSchema, Script, ScriptedModel, TestAgent},
+};
+use serde_json::{Value, json};
+use sqlx::postgres::PgPoolOptions;
+
+use crate::support::*;
+
+const TURNS: u64 = 100;
+
+/// It calls a tool, and answers its result with 1,000 bytes in 200 chunks.
+struct Looker;
+
+impl Model for Looker {
+    fn stream(&self, request: &ModelRequest) -> ModelStream {
+        let script = match request.messages.last().map(|message| &**message) {
+            Some(Message::Tool { .. }) => {
+                (0..200).fold(Script::default(), |script, _| script.then_text("word "))
+            }
+            _ => Script::call("lookup", json!({ "city": "Oslo" })),
+        };
+        ScriptedModel::new([script]).stream(request)
+    }
+}
+
+async fn start(store: &Store) -> TestAgent {
+    let lookup = Capability::read("lookup", "Look it up.", |_: Value, _| async { Ok("found") });
+    let lookup = lookup.input_schema(json!({ "type": "object" }));
+    let route = ModelRoute::new("bench", "bench", Looker);
+    let id = route.id().clone();
+    let host = host(store, []).plugin(route).plugin(exposed(lookup));
+    host.configure(|settings| settings.default_route = Some(id)).start().await.unwrap()
+}
+
+async fn ask(agent: &TestAgent, session: String) -> Result<(), harness_agent::Error> {
+    let request = TurnRequest::new(TestAgent::actor(), "Look it up.").session(session);
+    let reply = agent.ask(request).await?;
+    assert_eq!((reply.steps, reply.message.content), (2, "word ".repeat(200)));
+    Ok(())
+}
+
+/// The count has the host's polls and the pool's pings too. Hints are left out, since they go by the
+/// clock, for all turns together, and nothing waits for them.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_turn_takes_at_most_12_round_trips_to_postgres() {
+    let (schema, tally) = (ScratchSchema::create().await, Arc::<proxy::Tally>::default());
+    let (counted, _proxy) =
+        proxy::start(schema.url().parse().unwrap(), Arc::clone(&tally)).await.unwrap();
+    let pool = PgPoolOptions::new().max_connections(4).test_before_acquire(false);
+    let store = Store::postgres_pool(pool.connect_with(counted).await.unwrap()).await.unwrap();
+    let agent = start(&store).await;
+    let round_trips = || tally.round_trips.load(Relaxed);
+
+    for sessions in ["new", "known"] {
+        let before = round_trips();
+        try_join_all((0..TURNS).map(|number| ask(&agent, number.to_string()))).await.unwrap();
+        let each = (round_trips() - before) as f64 / TURNS as f64;
+        assert!((5.0..=12.0).contains(&each), "{each} round trips in {sessions} sessions");
+    }
+    agent.shutdown().await;
+    store.close().await;
+}
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn a_turn_stores_at_most_6_kb() {
+    const SIZE: &str = "SELECT CAST(page_count * page_size AS TEXT) \
+        FROM pragma_page_count, pragma_page_size";
+    let file = crate::stored_file::File::new().await;
+    let size = async || file.column(SIZE).await[0].parse::<u64>().unwrap();
+    let (agent, empty) = (start(&file.store).await, size().await);
+    for _ in 0..TURNS {
+        ask(&agent, "long".to_owned()).await.unwrap();
+    }
+    let each = (size().await - empty) / TURNS;
+    assert!((1000..=6000).contains(&each), "{each} bytes");
+    assert!(agent.audit_records().len() as u64 >= 3 * TURNS);
+}
