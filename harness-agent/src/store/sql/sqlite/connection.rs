@@ -1,12 +1,15 @@
 //! One connection. Every call blocks its thread.
 
 use std::{
+    borrow::Cow,
+    cell::RefCell,
+    collections::HashMap,
     path::Path,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
-use rusqlite::{ErrorCode, OpenFlags, types::ValueRef};
+use rusqlite::{ErrorCode, OpenFlags, config::DbConfig, types::ValueRef};
 
 use crate::store::{
     StoreError, Stored,
@@ -28,11 +31,15 @@ const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(500);
 /// More than there are, counting each length of an `INSERT`.
 const CACHED_STATEMENTS: usize = 192;
 
-pub(super) struct File(rusqlite::Connection);
+pub(super) struct File {
+    connection: rusqlite::Connection,
+    /// Each text that has been run, as SQLite spells it. They are few, since none holds outside input.
+    spellings: RefCell<HashMap<Cow<'static, str>, String>>,
+}
 
 impl File {
     pub(super) fn open(path: &Path) -> Stored<Self> {
-        connect(path, OpenFlags::empty()).map(Self).map_err(explain)
+        connect(path, OpenFlags::empty()).map_err(explain)
     }
 
     /// Switching a new file to WAL takes a lock that SQLite does not wait for, so this waits.
@@ -48,7 +55,7 @@ impl File {
         }
         let deadline = Instant::now() + BUSY_TIMEOUT;
         loop {
-            let file = Self(connect(path, OpenFlags::SQLITE_OPEN_CREATE).map_err(explain)?);
+            let file = connect(path, OpenFlags::SQLITE_OPEN_CREATE).map_err(explain)?;
             match SETTINGS.into_iter().try_for_each(|setting| file.query(sql!(setting)).map(drop)) {
                 Err(error) if is_busy(&error) && Instant::now() < deadline => drop(file),
                 set => return set.map(|()| file).map_err(explain),
@@ -63,9 +70,9 @@ impl File {
 
     /// Moves the write-ahead log into the file, and with that erases the deleted rows in it.
     pub(super) fn empty_log(&self) -> Stored<()> {
-        self.0.busy_timeout(CHECKPOINT_TIMEOUT).map_err(explain)?;
+        self.connection.busy_timeout(CHECKPOINT_TIMEOUT).map_err(explain)?;
         let rows = self.run(sql!("PRAGMA wal_checkpoint(TRUNCATE)"));
-        self.0.busy_timeout(BUSY_TIMEOUT).map_err(explain)?;
+        self.connection.busy_timeout(BUSY_TIMEOUT).map_err(explain)?;
         match rows?.pop().map(|mut row| row.flag()) {
             Some(Ok(true)) => Err(StoreError::Unavailable("the log is in use".to_owned())),
             _ => Ok(()),
@@ -74,7 +81,10 @@ impl File {
 
     fn query(&self, Statement { text, values }: Statement) -> rusqlite::Result<Vec<Row>> {
         // SQLite takes `$2` for a name, and numbers names in the order in which they appear.
-        let mut statement = self.0.prepare_cached(&DIALECT.spell(&text).replace('$', "?"))?;
+        let spell = |text: &Cow<'_, str>| DIALECT.spell(text).replace('$', "?");
+        let mut spellings = self.spellings.borrow_mut();
+        let spelt = spellings.entry(text).or_insert_with_key(spell);
+        let mut statement = self.connection.prepare_cached(spelt)?;
         for (number, value) in (1..=statement.parameter_count()).zip(values) {
             match value {
                 Cell::Null => statement.raw_bind_parameter(number, rusqlite::types::Null),
@@ -105,12 +115,14 @@ fn has_wal_reset_bug(version: i32) -> bool {
     !matches!(version, 3_044_006..3_045_000 | 3_050_007..3_051_000 | 3_051_003..)
 }
 
-fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<rusqlite::Connection> {
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<File> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = rusqlite::Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    // Or SQLite compiles a statement anew for each value, in the hope of a better plan.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    Ok(connection)
+    Ok(File { connection, spellings: RefCell::default() })
 }
 
 fn decode(row: &rusqlite::Row<'_>, columns: usize) -> rusqlite::Result<Row> {
@@ -145,6 +157,20 @@ fn explain(error: rusqlite::Error) -> StoreError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_statement_is_not_compiled_again_for_other_values() {
+        const FIND: &str = "SELECT a FROM t WHERE a = ?1 LIMIT ?2";
+        let folder = tempfile::tempdir().unwrap();
+        let file = File::open_to_write(&folder.path().join("db")).unwrap();
+        file.run(sql!("CREATE TABLE t (a INTEGER UNIQUE)")).unwrap();
+        for value in 1..4_i64 {
+            file.run(sql!(FIND, value, value)).unwrap();
+        }
+        let statement = file.connection.prepare_cached(FIND).unwrap();
+        let counts = [rusqlite::StatementStatus::Run, rusqlite::StatementStatus::RePrepare];
+        assert_eq!(counts.map(|it| statement.get_status(it)), [3, 0]);
+    }
 
     #[test]
     fn only_a_sqlite_with_the_wal_reset_fix_is_used() {
