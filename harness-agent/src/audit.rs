@@ -21,7 +21,7 @@ use crate::{
     guards::{Guards, lease_all},
     json,
     record::{AuditKind, AuditRecord, Surface},
-    store::{AuditRow, Owner, Store, StoreError},
+    store::{AuditLine, AuditRow, Owner, Store, StoreError},
 };
 
 /// With each audit record. It is for counting; a sink is for keeping.
@@ -117,12 +117,22 @@ impl AuditRecord {
 
 fn row(record: &AuditRecord) -> AuditRow {
     let tenant = record.actor.tenant.as_deref().map(str::to_owned);
-    AuditRow {
-        owner: Owner { tenant, actor: record.actor.id.to_string() },
+    let rest = AuditRecord { execution_id: Arc::default(), capability_id: None, ..record.clone() };
+    let line = AuditLine {
         capability_id: record.capability_id.as_deref().map(str::to_owned),
         execution_id: record.execution_id.to_string(),
-        body: json::encode(record),
-    }
+        body: json::encode(&rest),
+    };
+    AuditRow { owner: Owner { tenant, actor: record.actor.id.to_string() }, line }
+}
+
+/// The record that a [`row`] was made of.
+pub(crate) fn decode(line: AuditLine) -> Result<AuditRecord, StoreError> {
+    Ok(AuditRecord {
+        execution_id: line.execution_id.into(),
+        capability_id: line.capability_id.map(Into::into),
+        ..json::decode(&line.body)?
+    })
 }
 
 impl Plugin for AuditSink {

@@ -12,9 +12,8 @@ use crate::{
     capability::{ApprovalDecision, Rights},
     error::Error,
     execution::check_decision,
-    json,
     record::{Approval, ApprovalStatus, AuditRecord},
-    store::{AuditFilter, StoreError},
+    store::AuditFilter,
 };
 
 /// Which approvals to read. The default is all of them.
@@ -122,9 +121,8 @@ impl Agent {
         audit::flush_store(&self.engine.pipeline.ctx).await;
         let read = |after: Option<i64>, limit| async move {
             let rows = self.engine.store.backend.audit(tenant, &query.0, after.unwrap_or(0), limit);
-            let decode = |(no, body): (i64, String)| json::decode(&body).map(|record| (no, record));
-            let records = rows.await?.into_iter().map(decode).collect::<Result<_, _>>();
-            Ok(records.map_err(StoreError::from)?)
+            let decode = |(no, line)| Ok((no, audit::decode(line)?));
+            rows.await?.into_iter().map(decode).collect()
         };
         paging.read(read).await
     }

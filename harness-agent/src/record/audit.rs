@@ -17,6 +17,7 @@ pub struct AuditRecord {
     pub kind: AuditKind,
     pub(crate) at: Timestamp,
     /// The same in all the records of one call, from its request through any approval to its end.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
     pub execution_id: Arc<str>,
     /// The capability, or the name that was asked for if there is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -168,7 +168,10 @@ pub(crate) struct RequestRecord {
     pub(crate) through: u64,
     #[serde(flatten)]
     pub(crate) result_limit: ResultLimit,
+    /// Each of these hashes is left out of the log if the latest step's request has the same.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) prompt: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) tools: String,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) sampling: Map<String, Value>,
@@ -178,6 +181,29 @@ pub(crate) struct RequestRecord {
 }
 
 impl RequestRecord {
+    /// Leaves out the hashes that it shares with `latest`.
+    pub(crate) fn abridged(mut self, latest: Option<&Self>) -> Self {
+        self.hashes(latest)
+            .filter(|(own, latest)| **own == **latest)
+            .for_each(|(own, _)| own.clear());
+        self
+    }
+
+    /// Puts them back.
+    pub(crate) fn completed(mut self, latest: Option<&Self>) -> Self {
+        let missing = self.hashes(latest).filter(|(own, _)| own.is_empty());
+        missing.for_each(|(own, latest)| own.clone_from(latest));
+        self
+    }
+
+    fn hashes<'a>(
+        &'a mut self,
+        other: Option<&'a Self>,
+    ) -> impl Iterator<Item = (&'a mut String, &'a String)> {
+        let others = other.into_iter().flat_map(|it| [&it.prompt, &it.tools]);
+        [&mut self.prompt, &mut self.tools].into_iter().zip(others)
+    }
+
     /// Whether it is `earlier` again, with nothing changed but messages added at the end.
     pub(crate) fn extends(&self, earlier: &Self) -> bool {
         let (Self { route, model, result_limit, prompt, tools, sampling, .. }, it) =

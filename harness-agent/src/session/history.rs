@@ -32,7 +32,7 @@ pub(crate) struct History {
     pub(crate) gauge: Option<Gauge>,
     /// Of the requests that the latest one extends, the one in which most tokens were counted.
     pub(crate) peak: Option<Gauge>,
-    latest_request: Option<RequestRecord>,
+    pub(super) latest_request: Option<RequestRecord>,
     pub(crate) seen_window: Option<SeenWindow>,
     /// Whether the provider failed an earlier turn, and has answered nothing since.
     pub(crate) is_failing: bool,
@@ -130,8 +130,10 @@ impl History {
             LogEvent::ModelRequest(request) => {
                 (turn.streaming, turn.has_spoken) = (true, false);
                 turn.route = Some(request.route.clone());
-                let earlier = self.latest_request.replace(request.clone());
-                self.peak.take_if(|_| earlier.is_none_or(|earlier| !request.extends(&earlier)));
+                let earlier = self.latest_request.as_ref();
+                let request = request.clone().completed(earlier);
+                self.peak.take_if(|_| earlier.is_none_or(|earlier| !request.extends(earlier)));
+                self.latest_request = Some(request);
             }
             LogEvent::Chunks { chunks } => {
                 for chunk in chunks {

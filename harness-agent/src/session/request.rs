@@ -34,7 +34,7 @@ impl History {
             events
                 .push(LogEvent::ToolsDefined { hash: tools.clone(), tools: request.tools.clone() });
         }
-        events.push(kind(RequestRecord {
+        let record = RequestRecord {
             route: route.clone(),
             model: request.model.clone(),
             through: self.last_seq,
@@ -43,7 +43,8 @@ impl History {
             tools,
             sampling: request.sampling.clone(),
             rewritten: difference(projected, &request.messages),
-        }));
+        };
+        events.push(kind(record.abridged(self.latest_request.as_ref())));
         events
     }
 }
@@ -108,6 +109,7 @@ impl Replay {
     }
 
     fn rebuild(&mut self, record: RequestRecord) -> Option<ModelRequest> {
+        let record = record.completed(self.history.latest_request.as_ref());
         let projected = self.history.conversation.messages(record.result_limit);
         let mut messages = Vec::new();
         for span in record.rewritten.unwrap_or_else(|| vec![Span::Keep(0, projected.len())]) {

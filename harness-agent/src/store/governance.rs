@@ -148,8 +148,15 @@ pub(crate) enum Moved {
 #[derive(Clone, Debug)]
 pub(crate) struct AuditRow {
     pub(crate) owner: Owner,
+    pub(crate) line: AuditLine,
+}
+
+/// A record as it is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct AuditLine {
     pub(crate) capability_id: Option<String>,
     pub(crate) execution_id: String,
+    /// The other fields. Format 1 has those two here as well.
     pub(crate) body: String,
 }
 
@@ -187,12 +194,12 @@ pub(crate) trait Governance: Send + Sync {
 
     async fn append_audit(&self, rows: Vec<AuditRow>) -> Stored<()>;
 
-    /// The number and body of a tenant's records after `after`, oldest first.
+    /// A tenant's records after `after`, oldest first, each with its number.
     async fn audit(
         &self,
         tenant: Option<&str>,
         filter: &AuditFilter,
         after: i64,
         limit: usize,
-    ) -> Stored<Vec<(i64, String)>>;
+    ) -> Stored<Vec<(i64, AuditLine)>>;
 }

@@ -237,6 +237,7 @@ mod tests {
             let later = Later::within(std::time::Duration::from_secs(3600));
             Err::<(), _>(HandlerError::later(later.answered_by_message("answer")))
         });
+        let ask = ask.input_schema(json!({ "type": "object" }));
         let ask = ask.deferred(ResultFrom::Application).risk(Risk::Low).expose([Surface::Agent]);
         let questions = Script::call("ask", json!({})).then_call("ask", json!({}));
         let agent = TestAgent::builder().script([questions]).plugin(ask).start().await.unwrap();

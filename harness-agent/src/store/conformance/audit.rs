@@ -7,7 +7,8 @@ on_every_store! {
 
 fn record(owner: Owner, capability: Option<&str>, execution: &str, body: &str) -> AuditRow {
     let capability_id = capability.map(str::to_owned);
-    AuditRow { owner, capability_id, execution_id: execution.to_owned(), body: body.to_owned() }
+    let (execution_id, body) = (execution.to_owned(), body.to_owned());
+    AuditRow { owner, line: AuditLine { capability_id, execution_id, body } }
 }
 
 async fn records_are_selected_by_tenant_and_by_each_field(db: &dyn Backend) {
@@ -17,7 +18,7 @@ async fn records_are_selected_by_tenant_and_by_each_field(db: &dyn Backend) {
         record(owner(None, "bob"), Some("pay"), "2", "c"),
         record(owner(Some(AWKWARD_TEXT), AWKWARD_TEXT), Some(AWKWARD_TEXT), AWKWARD_TEXT, "d"),
     ];
-    db.append_audit(rows).await.unwrap();
+    db.append_audit(rows.clone()).await.unwrap();
 
     let awkward = Some(AWKWARD_TEXT);
     let cases = [
@@ -33,7 +34,8 @@ async fn records_are_selected_by_tenant_and_by_each_field(db: &dyn Backend) {
         let [actor, capability_id, execution_id] = fields.map(|field| field.map(str::to_owned));
         let filter = AuditFilter { actor, capability_id, execution_id, is_newest_first: false };
         let found = db.audit(tenant, &filter, 0, 9).await.unwrap();
-        assert_eq!(found.iter().map(|(_, body)| &**body).collect::<String>(), expected);
+        assert_eq!(found.iter().map(|(_, line)| &*line.body).collect::<String>(), expected);
+        assert!(found.iter().all(|(_, line)| rows.iter().any(|row| row.line == *line)));
 
         let (filter, mut newest) = (AuditFilter { is_newest_first: true, ..filter }, Vec::new());
         while let Some(row) = db
@@ -60,7 +62,7 @@ async fn records_come_in_order_and_in_pages(db: &dyn Backend) {
         let page = db.audit(None, &filter, after, 250).await.unwrap();
         assert_eq!(page.len(), length);
         after = page.last().map_or(after, |(no, _)| *no);
-        read.extend(page.into_iter().map(|(_, body)| body));
+        read.extend(page.into_iter().map(|(_, line)| line.body));
     }
     assert_eq!(read, written);
 }

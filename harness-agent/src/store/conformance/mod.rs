@@ -148,10 +148,10 @@ async fn outcome(db: &dyn Backend, id: &str) -> Option<String> {
 
 fn record(body: &str) -> AuditRow {
     let (execution_id, body) = (body.to_owned(), body.to_owned());
-    AuditRow { owner: ada(), capability_id: None, execution_id, body }
+    AuditRow { owner: ada(), line: AuditLine { capability_id: None, execution_id, body } }
 }
 
 async fn audited(db: &dyn Backend) -> Vec<String> {
     let rows = db.audit(None, &AuditFilter::default(), 0, 99).await.unwrap();
-    rows.into_iter().map(|(_, body)| body).collect()
+    rows.into_iter().map(|(_, line)| line.body).collect()
 }

@@ -157,12 +157,8 @@ async fn a_cursor_never_passes_an_audit_record_that_has_yet_to_commit() {
     let append = |body: &str| {
         let owner = Owner { tenant: None, actor: "ada".into() };
         let (execution_id, body) = ("e".into(), body.into());
-        store.backend.append_audit(vec![AuditRow {
-            owner,
-            capability_id: None,
-            execution_id,
-            body,
-        }])
+        let line = AuditLine { capability_id: None, execution_id, body };
+        store.backend.append_audit(vec![AuditRow { owner, line }])
     };
     let waiting = async |count: usize| {
         let waiters = format!(
@@ -190,7 +186,7 @@ async fn a_cursor_never_passes_an_audit_record_that_has_yet_to_commit() {
     other.close().await.unwrap();
 
     let (stored, page) = tokio::join!(slow, page);
-    assert_eq!((stored, &*page.unwrap()[0].1), (Ok(()), "slow"));
+    assert_eq!((stored, &*page.unwrap()[0].1.body), (Ok(()), "slow"));
     store.close().await;
 }
 

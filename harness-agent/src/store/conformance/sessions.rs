@@ -140,9 +140,8 @@ async fn an_owners_names_may_be_of_any_length(db: &dyn Backend) {
     assert_eq!(db.session(&other, "s").await.unwrap(), None);
 
     let (execution_id, body) = ("e".to_owned(), "{}".to_owned());
-    db.append_audit(vec![AuditRow { owner: own, capability_id: None, execution_id, body }])
-        .await
-        .unwrap();
+    let line = AuditLine { capability_id: None, execution_id, body };
+    db.append_audit(vec![AuditRow { owner: own, line }]).await.unwrap();
     let filter = AuditFilter { actor: Some(long.clone()), ..AuditFilter::default() };
     assert_eq!(db.audit(Some(&long), &filter, 0, 9).await.unwrap().len(), 1);
 }

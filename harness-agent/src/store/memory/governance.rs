@@ -237,7 +237,7 @@ impl Governance for Memory {
         filter: &AuditFilter,
         after: i64,
         limit: usize,
-    ) -> Stored<Vec<(i64, String)>> {
+    ) -> Stored<Vec<(i64, AuditLine)>> {
         let fits = |wanted: &Option<String>, is: Option<&String>| {
             wanted.is_none() || wanted.as_ref() == is
         };
@@ -246,10 +246,10 @@ impl Governance for Memory {
             (after == 0 || if filter.is_newest_first { *no < after } else { *no > after })
                 && row.owner.tenant.as_deref() == tenant
                 && fits(&filter.actor, Some(&row.owner.actor))
-                && fits(&filter.capability_id, row.capability_id.as_ref())
-                && fits(&filter.execution_id, Some(&row.execution_id))
+                && fits(&filter.capability_id, row.line.capability_id.as_ref())
+                && fits(&filter.execution_id, Some(&row.line.execution_id))
         });
-        let rows = rows.map(|(no, _, row)| (*no, row.body.clone()));
+        let rows = rows.map(|(no, _, row)| (*no, row.line.clone()));
         Ok(match filter.is_newest_first {
             true => rows.rev().take(limit).collect(),
             false => rows.take(limit).collect(),

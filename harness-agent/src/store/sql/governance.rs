@@ -139,7 +139,7 @@ impl<D: Database> Governance for Sql<D> {
         filter: &AuditFilter,
         after: i64,
         limit: usize,
-    ) -> Stored<Vec<(i64, String)>> {
+    ) -> Stored<Vec<(i64, AuditLine)>> {
         let (beyond, order) = if filter.is_newest_first { ("<", "DESC") } else { (">", "ASC") };
         let after = if filter.is_newest_first && after == 0 { i64::MAX } else { after };
         // A record is numbered before it commits, so a lower one can still be on its way. A cursor
@@ -148,14 +148,18 @@ impl<D: Database> Governance for Sql<D> {
             sql!("SELECT (SELECT COALESCE(MAX(no), 0) FROM harness_audit) @after_audit_writers");
         let last = self.row(last, |mut row| row.integer()).await?.unwrap_or(0);
         let page = format!(
-            "SELECT no, body FROM harness_audit WHERE tenant = $1 AND no {beyond} $2 AND no <= $4"
+            "SELECT no, capability, execution_id, body FROM harness_audit \
+             WHERE tenant = $1 AND no {beyond} $2 AND no <= $4"
         );
         let page = sql!(page, name(&tenant), after, limit, last)
             .and("actor", filter.actor.as_ref().map(name))
             .and("capability", filter.capability_id.as_ref().map(json::encode))
             .and("execution_id", filter.execution_id.as_ref().map(json::encode));
         self.rows(page.then(&format!(" ORDER BY no {order} LIMIT $3")), |mut row| {
-            Ok((row.integer()?, row.text()?))
+            let (no, capability) = (row.integer()?, row.optional_text()?);
+            let capability_id = capability.as_deref().map(json::decode).transpose()?;
+            let execution_id = json::decode(&row.text()?)?;
+            Ok((no, AuditLine { capability_id, execution_id, body: row.text()? }))
         })
         .await
     }

@@ -387,7 +387,7 @@ pub(super) async fn add_entries(
 pub(super) async fn add_audit(db: &mut dyn Connection, rows: Vec<AuditRow>) -> Stored<()> {
     let cells = |row: AuditRow| -> [Cell; 5] {
         let (tenant, actor, capability, execution_id) = audit_keys(&row);
-        [tenant.into(), actor.into(), capability.into(), execution_id.into(), row.body.into()]
+        [tenant.into(), actor.into(), capability.into(), execution_id.into(), row.line.body.into()]
     };
     if rows.is_empty() {
         return Ok(());
@@ -400,6 +400,6 @@ pub(super) const AUDIT: &str = "harness_audit (tenant, actor, capability, execut
 
 /// The columns of [`AUDIT`] before the body.
 pub(super) fn audit_keys(row: &AuditRow) -> (String, String, Option<String>, String) {
-    let capability = row.capability_id.as_ref().map(json::encode);
-    (tenant(&row.owner), actor(&row.owner), capability, json::encode(&row.execution_id))
+    let capability = row.line.capability_id.as_ref().map(json::encode);
+    (tenant(&row.owner), actor(&row.owner), capability, json::encode(&row.line.execution_id))
 }

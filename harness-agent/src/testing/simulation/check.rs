@@ -87,7 +87,9 @@ impl Database {
     fn audit(&self) -> Vec<Value> {
         let all = self
             .read(async |store| store.audit(None, &AuditFilter::default(), 0, usize::MAX).await);
-        all.into_iter().map(|(_, record)| parse(record)).collect()
+        all.into_iter()
+            .map(|(_, line)| crate::json::to_value(&crate::audit::decode(line).unwrap()))
+            .collect()
     }
 
     /// Whether every approval has its outcome, and no session has work or waits.

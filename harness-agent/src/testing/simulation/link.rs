@@ -148,7 +148,7 @@ over_the_link!(Governance {
     READ pending_approvals(owner: &Owner) -> usize;
     READ approvals(query: ApprovalFilter) -> Vec<ExecutionRow>;
     WRITE append_audit(rows: Vec<AuditRow>) -> ();
-    READ audit(tenant: Option<&str>, filter: &AuditFilter, after: i64, limit: usize) -> Vec<(i64, String)>;
+    READ audit(tenant: Option<&str>, filter: &AuditFilter, after: i64, limit: usize) -> Vec<(i64, AuditLine)>;
 });
 
 over_the_link!(Pruning {

@@ -78,10 +78,12 @@ async fn a_turn_stores_at_most_6_kb() {
     let file = crate::stored_file::File::new().await;
     let size = async || file.column(SIZE).await[0].parse::<u64>().unwrap();
     let (agent, empty) = (start(&file.store).await, size().await);
-    for _ in 0..TURNS {
+    // Enough that each table's last page, which is half empty, counts for little.
+    let turns = 2 * TURNS;
+    for _ in 0..turns {
         ask(&agent, "long".to_owned()).await.unwrap();
     }
-    let each = (size().await - empty) / TURNS;
+    let each = (size().await - empty) / turns;
     assert!((1000..=6000).contains(&each), "{each} bytes");
-    assert!(agent.audit_records().len() as u64 >= 3 * TURNS);
+    assert!(agent.audit_records().len() as u64 >= 3 * turns);
 }

@@ -140,7 +140,7 @@ pub(super) async fn append(
         .bind(actors)
         .bind(capabilities)
         .bind(executions)
-        .bind(Vec::from_iter(append.audit.iter().map(|row| &*row.body)));
+        .bind(Vec::from_iter(append.audit.iter().map(|row| &*row.line.body)));
     Ok(match run(connections, write).await? {
         None => None,
         Some(_) if append.frees_lease => Some(Appended::Freed),
