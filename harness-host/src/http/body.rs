@@ -14,6 +14,7 @@ use futures::{Stream, StreamExt};
 use harness_core::BoxError;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use http_body::{Frame, SizeHint};
+use tokio::time::{Instant, sleep};
 
 /// Proxies close a quiet connection, and only a write finds out that a client has vanished.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -66,14 +67,19 @@ pub(super) fn sse_text(data: &str) -> String {
 
 /// Sends each of `events`, already in SSE form, as soon as it is there.
 pub(super) fn sse_response(events: impl Stream<Item = String> + Send + 'static) -> Response {
+    // Boxed here, or the body would have room for it both before and after it is pinned.
+    let mut events = events.boxed();
     let body = async_stream::stream! {
-        let mut events = pin!(events);
+        let mut silence = pin!(sleep(KEEP_ALIVE));
         loop {
-            match tokio::time::timeout(KEEP_ALIVE, events.next()).await {
-                Ok(Some(event)) => yield event,
-                Ok(None) => break,
-                Err(_) => yield ": keep-alive\n\n".to_owned(),
-            }
+            let event = tokio::select! {
+                biased;
+                event = events.next() => event,
+                () = &mut silence => Some(": keep-alive\n\n".to_owned()),
+            };
+            let Some(event) = event else { break };
+            yield event;
+            silence.as_mut().reset(Instant::now() + KEEP_ALIVE);
         }
     };
     let headers = [

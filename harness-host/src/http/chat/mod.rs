@@ -59,7 +59,7 @@ async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpRespon
         request = request.route(route.clone());
     }
 
-    let turn = agent.start(request).await?;
+    let turn = Box::new(agent.start(request).await?);
     let session_id = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
     let completion = Completion::new(turn.turn_id(), model);
     let deltas = Deltas { agent, actor, turn, paragraph: String::new(), new_step: false };
@@ -68,7 +68,7 @@ async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpRespon
     drop(http);
     let response = match streams {
         true => exchange.stream(deltas, wants_usage).await,
-        false => exchange.whole(deltas).await,
+        false => Box::pin(exchange.whole(deltas)).await,
     };
     Ok(session_id.into_iter().fold(response, |response, id| response.header(SESSION_HEADER, id)))
 }
@@ -77,7 +77,8 @@ async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpRespon
 struct Deltas {
     agent: Agent,
     actor: Actor,
-    turn: Turn,
+    /// Boxed, since each future that this passes through keeps room for it.
+    turn: Box<Turn>,
     /// The text of the last step that had any.
     paragraph: String,
     new_step: bool,
@@ -174,7 +175,8 @@ impl Exchange {
             let reply = loop {
                 match delta {
                     Ok(Some((field, text))) => yield self.completion.delta(field, &text),
-                    Ok(None) => break deltas.finish().await,
+                    // Boxed, or each stream would hold the room for it from the start.
+                    Ok(None) => break Box::pin(deltas.finish()).await,
                     Err(error) => break Err(error),
                 }
                 delta = deltas.next(&mut self.attempt).await;
