@@ -32,11 +32,11 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Damaged
 }
 
 /// Reads text from a provider, a model or a client.
-pub(crate) fn parse_foreign<'a, T: Deserialize<'a>>(text: &'a [u8]) -> serde_json::Result<T> {
+pub(crate) fn parse_foreign<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
     // Not `custom`, which would say that the text is JSON of the wrong shape.
     let refuse = |fault| serde_json::Error::io(std::io::Error::other(format!("it {fault}")));
-    check_outline(text, MAX_DEPTH).map_err(refuse)?;
-    let mut deserializer = serde_json::Deserializer::from_slice(text);
+    check_outline(text.as_bytes(), MAX_DEPTH).map_err(refuse)?;
+    let mut deserializer = serde_json::Deserializer::from_str(text);
     // Its own limit is one less.
     deserializer.disable_recursion_limit();
     T::deserialize(&mut deserializer).and_then(|value| deserializer.end().map(|()| value))
@@ -130,10 +130,10 @@ mod tests {
 
     #[test]
     fn foreign_text_cannot_hide_nesting_in_a_string() {
-        let hidden = br#"{"a": {"\u0024serde_json::private::RawValue": "[[1]]"}}"#;
-        assert_eq!(serde_json::from_slice::<Value>(hidden).unwrap()["a"][0][0], 1);
+        let hidden = r#"{"a": {"\u0024serde_json::private::RawValue": "[[1]]"}}"#;
+        assert_eq!(serde_json::from_str::<Value>(hidden).unwrap()["a"][0][0], 1);
         assert!(parse_foreign::<Value>(hidden).unwrap_err().to_string().contains("has a key"));
-        assert!(parse_foreign::<Value>(br#"{"a": "$serde_json::private::RawValue"}"#).is_ok());
+        assert!(parse_foreign::<Value>(r#"{"a": "$serde_json::private::RawValue"}"#).is_ok());
     }
 
     #[test]

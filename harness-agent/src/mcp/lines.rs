@@ -108,12 +108,9 @@ impl Link {
                     ErrorData::invalid_request(message, None)
                 }
                 Line::Whole(line) if line.trim_ascii().is_empty() => continue,
-                Line::Whole(line) => match crate::json::parse_foreign(&line) {
+                Line::Whole(line) => match parse(&line) {
                     Ok(message) => return Ok(Some(message)),
-                    Err(error) if error.is_data() => {
-                        ErrorData::invalid_request("the line is not a JSON-RPC message", None)
-                    }
-                    Err(error) => ErrorData::parse_error(format!("not valid JSON: {error}"), None),
+                    Err(fault) => fault,
                 },
             };
             self.write(ServerJsonRpcMessage::error(fault, None)).await?;
@@ -150,4 +147,13 @@ async fn read_line(input: &mut (impl AsyncBufRead + Unpin), limit: usize) -> io:
         line.clear();
         was_cut = true;
     }
+}
+
+fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
+    let invalid = |why: String| ErrorData::parse_error(format!("not valid JSON: {why}"), None);
+    let text = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
+    crate::json::parse_foreign(text).map_err(|error| match error.is_data() {
+        true => ErrorData::invalid_request("the line is not a JSON-RPC message", None),
+        false => invalid(error.to_string()),
+    })
 }

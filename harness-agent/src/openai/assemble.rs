@@ -59,7 +59,7 @@ fn read<'d>(
         // Serde would take an array for a struct's fields in order.
         return Err(DecodeError::malformed("it is not an object"));
     }
-    let groq = completion.x_groq.unwrap_or_default();
+    let groq = completion.x_groq.map(|groq| *groq).unwrap_or_default();
     if let Some(why) = groq.error {
         return Err(finish::gave_up(why.as_str().unwrap_or("error")).into());
     }
@@ -81,12 +81,12 @@ impl Assembler {
             return Err(DecodeError::Reported(error.get().to_owned()));
         }
         match (choice.delta, choice.message) {
-            (Some(delta), _) => self.add_delta(delta, answer)?,
+            (Some(delta), _) => self.add_delta(*delta, answer)?,
             (None, Some(mut whole)) if !answer.has_output() => {
                 // Each call of a whole message is complete, whatever its index and id say.
                 let calls = whole.tool_calls.iter_mut().flatten().flatten();
                 calls.zip(0..).for_each(|(call, index)| call.index = Some(index));
-                self.add_delta(whole, answer)?;
+                self.add_delta(*whole, answer)?;
             }
             _ => {}
         }

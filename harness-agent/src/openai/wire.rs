@@ -1,4 +1,6 @@
 //! A chunk or a whole completion as servers really send it: any field may be missing or null.
+//!
+//! The larger parts are boxed, since serde moves a value once for each level that it is nested in.
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
@@ -7,8 +9,8 @@ use serde_json::{Value, value::RawValue};
 pub(super) struct Completion<'a> {
     #[serde(borrow)]
     pub(super) choices: Option<Vec<Option<Choice<'a>>>>,
-    pub(super) usage: Option<Usage>,
-    pub(super) x_groq: Option<Groq>,
+    pub(super) usage: Option<Box<Usage>>,
+    pub(super) x_groq: Option<Box<Groq>>,
     error: Option<IgnoredAny>,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
@@ -29,9 +31,9 @@ impl Completion<'_> {
 pub(super) struct Choice<'a> {
     pub(super) index: Option<i64>,
     #[serde(borrow)]
-    pub(super) delta: Option<Delta<'a>>,
+    pub(super) delta: Option<Box<Delta<'a>>>,
     #[serde(borrow)]
-    pub(super) message: Option<Delta<'a>>,
+    pub(super) message: Option<Box<Delta<'a>>>,
     pub(super) finish_reason: Option<String>,
     pub(super) native_finish_reason: Option<String>,
     #[serde(borrow)]
@@ -69,7 +71,7 @@ pub(super) struct Function<'a> {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Groq {
-    pub(super) usage: Option<Usage>,
+    pub(super) usage: Option<Box<Usage>>,
     /// Why the stream was stopped early.
     pub(super) error: Option<Value>,
 }

@@ -49,6 +49,10 @@ impl Body {
         }
     }
 
+    pub(super) async fn skip_rest(&mut self) {
+        while let Ok(Some(_)) = self.read().await {}
+    }
+
     /// Drops leading blanks and a byte order mark, and shows the byte that is now first.
     pub(super) async fn peek_content(&mut self) -> Result<u8, ModelError> {
         // Byte by byte, since a read can end inside the mark.

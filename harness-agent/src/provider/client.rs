@@ -13,8 +13,6 @@ use hyper_util::{
 
 use super::connect::Connector;
 
-/// The most that one HTTP/1 response is read ahead, which is also the limit on its head.
-const BUFFER_BYTES: usize = 16 << 10;
 /// The most that one HTTP/2 response is read ahead.
 const STREAM_WINDOW_BYTES: u32 = 64 << 10;
 /// So wide that responses which are not being read never hold up the others on their connection.
@@ -29,7 +27,6 @@ impl Client {
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder
             .pool_timer(TokioTimer::new())
-            .http1_max_buf_size(BUFFER_BYTES)
             .http2_initial_stream_window_size(STREAM_WINDOW_BYTES)
             .http2_initial_connection_window_size(CONNECTION_WINDOW_BYTES);
         Self(builder.build(connector))

@@ -2,17 +2,18 @@
 
 use std::{
     io,
+    mem::MaybeUninit,
     net::IpAddr,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use futures::future::{BoxFuture, poll_fn};
 use harness_core::BoxError;
 use http::{HeaderMap, HeaderValue, Uri, header, uri::Scheme};
-use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper::rt::{Read, ReadBuf, ReadBufCursor, Write};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::{
     legacy::connect::{Connected, Connection, HttpConnector, proxy::Tunnel},
@@ -27,6 +28,9 @@ pub(super) const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("harness/", env!("CARGO_PKG_VERSION")));
 /// Probes keep a quiet connection open through a NAT, and find out a peer that has vanished.
 const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+/// hyper doubles a connection's buffer of 8 KiB whenever a read fills it, as each does on a host
+/// that has fallen behind. Its own limit on the buffer would also limit a response's head.
+const MAX_READ_BYTES: usize = 4 << 10;
 
 /// The TLS settings with which Harness calls `url`: the platform's verifier, and HTTP/2 on offer.
 ///
@@ -144,9 +148,13 @@ impl Read for Socket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        buffer: ReadBufCursor<'_>,
+        mut buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        self.io.as_mut().poll_read(cx, buffer)
+        let mut room = [MaybeUninit::uninit(); MAX_READ_BYTES];
+        let mut read = ReadBuf::uninit(&mut room[..buffer.remaining().min(MAX_READ_BYTES)]);
+        ready!(self.io.as_mut().poll_read(cx, read.unfilled()))?;
+        buffer.put_slice(read.filled());
+        Poll::Ready(Ok(()))
     }
 }
 

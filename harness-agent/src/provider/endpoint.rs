@@ -109,7 +109,7 @@ impl Endpoint {
             let mut text = Vec::new();
             let body = self.send(Method::GET, path, String::new()).await?.into_body();
             body.read_into(&mut text, MAX_DOCUMENT_BYTES).await?;
-            json::parse_foreign(&text).map_err(malformed)
+            json::parse_foreign(str::from_utf8(&text).map_err(malformed)?).map_err(malformed)
         };
         get.await.map_err(|error| self.clean(error))
     }

@@ -1,85 +1,128 @@
 //! Cuts a body into server-sent events of a bounded size.
+//!
+//! A general parser would buffer an event that never ends, and would allocate for each event.
 
-use std::{
-    error::Error as _,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::mem::take;
 
-use async_stream::try_stream;
-use bytes::Bytes;
-use futures::{Stream, StreamExt};
-use sse_stream::{Sse, SseByteStream};
+use memchr::memchr2;
 
-use super::{
-    body::Body,
-    failure::{malformed, too_large},
-};
+use super::failure::{malformed, too_large};
 use crate::model::ModelError;
 
-/// The events of `body`. One with more than `limit` bytes of data is an error.
-pub(super) fn parse(body: Body, limit: usize) -> impl Stream<Item = Result<Sse, ModelError>> {
-    let saw_event = Arc::new(AtomicBool::new(false));
-    SseByteStream::new(bounded_reads(body, limit, Arc::clone(&saw_event))).map(move |event| {
-        saw_event.store(true, Relaxed);
-        let event = event.map_err(unwrap_error)?;
-        match &event.data {
-            Some(data) if data.len() > limit => Err(too_large("an event", limit)),
-            _ => Ok(event),
-        }
-    })
-}
+/// The room that a line has beyond the limit, for the name of its field.
+const FIELD_NAME_BYTES: usize = 1024;
 
-/// The parser would buffer an event that never ends, so its supply is cut off.
-fn bounded_reads(
-    mut body: Body,
-    limit: usize,
-    saw_event: Arc<AtomicBool>,
-) -> impl Stream<Item = Result<Bytes, ModelError>> {
-    // Field names and line ends need room too, or an event that fits could fail by how it is split.
-    let max_backlog = limit.saturating_mul(2).saturating_add(1024);
-    let mut backlog = Backlog::default();
-    try_stream! {
-        while let Some(bytes) = body.read().await? {
-            yield bytes.clone();
-            // The parser asks for more only once it has used up the last read.
-            if saw_event.swap(false, Relaxed) {
-                backlog = Backlog::default();
-            } else if backlog.add(&bytes) > max_backlog {
-                Err(too_large("an event", limit))?;
-            }
-        }
-    }
-}
+/// An event's name and its data. Either is empty if the event has none.
+pub(super) type Event<'a> = (&'a str, &'a str);
 
-/// Counts the bytes that the parser holds. Keep-alives, however many, are not among them.
+/// It does no I/O, and gives the same events however the body is split.
 #[derive(Default)]
-struct Backlog {
-    whole_lines: usize,
-    open_line: usize,
-    is_keep_alive: bool,
+pub(super) struct Parser {
+    /// The most data that an event may have.
+    limit: usize,
+    /// The start of a line that the last read ended in.
+    open_line: Vec<u8>,
+    /// A line feed that comes next belongs to the last line's end.
+    is_after_return: bool,
+    name: Vec<u8>,
+    /// Each line of it ends in a line feed.
+    data: Vec<u8>,
+    /// Whether `name` and `data` are those of an event that has been given out.
+    is_spent: bool,
 }
 
-impl Backlog {
-    /// Returns the new total.
-    fn add(&mut self, bytes: &[u8]) -> usize {
-        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
-            if self.open_line == 0 {
-                self.is_keep_alive = matches!(piece, [b':' | b'\r' | b'\n', ..]);
+impl Parser {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    /// Takes from `bytes` up to the end of the next event, or all of them if none ends there.
+    pub(super) fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Event<'_>>, ModelError> {
+        if take(&mut self.is_spent) {
+            self.name.clear();
+            self.data.clear();
+        }
+        while let Some(first) = bytes.first() {
+            if take(&mut self.is_after_return) && *first == b'\n' {
+                *bytes = &bytes[1..];
             }
-            self.open_line += piece.len();
-            if let [.., b'\r' | b'\n'] = piece {
-                let line = std::mem::take(&mut self.open_line);
-                self.whole_lines += if self.is_keep_alive { 0 } else { line };
+            let end = memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len());
+            if self.open_line.len() + end > self.limit.saturating_add(FIELD_NAME_BYTES) {
+                return Err(too_large("an event", self.limit));
+            }
+            let line;
+            (line, *bytes) = bytes.split_at(end);
+            let Some(ending) = bytes.split_off_first() else {
+                self.open_line.extend_from_slice(line);
+                break;
+            };
+            self.is_after_return = *ending == b'\r';
+            match take(&mut self.open_line) {
+                start if !start.is_empty() => self.add_line(&[&start, line].concat())?,
+                _ if !line.is_empty() => self.add_line(line)?,
+                _ => return self.finish().map(Some),
             }
         }
-        self.whole_lines + self.open_line
+        Ok(None)
+    }
+
+    fn add_line(&mut self, line: &[u8]) -> Result<(), ModelError> {
+        let mut parts = line.splitn(2, |byte| *byte == b':');
+        let (field, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        let value = value.strip_prefix(b" ").unwrap_or(value);
+        match field {
+            b"event" => value.clone_into(&mut self.name),
+            b"data" if self.data.len() + value.len() > self.limit => {
+                return Err(too_large("an event", self.limit));
+            }
+            b"data" => {
+                self.data.extend_from_slice(value);
+                self.data.push(b'\n');
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Event<'_>, ModelError> {
+        self.is_spent = true;
+        self.data.pop();
+        let text = |bytes| str::from_utf8(bytes).map_err(malformed);
+        Ok((text(&self.name)?, text(&self.data)?))
     }
 }
 
-fn unwrap_error(error: sse_stream::Error) -> ModelError {
-    let ours = error.source().and_then(|source| source.downcast_ref::<ModelError>());
-    ours.cloned().unwrap_or_else(|| malformed(error))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each event that has data, as `name=data`.
+    fn parse(body: &[u8], read: usize) -> Result<Vec<String>, ModelError> {
+        let (mut parser, mut events) = (Parser::new(100), Vec::new());
+        for mut bytes in body.chunks(read) {
+            while let Some((name, data)) = parser.next(&mut bytes)? {
+                events.extend((!data.is_empty()).then(|| format!("{name}={data}")));
+            }
+        }
+        Ok(events)
+    }
+
+    #[test]
+    fn events_are_the_same_for_every_line_ending_and_every_split() {
+        let body = ": ping\n\nevent: a\nid: 1\nevent:b\ndata:  é:\ndata\n: ping\ndata:x\n\n\
+                    event: lost\n\n\ndata : no\ndata: y\n\ndata: cut\n";
+        for ending in ["\n", "\r", "\r\n"] {
+            let body = body.replace('\n', ending);
+            for read in 1..=body.len() {
+                assert_eq!(parse(body.as_bytes(), read).unwrap(), ["b= é:\n\nx", "=y"]);
+            }
+        }
+    }
+
+    #[test]
+    fn only_what_is_kept_must_be_utf_8() {
+        assert_eq!(parse(b": \xff\ndata: a\n\n", 1).unwrap(), ["=a"]);
+        assert!(parse(b"data: \xff\n\n", 1).is_err());
+        assert!(parse(b"event: \xff\n\n", 1).is_err());
+    }
 }

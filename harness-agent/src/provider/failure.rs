@@ -52,7 +52,7 @@ impl Report {
                 .is_some_and(|tag| !tag.starts_with(|it: char| it.is_ascii_digit()))
         };
         let plain = || Value::from(Some(body.trim()).filter(|it| !is_page(it)).unwrap_or_default());
-        let json = parse_foreign(body.as_bytes()).unwrap_or_else(|_| plain());
+        let json = parse_foreign(body).unwrap_or_else(|_| plain());
         let json = json.get(0).unwrap_or(&json);
         let error = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -76,8 +76,7 @@ impl Report {
 
 /// Whether `body` is an object with an `error`, or an array that begins with one.
 pub(super) fn holds_error(body: &str) -> bool {
-    parse_foreign::<Value>(body.as_bytes())
-        .is_ok_and(|body| !body.get(0).unwrap_or(&body)["error"].is_null())
+    parse_foreign::<Value>(body).is_ok_and(|body| !body.get(0).unwrap_or(&body)["error"].is_null())
 }
 
 /// `status` is absent for an error inside a 200 response, whose own numeric code then stands in.

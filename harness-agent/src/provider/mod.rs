@@ -76,5 +76,5 @@ impl From<ModelError> for DecodeError {
 /// Parses a provider's JSON. It refuses what could not be stored and read back, such as values
 /// that nest deeper than 128.
 pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, DecodeError> {
-    json::parse_foreign(text.as_bytes()).map_err(DecodeError::malformed)
+    json::parse_foreign(text).map_err(DecodeError::malformed)
 }

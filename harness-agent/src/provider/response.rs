@@ -1,22 +1,21 @@
 //! Sends the request, and turns what comes back into chunks and an answer.
 
-use std::{ops::ControlFlow, pin::pin, time::Duration};
+use std::{ops::ControlFlow, time::Duration};
 
 use async_stream::try_stream;
-use futures::{Stream, StreamExt};
+use futures::Stream;
 use http::{Method, header::CONTENT_TYPE};
 use serde::de::IgnoredAny;
-use sse_stream::Sse;
 use tokio::time::timeout;
 
 use super::{
     DecodeError, Decoder, Endpoint, PartialAnswer,
     body::Body,
     endpoint::Options,
-    events,
+    events::{Event, Parser},
     failure::{classify, holds_error, malformed, too_large, truncated},
 };
-use crate::model::{ModelError, ModelErrorKind, ModelEvent};
+use crate::model::{ModelError, ModelEvent};
 
 /// An answer may be as large as this many events.
 const EVENTS_PER_ANSWER: usize = 8;
@@ -49,20 +48,21 @@ pub(super) fn stream(
             }
             first => {
                 let is_stream = is_labelled_stream || matches!(first, b':' | b'd');
-                let mut events = pin!(events::parse(body, limit));
+                let mut parser = Parser::new(limit);
                 loop {
-                    let event = match events.next().await {
-                        Some(Ok(event)) => event,
-                        Some(Err(error)) => break check_end(&answer, Some(error), is_stream)?,
-                        None => break check_end(&answer, None, is_stream)?,
+                    // The bytes are dropped at once, so the connection can use its buffer again.
+                    let flow = match body.read().await {
+                        Ok(Some(bytes)) => {
+                            add_events(&mut parser, &bytes, &mut decoder, &mut answer, options)
+                        }
+                        end => break check_end(&answer, end.err(), is_stream)?,
                     };
-                    let flow = add_event(&mut decoder, event, &mut answer, options)?;
-                    if flow.is_break() {
-                        timeout(END_OF_BODY_GRACE, events.next()).await.ok();
-                        break;
-                    }
                     for chunk in answer.chunks.drain(..) {
                         yield ModelEvent::Chunk(chunk);
+                    }
+                    if flow?.is_break() {
+                        timeout(END_OF_BODY_GRACE, body.skip_rest()).await.ok();
+                        break;
                     }
                 }
             }
@@ -85,14 +85,32 @@ async fn read_json(body: Body, limit: usize) -> Result<String, ModelError> {
     }
 }
 
-fn add_event(
+/// Adds the events that end in `bytes`. The chunks of one that fails are not passed on.
+fn add_events(
+    parser: &mut Parser,
+    mut bytes: &[u8],
     decoder: &mut impl Decoder,
-    event: Sse,
     answer: &mut PartialAnswer,
     options: &Options,
 ) -> Result<ControlFlow<()>, ModelError> {
-    let data = event.data.as_deref().unwrap_or_default().trim();
-    let flow = match event.event.as_deref().unwrap_or_default() {
+    while let Some(event) = parser.next(&mut bytes)? {
+        let sound = answer.chunks.len();
+        let flow = add_event(decoder, event, answer, options);
+        if flow.inspect_err(|_| answer.chunks.truncate(sound))?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
+fn add_event(
+    decoder: &mut impl Decoder,
+    (name, data): Event<'_>,
+    answer: &mut PartialAnswer,
+    options: &Options,
+) -> Result<ControlFlow<()>, ModelError> {
+    let data = data.trim();
+    let flow = match name {
         "error" => Err(DecodeError::Reported(data.to_owned())),
         _ if data.is_empty() => Ok(ControlFlow::Continue(())),
         name => decoder.event(name, data, answer),
@@ -123,7 +141,6 @@ fn check_end(
     is_stream: bool,
 ) -> Result<(), ModelError> {
     match error {
-        Some(error) if error.kind() == ModelErrorKind::Malformed => Err(error),
         // At worst, the usage is lost.
         _ if answer.finish_reason.is_some() => Ok(()),
         Some(error) => Err(error),

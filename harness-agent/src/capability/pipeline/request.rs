@@ -64,7 +64,6 @@ impl Request {
     }
 
     pub(crate) fn parse(arguments: &str) -> Result<Arc<Value>, String> {
-        crate::json::parse_foreign(arguments.as_bytes())
-            .map_err(|error| format!("not valid JSON: {error}"))
+        crate::json::parse_foreign(arguments).map_err(|error| format!("not valid JSON: {error}"))
     }
 }

@@ -47,10 +47,10 @@ async fn the_size_limit_is_exact_however_the_body_is_split() {
 }
 
 #[tokio::test]
-async fn a_head_must_fit_the_read_buffer() {
+async fn a_head_may_be_large_but_has_a_limit() {
     let padded = |kib: usize| Response::saying("Hi").header("x-padding", &"x".repeat(kib << 10));
-    assert_eq!(attempt(padded(15)).await.err(), None);
-    let error = attempt(padded(64)).await.unwrap_err();
+    assert_eq!(attempt(padded(64)).await.err(), None);
+    let error = attempt(padded(512)).await.unwrap_err();
     assert!(error.to_string().contains("head is too large"), "{error}");
 }
 
