@@ -21,6 +21,10 @@ struct Capabilities;
 struct Embedding;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/extending.md")]
+struct Extending;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/kernel.md")]
 struct Kernel;
 

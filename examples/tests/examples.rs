@@ -112,18 +112,61 @@ impl Drop for Server {
     }
 }
 
+/// Gives the whole response.
+fn send(address: &str, request: &str, header: &str, body: &str) -> String {
+    let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let head = format!("Host: {address}\r\n{header}\r\nContent-Length: {}", body.len());
+    let more = "Content-Type: application/json\r\nConnection: close";
+    socket
+        .write_all(format!("{request} HTTP/1.1\r\n{head}\r\n{more}\r\n\r\n{body}").as_bytes())
+        .unwrap();
+    socket.read_to_string(&mut response).unwrap();
+    response
+}
+
+#[test]
+fn the_escalation_is_short_and_the_manual_shows_it_as_it_is() {
+    let (source, manual) =
+        (include_str!("../escalation.rs"), include_str!("../../docs/extending.md"));
+    assert!(source.lines().count() < 100);
+    assert!(source.contains(manual.split("```").nth(1).unwrap().strip_prefix("rust").unwrap()));
+}
+
+#[test]
+fn ratings_bring_the_stronger_model_and_then_a_person() {
+    let (_server, address) = Server::start("escalation");
+    let api = |user: &str, request: &str, body: Value| {
+        send(&address, request, &format!("Authorization: Bearer {user}-token"), &body.to_string())
+    };
+    let ask = |id: u32| {
+        let body = json!({"sessionId": "chat", "input": "Hello."});
+        api("ada", &format!("POST /api/v1/agent/invocations/{id}"), body)
+    };
+    let rate = |user, helpful: Value| api(user, "POST /ratings/chat", json!({"helpful": helpful}));
+    let strong_steps =
+        || api("ada", "GET /api/v1/sessions/chat", json!({})).matches("strong").count();
+
+    assert!(ask(1).starts_with("HTTP/1.1 200") && strong_steps() == 0);
+    assert!(rate("eve", json!(false)).starts_with("HTTP/1.1 401"));
+    assert!(rate("bob", json!(false)).starts_with("HTTP/1.1 404"));
+    assert!(rate("ada", json!("no")).starts_with("HTTP/1.1 400"));
+    assert!(rate("ada", json!(false)).ends_with(r#"{"misses":1}"#));
+    assert!(ask(2).starts_with("HTTP/1.1 200") && strong_steps() > 0);
+
+    rate("ada", json!(false));
+    rate("ada", json!(false));
+    let stopped = ask(3);
+    assert!(stopped.starts_with("HTTP/1.1 424") && stopped.contains("ASK_A_PERSON"), "{stopped}");
+    assert!(rate("ada", json!(true)).ends_with(r#"{"misses":0}"#));
+    assert!(ask(4).starts_with("HTTP/1.1 200"));
+}
+
 #[test]
 fn the_application_decides_who_is_acting() {
     let (_server, address) = Server::start("behind_hyper");
     let post = |path: &str, cookie: &str| {
-        let (mut socket, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
-        let body = r#"{"input": "/call orders.mine"}"#;
-        let head = format!("Host: {address}\r\nCookie: {cookie}\r\nContent-Length: {}", body.len());
-        let more = "Content-Type: application/json\r\nConnection: close";
-        let request = format!("POST {path} HTTP/1.1\r\n{head}\r\n{more}\r\n\r\n{body}");
-        socket.write_all(request.as_bytes()).unwrap();
-        socket.read_to_string(&mut response).unwrap();
-        response
+        let body = json!({"input": "/call orders.mine"}).to_string();
+        send(&address, &format!("POST {path}"), &format!("Cookie: {cookie}"), &body)
     };
 
     let invocation = "/agent/api/v1/agent/invocations/1";
