@@ -21,6 +21,8 @@ mod diagnostic;
 mod instance;
 mod inventory;
 mod key;
+#[cfg(any(feature = "script", all(feature = "process", unix)))]
+mod log_quota;
 mod manager;
 mod manifest;
 mod package;

@@ -21,10 +21,10 @@ use super::{
     runtime::Death,
     wire::{Budget, FromGuest, Level, Overrun, Refusal, Thrown, ToGuest},
 };
-use crate::secrets::Secrets;
+use crate::{log_quota::LogQuota, secrets::Secrets};
 
 const MAX_REQUESTS: usize = 1024;
-/// Past its time slice by this much, a guest has ignored the interrupt.
+/// Silent for this much more than its time slice, a guest has ignored the interrupt.
 const GRACE: Duration = Duration::from_secs(1);
 /// Starting a process on a busy machine is not the script's doing.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,6 +36,7 @@ pub(super) struct Driver {
     link: Arc<Link>,
     name: String,
     secrets: Secrets,
+    log_quota: LogQuota,
     budget: Budget,
     requests: FuturesUnordered<Abortable<BoxFuture<'static, Performed>>>,
     cancels: HashMap<u64, AbortHandle>,
@@ -44,8 +45,8 @@ pub(super) struct Driver {
 
 impl Driver {
     pub(super) fn new(link: Arc<Link>, name: &str, secrets: Secrets, budget: Budget) -> Self {
-        let (requests, cancels) = Default::default();
-        Self { link, name: name.to_owned(), secrets, budget, requests, cancels, wake_at: None }
+        let (log_quota, requests, cancels, wake_at) = Default::default();
+        Self { link, name: name.to_owned(), secrets, log_quota, budget, requests, cancels, wake_at }
     }
 
     pub(super) async fn run(mut self, lines: &mut BoxStream<'static, String>) -> Death {
@@ -77,6 +78,9 @@ impl Driver {
                     self.link.fail_if_stuck();
                 }
             }
+            FromGuest::Heartbeat => {
+                self.link.heartbeats.fetch_add(1, Relaxed);
+            }
             FromGuest::Return { id, value } => self.link.answer(id, Ok(value)),
             FromGuest::Throw { id, error } => {
                 self.link.answer(id, Err(Failure::Threw(self.mask(error))))
@@ -90,7 +94,11 @@ impl Driver {
                 self.cancels.remove(&id).iter().for_each(AbortHandle::abort)
             }
             FromGuest::Wake { ms } => self.wake_in(ms),
-            FromGuest::Log { level, text } => log(&self.name, level, &self.secrets.mask(&text)),
+            FromGuest::Log { level, text } => {
+                if self.log_quota.admits(&self.name, &text) {
+                    log(&self.name, level, &self.secrets.mask(&text));
+                }
+            }
             FromGuest::Fatal { overrun: Some(overrun), error } => {
                 return Err(Death::overran(overrun, self.budget, self.mask(error).stack));
             }
@@ -143,8 +151,8 @@ impl Driver {
     }
 }
 
-/// Completes when the guest has spent `patience` on one message. It counts its own checks rather
-/// than read a clock, so that a host which is itself held up blames nobody.
+/// Completes when the guest has had work and been silent for `patience`. It counts its own checks
+/// rather than read a clock, so that a host which is itself held up blames nobody.
 async fn stall(link: Arc<Link>, patience: Duration) {
     loop {
         link.stirred.notified().await;
@@ -155,7 +163,8 @@ async fn stall(link: Arc<Link>, patience: Duration) {
             if link.backlog() == 0 {
                 break;
             }
-            let is_same = seen.replace(handled) == Some(handled);
+            let signs = handled + link.heartbeats.load(Relaxed);
+            let is_same = seen.replace(signs) == Some(signs);
             waited = if is_same { waited + CHECK_INTERVAL } else { Duration::ZERO };
             if waited >= if handled == 0 { BOOT_TIMEOUT } else { patience } {
                 return;

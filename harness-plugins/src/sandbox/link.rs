@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use harness_agent::Call;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -18,6 +18,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
+    room::{Room, TooLarge},
     runtime::Death,
     wire::{CallGuest, Refusal, Thrown, ToGuest, decode, encode},
 };
@@ -53,6 +54,8 @@ pub(crate) enum Failure {
     Gone,
     /// The guest is too far behind, and never saw the call.
     Busy,
+    /// The guest never saw the call, and would have no room for it at any time.
+    TooLarge(TooLarge),
 }
 
 impl fmt::Display for Failure {
@@ -63,6 +66,7 @@ impl fmt::Display for Failure {
             Self::Stuck => f.write_str("it awaits a promise that will never settle"),
             Self::Gone => f.write_str("the script is not running"),
             Self::Busy => write!(f, "the script has {MAX_BACKLOG} messages waiting"),
+            Self::TooLarge(fault) => fault.fmt(f),
         }
     }
 }
@@ -74,7 +78,10 @@ pub(crate) struct Link {
     outbox: mpsc::UnboundedSender<String>,
     pub(super) sent: AtomicU64,
     pub(super) handled: AtomicU64,
+    /// How often the guest has said that it is still computing.
+    pub(super) heartbeats: AtomicU64,
     pub(super) stirred: Notify,
+    room: Room,
     next_id: AtomicU64,
     events: Mutex<Events>,
     /// `None` once the guest has ended.
@@ -116,14 +123,16 @@ impl Drop for InFlight<'_> {
 }
 
 impl Link {
-    pub(super) fn new(outbox: mpsc::UnboundedSender<String>) -> Self {
-        let [sent, handled, next_id] = Default::default();
+    pub(super) fn new(outbox: mpsc::UnboundedSender<String>, heap_bytes: usize) -> Self {
+        let [sent, handled, heartbeats, next_id] = Default::default();
         let open = Mutex::new(Some(Open::default()));
         Self {
             outbox,
             sent,
             handled,
+            heartbeats,
             stirred: Notify::new(),
+            room: Room::new(heap_bytes),
             next_id,
             events: Mutex::default(),
             open,
@@ -170,10 +179,16 @@ impl Link {
         args: &(impl Serialize + Sync),
         call: Option<&Call>,
     ) -> Result<T, Failure> {
+        let line = encode(&CallGuest { id: Some(id), to, args });
+        let bytes = self.room.measure(&line).map_err(Failure::TooLarge)?;
+        let _reserved = tokio::select! {
+            biased;
+            reserved = self.room.reserve(bytes) => reserved,
+            Some(()) = OptionFuture::from(call.map(Call::cancelled)) => return Err(Failure::Gone),
+        };
         if self.backlog() >= MAX_BACKLOG {
             return Err(Failure::Busy);
         }
-        let line = encode(&CallGuest { id: Some(id), to, args });
         let (answer, mut answered) = oneshot::channel();
         {
             // Sent under the lock, so that a waiter is never seen with nothing on its way.
@@ -199,10 +214,13 @@ impl Link {
         decode(&value).map_err(|fault| Failure::Threw(unreadable(fault)))
     }
 
-    /// Runs a handler and waits for nothing. False if the guest is too far behind.
+    /// Runs a handler and waits for nothing. False if the guest is too far behind, or has no room.
     pub(crate) fn tell(&self, to: &str, args: &impl Serialize) -> bool {
         // The other half is kept for calls, which another script's events must not crowd out.
         let line = encode(&CallGuest { id: None, to, args });
+        if self.room.measure(&line).is_err() {
+            return false;
+        }
         let (mut events, handled) = (self.events.lock(), self.handled.load(Relaxed));
         while let Some((_, bytes)) = events.waiting.pop_front_if(|(number, _)| *number <= handled) {
             events.bytes -= bytes;
@@ -285,7 +303,8 @@ mod tests {
 
     #[test]
     fn events_are_bounded_by_their_bytes_until_the_guest_catches_up() {
-        let (link, mebibyte) = (Link::new(mpsc::unbounded_channel().0), "x".repeat(1 << 20));
+        let (link, mebibyte) =
+            (Link::new(mpsc::unbounded_channel().0, 64 << 20), "x".repeat(1 << 20));
         let told = || (0..10).filter(|_| link.tell("event", &mebibyte)).count();
         assert_eq!(told(), 4);
         link.handled.store(2, Relaxed);

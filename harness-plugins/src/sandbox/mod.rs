@@ -7,6 +7,7 @@
 mod driver;
 mod guest;
 mod link;
+mod room;
 mod runtime;
 mod transport;
 mod wire;
@@ -71,7 +72,8 @@ impl Sandbox {
         Self::process(worker::own_path())
     }
 
-    /// The heap of one script. 64 MiB by default, and at least 2 MiB.
+    /// The heap of one script. 64 MiB by default, and at least 2 MiB. The inputs of its calls in
+    /// flight may take half.
     pub fn memory_bytes(mut self, bytes: usize) -> Self {
         self.budget.memory = bytes.max(2 << 20);
         self
@@ -83,8 +85,8 @@ impl Sandbox {
         self
     }
 
-    /// How long a script may compute before it next waits for the host. 1 s by default, and at
-    /// most an hour.
+    /// How much CPU time a script may use before it next waits for the host. 1 s by default, and
+    /// at most an hour.
     pub fn time_slice(mut self, time: Duration) -> Self {
         self.budget.slice = time.min(Duration::from_secs(3600));
         self

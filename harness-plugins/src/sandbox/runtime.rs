@@ -83,7 +83,7 @@ impl Runtime {
     ) -> io::Result<Self> {
         let ((outbox, inbox), budget) = (mpsc::unbounded_channel(), sandbox.budget);
         let mut transport = Transport::open(sandbox, inbox)?;
-        let (link, stop) = (Arc::new(Link::new(outbox)), CancellationToken::new());
+        let (link, stop) = (Arc::new(Link::new(outbox, budget.memory)), CancellationToken::new());
         link.send_line(encode(&Boot { budget, sources }));
 
         let (driver, stopped) =

@@ -49,6 +49,8 @@ pub(super) enum ToGuest {
 pub(super) enum FromGuest {
     /// The oldest unanswered message has been handled, and the job queue is empty.
     Idle,
+    /// It is still computing, and its meter is watching it.
+    Heartbeat,
     Return {
         id: u64,
         value: Box<RawValue>,

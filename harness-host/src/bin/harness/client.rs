@@ -1,6 +1,6 @@
 //! The HTTP side of the commands that talk to a running host.
 
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
 use harness_agent::provider::{is_loopback, tls_config};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect::Policy};
@@ -12,6 +12,10 @@ use crate::{
     config::{TOKEN_VARIABLE, WebUrl, token_from_environment},
     state::StateFolder,
 };
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Why a request has no result.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +54,7 @@ pub(crate) fn http_client(url: &Url) -> Result<reqwest::Client> {
     let client = reqwest::Client::builder()
         .tls_backend_preconfigured(tls_config(url)?)
         .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
         .redirect(Policy::none());
     Ok(if is_loopback(url) { client.no_proxy() } else { client }.build()?)
 }
@@ -106,7 +111,7 @@ impl Client {
 
     /// Fails with the host's own message unless the status is a success.
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let response = request.send().await.map_err(|error| self.explain(&error))?;
+        let response = self.while_alive(request.send()).await?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -133,12 +138,37 @@ impl Client {
 
     async fn read_json(&self, response: Response) -> Result<Value, Failure> {
         let status = response.status();
-        let bytes = response.bytes().await.map_err(|error| self.explain(&error))?;
+        let bytes = self.while_alive(response.bytes()).await?;
         let body = serde_json::from_slice(&bytes).ok().filter(Value::is_object);
         body.ok_or_else(|| Failure::Foreign { origin: self.origin(), status })
     }
 
-    pub(crate) fn explain(&self, error: &reqwest::Error) -> Failure {
+    /// A turn may take any time, so a request has no deadline. It is given up when the host no
+    /// longer answers for its health.
+    pub(crate) async fn while_alive<T>(
+        &self,
+        exchange: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Failure> {
+        let silence = async {
+            loop {
+                tokio::time::sleep(PROBE_INTERVAL).await;
+                let probe = self.below(&[], Method::GET, &["health"]).timeout(PROBE_TIMEOUT);
+                // A host that is shutting down refuses the probe, and still finishes its requests.
+                if probe.send().await.is_err_and(|error| error.is_timeout()) {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            outcome = exchange => outcome.map_err(|error| self.explain(&error)),
+            () = silence => {
+                let cause = format!("it has answered nothing for {PROBE_TIMEOUT:?}");
+                Err(Failure::Lost { origin: self.origin(), cause })
+            }
+        }
+    }
+
+    fn explain(&self, error: &reqwest::Error) -> Failure {
         let cause = root_cause(error);
         match error.is_connect() {
             true => Failure::Unreachable { origin: self.origin(), cause },

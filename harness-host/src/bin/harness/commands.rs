@@ -52,7 +52,7 @@ pub(crate) async fn sessions(args: SessionsArgs) -> Result {
         }
         SessionsAction::Export { id } => {
             let mut log = client.send(request(Method::GET, &["sessions", id, "log"])).await?;
-            while let Some(bytes) = log.chunk().await.map_err(|error| client.explain(&error))? {
+            while let Some(bytes) = client.while_alive(log.chunk()).await? {
                 io::stdout().write_all(&bytes)?;
             }
         }

@@ -9,6 +9,7 @@ mod client;
 mod commands;
 mod config;
 mod invoke;
+mod log_queue;
 mod mcp;
 #[cfg(feature = "otel")]
 mod otlp;
@@ -55,7 +56,7 @@ fn main() -> ExitCode {
 
 fn run_to_end(command: Command) -> Result {
     // Outside the runtime, since the exporter blocks when it starts and when it flushes.
-    let _telemetry = telemetry::start(&command);
+    let _telemetry = telemetry::start(&command)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(dispatch(command));
     // A read of standard input cannot be cancelled, and must not hold up the exit.

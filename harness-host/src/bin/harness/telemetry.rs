@@ -1,6 +1,6 @@
 //! The log on standard error, and the span around each request.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use futures::future::BoxFuture;
 use harness_host::{HttpApi, ResponseBody};
@@ -10,13 +10,14 @@ use tracing::{Instrument, field::Empty};
 use tracing_subscriber::{
     EnvFilter, Layer,
     filter::{FilterExt, filter_fn},
+    fmt::writer::BoxMakeWriter,
     layer::SubscriberExt,
     util::SubscriberInitExt,
 };
 
-use crate::args::Command;
 #[cfg(feature = "otel")]
 use crate::otlp::Exporter;
+use crate::{args::Command, log_queue::LogQueue};
 
 /// Any other method is the caller's own text.
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -24,19 +25,33 @@ const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 /// Whatever must be flushed when the program ends. Dropping it does that.
 pub(crate) struct Telemetry {
     #[cfg(feature = "otel")]
-    _exporter: Option<Exporter>,
+    exporter: Option<Exporter>,
+    queue: Option<Arc<LogQueue>>,
 }
 
-pub(crate) fn start(command: &Command) -> Telemetry {
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        // First, since it may have something to log.
+        #[cfg(feature = "otel")]
+        drop(self.exporter.take());
+        self.queue.iter().for_each(|queue| queue.drain());
+    }
+}
+
+pub(crate) fn start(command: &Command) -> io::Result<Telemetry> {
     let is_talkative = matches!(command, Command::Serve(_) | Command::Plugin(_));
     // In the terminal a failure is reported once, as the command's own error.
     let default = if is_talkative { "warn,harness=info" } else { "error" };
     let wanted = EnvFilter::try_from_env("HARNESS_LOG").unwrap_or_else(|_| default.into());
     // Spans are for the exporter. rmcp logs whole messages, and with them inputs and outputs.
     let is_fit = filter_fn(|line| line.is_event() && !line.target().starts_with("rmcp"));
+    // The other commands write to standard error themselves, and their lines must stay in order.
+    let is_server = matches!(command, Command::Serve(_) | Command::Mcp(_));
+    let queue = is_server.then(|| LogQueue::start(io::stderr())).transpose()?;
+    let writer = queue.clone().map_or_else(|| BoxMakeWriter::new(io::stderr), BoxMakeWriter::new);
     let log = tracing_subscriber::fmt::layer()
         .with_target(false)
-        .with_writer(io::stderr)
+        .with_writer(writer)
         // Otherwise a log on a full disk would panic whichever task wrote to it.
         .log_internal_errors(false);
     let subscriber = tracing_subscriber::registry().with(log.with_filter(is_fit.and(wanted)));
@@ -48,12 +63,12 @@ pub(crate) fn start(command: &Command) -> Telemetry {
         subscriber.with(exporter.iter().flatten().next().map(Exporter::layer)).init();
         // The variables are often set for other programs, so they must not stop this one.
         let exporter = exporter.inspect_err(|why| tracing::warn!("spans are not exported: {why}"));
-        Telemetry { _exporter: exporter.ok().flatten() }
+        Ok(Telemetry { exporter: exporter.ok().flatten(), queue })
     }
     #[cfg(not(feature = "otel"))]
     {
         subscriber.init();
-        Telemetry {}
+        Ok(Telemetry { queue })
     }
 }
 

@@ -75,6 +75,22 @@ async fn invoke_tells_how_to_get_the_answer_when_its_host_dies() {
 }
 
 #[tokio::test]
+async fn a_command_gives_up_on_a_frozen_host_and_not_on_a_slow_turn() {
+    let mock = Mock::start().await;
+    let (slow, hold) = (Home::using(&mock, "").serve(&[]).await, mock.hold_next(Point::BeforeHead));
+    let mut patient = slow.spawn_client(&["invoke", "hello"]).without_input();
+    hold.reached().await;
+
+    let frozen = Home::new().serve(&[]).await;
+    frozen.process.signal(Signal::STOP);
+    let listed = frozen.client(&["sessions", "list"]).await;
+    listed.assert_fails_saying(&["lost the connection", "answered nothing for 15s"]);
+
+    hold.release();
+    assert_eq!(patient.finish().await.ok(), "You said hello\n");
+}
+
+#[tokio::test]
 async fn sessions_are_listed_shown_exported_and_deleted() {
     let mock = Mock::start().await;
     let host = Home::using(&mock, "").serve(&[]).await;

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use serde_json::{Value, json};
 
-use super::support::{Home, Host, Signal, assert_has, eventually};
+use super::support::{Home, Host, Process, Signal, assert_has, eventually};
 
 const CATALOG: &[&str] = &["--plugins", "catalog"];
 const BACKEND: &str = "current/catalog/it/backend.mjs";
@@ -239,4 +239,29 @@ async fn the_terminal_shows_why_a_scripts_hook_stopped_the_turn() {
     let host = home.serve(CATALOG).await;
     host.api.invoke("s", "1", "hi").await.assert_error(424, "The budget is spent.");
     host.client(&["invoke", "hi"]).await.assert_fails_saying(&["The budget is spent."]);
+}
+
+const LOUD: &str = "for (let i = 0; i < 100; i++) console.log('x'.repeat(8000)); return 1";
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_holds_up_neither_a_request_nor_the_exit() {
+    let home = home();
+    let serve = "mkfifo log && exec \"$0\" serve --listen 127.0.0.1:0 --plugins catalog 2<>log";
+    let mut command = home.command("sh");
+    command.args(["-c", serve, env!("CARGO_BIN_EXE_harness")]);
+    let host = Host::ready(&home, Process::spawn(&mut command)).await;
+    assert_eq!(run(&host, LOUD).await, 1);
+    host.api.get("/health").await.ok();
+    assert_eq!(host.stop().await.code, Some(0));
+}
+
+#[tokio::test]
+async fn a_script_that_keeps_logging_is_held_to_its_quota() {
+    let host = home().serve(CATALOG).await;
+    for _ in 0..5 {
+        run(&host, LOUD).await;
+    }
+    let log = host.stop().await.stderr;
+    assert_has(&log, "it has logged 1 MiB this minute");
+    assert!((1 << 20..3 << 20).contains(&(log.len() + 9000)), "{}", log.len());
 }

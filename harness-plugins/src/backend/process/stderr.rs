@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::secrets::Secrets;
+use crate::{log_quota::LogQuota, secrets::Secrets};
 
 /// The rest of a longer line is dropped, since it could start with the second half of a secret.
 const MAX_LINE_BYTES: u64 = 8 << 10;
@@ -28,6 +28,7 @@ impl Stderr {
         let kept = Arc::clone(&tail);
         let copying = tokio::spawn(async move {
             let (mut stderr, mut line, mut is_rest) = (BufReader::new(stderr), Vec::new(), false);
+            let mut quota = LogQuota::default();
             while let Ok(1..) =
                 (&mut stderr).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await
             {
@@ -36,7 +37,9 @@ impl Stderr {
                     if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
                         text.push('…');
                     }
-                    tracing::info!(target: harness_agent::CAUSES, plugin = plugin_id, "{text}");
+                    if quota.admits(&plugin_id, &text) {
+                        tracing::info!(target: harness_agent::CAUSES, plugin = plugin_id, "{text}");
+                    }
                     let mut kept = kept.lock();
                     if kept.len() == KEPT_LINES {
                         kept.pop_front();

@@ -183,7 +183,7 @@ impl Handler {
         if let Current::Up(link) = &*self.current.borrow()
             && !link.tell(&self.key, args)
         {
-            tracing::debug!("a script is too far behind to be told of {}", self.key);
+            tracing::debug!("a script has no room to be told of {}", self.key);
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use rquickjs::{
@@ -21,6 +21,7 @@ use crate::sandbox::wire::{Budget, Overrun};
 
 /// On a full heap the interrupt could not be made, and a script can catch what is thrown instead.
 const ROOM_TO_INTERRUPT: usize = 256 << 10;
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The host's word that a guest's thread is to end.
 #[derive(Default)]
@@ -35,7 +36,8 @@ impl Halt {
 pub(super) struct Meter {
     budget: Budget,
     halt: Arc<Halt>,
-    deadline: Cell<Option<Instant>>,
+    /// The reading of [`cpu_time`] at which the slice ends.
+    deadline: Cell<Option<Duration>>,
     used: Cell<usize>,
     limit: Cell<usize>,
     /// Once set, it stays: a script that catches the error has overrun all the same.
@@ -49,7 +51,7 @@ impl Meter {
     }
 
     pub(super) fn begin_slice(&self) {
-        self.deadline.set(Some(Instant::now() + self.budget.slice));
+        self.deadline.set(Some(cpu_time() + self.budget.slice));
     }
 
     pub(super) fn overrun(&self) -> Option<Overrun> {
@@ -60,15 +62,21 @@ impl Meter {
         self.halt.0.load(Relaxed)
     }
 
-    /// Has the engine of `context` ask this meter, now and then, whether to go on.
+    /// Has the engine of `context` ask this meter, now and then, whether to go on. While
+    /// the answer is yes, `heartbeat` is called, since a slice can take long on a busy machine.
     #[expect(unsafe_code, reason = "the safe call takes a lock that the running script holds")]
-    pub(super) fn watch(self: Rc<Self>, context: &Context) {
+    pub(super) fn watch(self: Rc<Self>, context: &Context, heartbeat: impl Fn() + 'static) {
+        let mut last_heartbeat = Instant::now();
         let (engine, mut has_interrupted) = (context.get_runtime_ptr(), false);
         context.runtime().set_interrupt_handler(Some(Box::new(move || {
-            if self.is_halted() || self.deadline.get().is_some_and(|end| Instant::now() >= end) {
+            if self.is_halted() || self.deadline.get().is_some_and(|end| cpu_time() >= end) {
                 self.record(Overrun::Time);
             }
             if self.overrun().is_none() {
+                if last_heartbeat.elapsed() >= HEARTBEAT_INTERVAL {
+                    heartbeat();
+                    last_heartbeat = Instant::now();
+                }
                 // The engine collects cycles once its heap has grown by half, which can be too late.
                 let halfway = self.used.get().midpoint(self.budget.memory) as qjs::size_t;
                 // SAFETY: that very engine is calling, and this only changes a number in it.
@@ -101,6 +109,19 @@ impl Meter {
         }
         fits
     }
+}
+
+/// What this thread has used. By the clock, a script would pay for the work of its neighbours.
+#[cfg(unix)]
+fn cpu_time() -> Duration {
+    let used = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    used.try_into().unwrap_or_default()
+}
+
+#[cfg(not(unix))]
+fn cpu_time() -> Duration {
+    thread_local!(static START: Instant = Instant::now());
+    START.with(Instant::elapsed)
 }
 
 /// QuickJS has a limit of its own, but does not tell the host when a script has hit it.

@@ -54,13 +54,13 @@ fn context(
     runtime.set_max_stack_size(boot.budget.stack);
     let modules = Modules(Rc::new(boot.sources));
     runtime.set_loader(modules.clone(), modules);
-    let outbox = Rc::clone(outbox);
+    let (outbox, heart) = (Rc::clone(outbox), Rc::clone(outbox));
     runtime.set_host_promise_rejection_tracker(Some(Box::new(
         move |_, promise, reason, is_handled| {
             outbox.note_rejection(&promise, (!is_handled).then(|| describe(&reason)));
         },
     )));
-    Context::full(&runtime).inspect(|context| Rc::clone(meter).watch(context))
+    Context::full(&runtime).inspect(|context| Rc::clone(meter).watch(context, move || heart.beat()))
 }
 
 fn serve(

@@ -81,6 +81,11 @@ impl Outbox {
         self.last_stack.take()
     }
 
+    pub(super) fn beat(&self) {
+        self.push(&FromGuest::Heartbeat);
+        self.flush();
+    }
+
     pub(super) fn idle(&self) {
         self.rejections.take().iter().for_each(|(_, reason)| self.report_uncaught(reason));
         self.logs.take();

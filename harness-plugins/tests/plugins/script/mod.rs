@@ -5,6 +5,7 @@ mod fuzz;
 mod hooks;
 mod invoke;
 mod limits;
+mod neighbours;
 mod policies;
 #[cfg(target_os = "linux")]
 mod resources;
