@@ -20,6 +20,8 @@ use crate::{
 
 /// A reader that falls further behind than this catches up from the store.
 const RECENT_ENTRIES: usize = 32;
+/// An event is many times the size of its chunk, so a reader that is behind takes a few at a time.
+const CHUNKS_PER_READ: usize = 8;
 /// Reports of progress are kept nowhere else, so a reader that falls further behind misses some.
 const RECENT_REPORTS: usize = 256;
 const MAX_REPORT_BYTES: usize = 8 << 10;
@@ -214,7 +216,8 @@ impl Feed {
         let Some(first) = tail.recent.len().checked_sub(behind) else { return false };
         tail.recent.range(first..).for_each(|entry| cursor.advance(entry, events));
         if cursor.seq == tail.last_seq {
-            cursor.advance_within(&tail.turn_id, tail.live.after(cursor.chunks), events);
+            let chunks = tail.live.after(cursor.chunks).take(CHUNKS_PER_READ);
+            cursor.advance_within(&tail.turn_id, chunks, events);
         }
         tail.writer.is_some()
     }

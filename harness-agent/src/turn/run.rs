@@ -97,7 +97,7 @@ impl Run<'_> {
         let (usage, error) = (self.journal.history.turn.usage, outcome.error());
         spans::end(&Span::current(), usage, error.map(TurnError::code));
         if matches!(error, Some(TurnError::Cancelled | TurnError::Stopped { .. })) {
-            self.withdraw_waits().await?;
+            Box::pin(self.withdraw_waits()).await?;
         } else if let Some(error) = error {
             let (turn, code) = (&*self.info.turn_id, error.code());
             tracing::warn!(target: crate::CAUSES, turn, code, "a turn failed: {error}");

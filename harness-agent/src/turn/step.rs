@@ -37,7 +37,8 @@ impl Run<'_> {
         let can_shorten = self.compactor.refresh(&self.pipeline.ctx, self.settings.compaction);
         let window_tokens = if can_shorten { self.planned_window(&route).await } else { None };
         let projection = self.project(window_tokens);
-        let (request, listing) = self.prepare(&route, &projection).await?;
+        // Boxed, or the step would hold the room for it all the while that the model streams.
+        let (request, listing) = Box::pin(self.prepare(&route, &projection)).await?;
         let step = Step {
             messages: &projection.messages,
             request_bytes: request_bytes(&request),

@@ -76,8 +76,10 @@ impl Worker {
         _room: OwnedSemaphorePermit,
     ) {
         let session = self.lease.session;
+        // Boxed, or the task would have room for it twice.
+        let drain = Box::pin(self.drain(&engine, &feed, claimed));
         // A worker that stayed listed after a panic would have its lease renewed for ever.
-        let drained = Cause::catch(async { Ok(self.drain(&engine, &feed, claimed).await) }).await;
+        let drained = Cause::catch(async { Ok(drain.await) }).await;
         feed.end(self.lease, None);
         match drained {
             Ok(Ok(()) | Err(Interrupted::Fenced)) => {}
