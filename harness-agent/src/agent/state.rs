@@ -26,7 +26,8 @@ impl Session {
         history.states.get(end.notes.iter().filter_map(Item::note))
     }
 
-    /// Stores an entry of the state `S`. A turn that is running sees it from its next step.
+    /// Stores an entry of the state `S`. A turn that is running sees it from its next step, and
+    /// until then 256 may wait.
     pub async fn append<S: SessionState>(&self, entry: &S::Entry) -> Result<(), Error> {
         let entry = entry_of::<S>(entry)?;
         // The inbox would make a deleted session anew.

@@ -96,8 +96,8 @@ pub enum TurnError {
     /// The model kept calling tools.
     #[error("the turn reached its limit of {limit} steps without an answer; raise `max_steps`")]
     StepLimit { limit: u32 },
-    /// Its route was withdrawn after it was accepted.
-    #[error("the model route `{route}` is no longer registered")]
+    /// Its route was withdrawn after it was accepted, or a hook chose one that does not exist.
+    #[error("the model route `{route}` is not registered: it was withdrawn, or a hook chose it")]
     RouteGone { route: RouteId },
     /// A hook or a prompt section failed. The cause is in the host's log.
     #[error("the hook `{hook}` failed; the host's log has the cause")]

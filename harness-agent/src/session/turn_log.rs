@@ -15,7 +15,8 @@ const MAX_ADDITIONS: usize = 1000;
 /// [`TurnInfo::log`](crate::TurnInfo::log), and handlers in [`Call::log`](crate::Call::log).
 ///
 /// What is added here is stored in the transaction that logs the request, the answer or the result
-/// that the hook or handler was run for, so a crash keeps both or neither.
+/// that the hook or handler was run for, so a crash keeps both or neither. The exception is
+/// `POST_EXECUTE` after a side effect, whose result waits for no hook and is stored first.
 /// One transaction takes 1,000 additions, and a turn that has ended takes none.
 ///
 /// ```

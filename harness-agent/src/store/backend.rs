@@ -297,7 +297,8 @@ pub(crate) struct Versioned {
 #[async_trait]
 pub(crate) trait Backend: super::Governance + super::Pruning {
     /// Queues a turn, creating its session, unless its invocation is known or `max_queued` turns
-    /// wait behind the running one. Then claims it, or tries to [`acquire`](Self::acquire).
+    /// wait behind the running one. Notes and other turns are counted apart. Then claims it, or
+    /// tries to [`acquire`](Self::acquire).
     async fn submit(&self, host: &Host, turn: NewTurn, max_queued: usize) -> Stored<Submitted>;
 
     async fn turn(&self, owner: &Owner, invocation_id: &str) -> Stored<Option<TurnRow>>;

@@ -132,6 +132,11 @@ impl Run<'_> {
                 }
             }
         }
+        if self.stopped.get().is_some() {
+            for (open, call) in batch.drain(..) {
+                self.refuse(&open, call.deny(CallError::not_started(), "not_started")).await;
+            }
+        }
         self.start(batch).await?;
         match other {
             Some((open, verdict)) => Box::pin(self.conclude(open, verdict)).await,

@@ -13,6 +13,9 @@ use crate::{
     store::{NewTurn, Owner, Submitted, TurnKind},
 };
 
+/// They are counted apart from turns, so that a plugin's entries cannot crowd out a message.
+const MAX_QUEUED_NOTES: usize = 256;
+
 impl Engine {
     /// Only the holder of a session's lease writes its log, so the entry goes through the inbox.
     pub(crate) async fn note(
@@ -40,7 +43,7 @@ impl Engine {
                 input: Input { item: Item::Note(Box::new(event)), options: Options::default() },
             }),
         };
-        let limit = self.settings().queued_turns;
+        let limit = MAX_QUEUED_NOTES;
         match self.store.backend.submit(&self.host, note, limit).await? {
             Submitted::QueueFull => return Err(Error::QueueFull { limit }),
             submitted => submitted.into_lease().into_iter().for_each(|lease| self.work_on(lease)),

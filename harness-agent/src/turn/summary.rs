@@ -28,7 +28,7 @@ impl Run<'_> {
             Replacement::Summary { instructions, route, write } => {
                 let route = route.unwrap_or_else(|| step_route.clone());
                 let route = self.choose_route(route, true).await?;
-                self.write_summary(&route, &shortening, instructions, write).await?
+                self.write_summary(&route, step_route, &shortening, instructions, write).await?
             }
         };
         let error = match written {
@@ -52,6 +52,7 @@ impl Run<'_> {
     async fn write_summary(
         &mut self,
         route: &RouteId,
+        step_route: &RouteId,
         shortening: &Shortening,
         instructions: String,
         write: Write,
@@ -71,7 +72,7 @@ impl Run<'_> {
         let template = ModelRequest { model, prompt, sampling, ..ModelRequest::default() };
 
         let mut room = shortening.window_bytes;
-        if *route != self.info.route
+        if route != step_route
             && let Some(tokens) = self.window(route, true).await
         {
             room = room.min(window_bytes(tokens, None));

@@ -58,6 +58,21 @@ async fn every_hook_can_stop_a_turn_and_no_later_call_starts() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stop_holds_back_the_reads_that_were_to_start_together() {
+    let first = Probe::open(SideEffect::Read, "first");
+    let agent = scripted([calls(&["first", "second"])]).plugin(first.tool());
+    let agent = agent.plugin(constant("second", 2)).start().await.unwrap();
+    let hook = agent.kernel().on_waterfall(&PRE_EXECUTE, |it, next| async {
+        if it.call.name == "second" { stop().await } else { Ok(next.run(it).await?) }
+    });
+    hook.unwrap();
+
+    assert_eq!(agent.say("go").await, Err(stopped()));
+    assert_eq!(codes(&agent).await, ["CANCELLED", "CANCELLED"]);
+    assert_eq!(first.starts(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn followers_get_the_code_and_the_message_through_other_hooks() {
     let agent = scripted([]).start().await.unwrap();
     let outer =

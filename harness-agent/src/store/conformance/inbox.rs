@@ -12,6 +12,7 @@ on_every_store! {
     a_steer_waits_for_the_turn_that_was_running,
     a_steer_that_was_taken_cancels_its_turn,
     a_note_joins_whichever_turn_runs,
+    notes_and_turns_each_have_their_own_room,
     a_notice_is_only_flagged_by_a_cancel,
     a_cancelled_turn_cannot_begin_to_wait,
 }
@@ -227,6 +228,16 @@ async fn a_note_joins_whichever_turn_runs(db: &dyn Backend) {
     let end = LogEnd { last_seq: 2, summary_seq: 2, notes: vec!["request of two".to_owned()] };
     assert_eq!(db.log_end(lease.session).await.unwrap(), Some(end));
     assert_eq!(db.log_end(lease.session + 1).await.unwrap(), None);
+}
+
+async fn notes_and_turns_each_have_their_own_room(db: &dyn Backend) {
+    let (a, note) = (host("a"), |id| NewTurn { kind: TurnKind::Note, ..turn("s", id) });
+    begin(db, &a, turn("s", "first")).await;
+    let mut refused = Vec::new();
+    for queued in [note("1"), note("2"), note("3"), turn("s", "next"), turn("s", "last")] {
+        refused.push(matches!(db.submit(&a, queued, 1).await.unwrap(), Submitted::QueueFull));
+    }
+    assert_eq!(refused, [false, false, true, false, true]);
 }
 
 async fn a_notice_is_only_flagged_by_a_cancel(db: &dyn Backend) {

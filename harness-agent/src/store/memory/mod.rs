@@ -105,7 +105,10 @@ impl Tables {
             return Submitted::Known(known.clone());
         }
         let session = self.open(&turn.owner, &turn.session_id, &turn.title);
-        if session.inbox.len() > max_queued {
+        let is_note = |turn: &NewTurn| turn.kind == TurnKind::Note;
+        if session.inbox.iter().filter(|it| is_note(&it.turn) == is_note(&turn)).count()
+            > max_queued
+        {
             return Submitted::QueueFull;
         }
         let row = TurnRow {

@@ -88,10 +88,14 @@ pub(super) async fn submit(
     let (session, after_seq, summary_seq) = (row.integer()?, row.unsigned()?, row.unsigned()?);
     let (lease_number, holder) = (row.integer()?, row.optional_text()?);
 
-    let inbox = "SELECT turn_id FROM harness_turns WHERE session = $1 AND outcome IS NULL \
+    let inbox = "SELECT joins, turn_id FROM harness_turns WHERE session = $1 AND outcome IS NULL \
         ORDER BY position";
-    let mut inbox = db.all(sql!(inbox, session)).await?;
-    if inbox.len() > max_queued {
+    let (mut inbox, mut alike) = (db.all(sql!(inbox, session)).await?, 0);
+    for queued in &mut inbox {
+        let is_note = queued.optional_text()?.as_deref() == Some(ANY_TURN);
+        alike += usize::from(is_note == (kind == TurnKind::Note));
+    }
+    if alike > max_queued {
         return Ok(Submitted::QueueFull);
     }
     let is_idle = inbox.is_empty() && holder.is_none();

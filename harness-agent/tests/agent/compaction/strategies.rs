@@ -102,3 +102,24 @@ async fn the_default_strategy_can_use_a_cheaper_route_within_its_smaller_window(
         assert!(asked.len() > 1 && asked.iter().all(|it| compaction::bytes(&it.messages) < 3000));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_on_the_turns_own_route_fits_it_when_the_steps_go_to_a_larger_one() {
+    let large = ScriptedModel::new(std::iter::repeat_n(done(), 20));
+    let route = ModelRoute::new("test", "large", large).with_context_window(4000);
+    let small = ScriptedModel::new(std::iter::repeat_n(Script::text("In short."), 100));
+    let own = ModelRoute::new("test", "small", small.clone()).with_context_window(1000);
+    let agent = scripted([]).plugin(route).plugin(own).plugin(Compaction::default());
+    let agent = agent.start().await.unwrap();
+    let hook = agent.kernel().on_waterfall(&CHOOSE_ROUTE, |choice, _| async move {
+        Ok(RouteId::new("test", if choice.is_for_summary { "small" } else { "large" }))
+    });
+    hook.unwrap();
+    for _ in 0..20 {
+        let request = TestAgent::request(&"word ".repeat(200)).route(RouteId::new("test", "small"));
+        agent.ask(request).await.unwrap();
+    }
+
+    let asked = small.requests();
+    assert!(asked.len() > 1 && asked.iter().all(|it| compaction::bytes(&it.messages) < 3000));
+}
