@@ -224,7 +224,7 @@ fn flow(journal: &Journal) -> ControlFlow<()> {
     if journal.has_freed_lease { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
-#[cfg(all(test, feature = "testing"))]
+#[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
