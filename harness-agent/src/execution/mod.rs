@@ -18,6 +18,7 @@ mod approval;
 mod deferred;
 mod direct;
 mod driver;
+mod notice;
 mod resume;
 mod stored;
 

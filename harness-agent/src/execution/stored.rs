@@ -6,7 +6,6 @@ use super::Executor;
 use crate::{
     audit::Records,
     capability::{Call, Progress, Request, Target, audit_record},
-    error::new_id,
     json,
     record::{
         Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode, Input,
@@ -15,7 +14,7 @@ use crate::{
     },
     store::{
         Created, Due, ExecutionRow, Lookup, Moved, NewExecution, NewTurn, Owner, SessionLease,
-        StoreError, Stored, Transition, TurnKind,
+        StoreError, Stored, Transition,
     },
 };
 
@@ -367,25 +366,12 @@ impl Execution {
     fn notice(&self, item: Item) -> Option<NewTurn> {
         let (job, session_id) = (self.payload.job.clone()?, self.terms.session_id.as_deref()?);
         let actor = Arc::unwrap_or_clone(Arc::clone(&self.terms.actor));
-        let kind = if item.note().is_some() { TurnKind::Note } else { TurnKind::Notice };
-        let (accepted_by, input) =
-            (Arc::clone(&self.executor.host.id), Input { item, options: job.options });
-        Some(NewTurn {
-            owner: Owner::of(&actor),
+        Some(NewTurn::notice(&Queued {
+            accepted_by: Arc::clone(&self.executor.host.id),
+            actor,
             session_id: session_id.to_owned(),
-            title: String::new(),
-            invocation_id: new_id(),
-            turn_id: new_id(),
-            fingerprint: String::new(),
-            attached: false,
-            kind,
-            request: json::encode(&Queued {
-                accepted_by,
-                actor,
-                session_id: session_id.to_owned(),
-                route: job.route,
-                input,
-            }),
-        })
+            route: job.route,
+            input: Input { item, options: job.options },
+        }))
     }
 }

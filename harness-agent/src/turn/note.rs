@@ -6,11 +6,10 @@ use harness_core::Actor;
 
 use super::engine::Engine;
 use crate::{
-    error::{Error, new_id},
-    json,
+    error::Error,
     model::RouteId,
     record::{Input, Item, LogEvent, Options, Queued},
-    store::{NewTurn, Owner, Submitted, TurnKind},
+    store::{NewTurn, Submitted},
 };
 
 /// They are counted apart from turns, so that a plugin's entries cannot crowd out a message.
@@ -25,24 +24,14 @@ impl Engine {
         event: LogEvent,
     ) -> Result<(), Error> {
         self.check_open()?;
-        let note = NewTurn {
-            owner: Owner::of(actor),
+        let note = NewTurn::notice(&Queued {
+            accepted_by: Arc::clone(&self.host.id),
+            actor: actor.clone(),
             session_id: session_id.to_owned(),
-            title: String::new(),
-            invocation_id: new_id(),
-            turn_id: new_id(),
-            fingerprint: String::new(),
-            attached: false,
-            kind: TurnKind::Note,
-            request: json::encode(&Queued {
-                accepted_by: Arc::clone(&self.host.id),
-                actor: actor.clone(),
-                session_id: session_id.to_owned(),
-                // A note asks no model.
-                route: RouteId::new("", ""),
-                input: Input { item: Item::Note(Box::new(event)), options: Options::default() },
-            }),
-        };
+            // A note asks no model.
+            route: RouteId::new("", ""),
+            input: Input { item: Item::Note(Box::new(event)), options: Options::default() },
+        });
         let limit = MAX_QUEUED_NOTES;
         match self.store.backend.submit(&self.host, note, limit).await? {
             Submitted::QueueFull => return Err(Error::QueueFull { limit }),
