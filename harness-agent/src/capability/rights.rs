@@ -187,17 +187,14 @@ impl Rights {
     ) -> Result<(), CallError> {
         self.check_complete()?;
         for name in types {
-            let described = self.of(name);
-            let has_role =
-                described.map_or(decider.has_role(DEFAULT_ROLE), |it| it.admits(decider));
             let (code, message) = if decider.tenant() != tenant {
                 (ErrorCode::Forbidden, "The approval belongs to another tenant.".to_owned())
             } else if decider.id() != requester {
-                if has_role {
+                if self.has_roles([name], decider) {
                     continue;
                 }
                 (ErrorCode::Forbidden, format!("You may not decide approvals of type `{name}`."))
-            } else if described.is_some_and(|it| it.allow_requester) {
+            } else if self.of(name).is_some_and(|it| it.allow_requester) {
                 continue;
             } else {
                 let message = format!("Someone else must decide your approval of type `{name}`.");
@@ -206,6 +203,16 @@ impl Rights {
             return Err(CallError::new(code, message));
         }
         Ok(())
+    }
+
+    /// Whether `actor` has a role for each of `types`, and so may decide what others have asked for.
+    pub(crate) fn has_roles<'a>(
+        &self,
+        types: impl IntoIterator<Item = &'a String>,
+        actor: &Actor,
+    ) -> bool {
+        let mut described = types.into_iter().map(|name| self.of(name));
+        described.all(|it| it.map_or(actor.has_role(DEFAULT_ROLE), |it| it.admits(actor)))
     }
 
     pub(crate) fn allow_edits(&self, approval: &Approval) -> bool {

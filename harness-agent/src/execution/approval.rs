@@ -1,6 +1,6 @@
 //! An execution that waits for a person: asking, reading and deciding.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use harness_core::{Actor, Cause, Parallel};
 use tracing::Instrument;
@@ -14,7 +14,7 @@ use crate::{
     capability::{ApprovalDecision, Denied, Rights, Unapproved, Verdict, is_inside_handler},
     error::{Error, check_id, new_id},
     record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode, Job, State},
-    store::{ApprovalFilter, Created, Due, Lookup, Owner, Stored},
+    store::{ApprovalFilter, Created, Due, Lookup, MayDecide, Owner, Stored},
 };
 
 /// When an approval has been stored: the place to tell its approvers. The call waits for the
@@ -127,12 +127,13 @@ impl Executor {
         let rights = Rights::current(&self.pipeline.ctx);
         // An empty list would tell an approver that nothing waits.
         rights.check_complete()?;
-        let tenant = reader.tenant().map(str::to_owned);
-        let requester = (!rights.has_any(reader)).then(|| reader.id().to_owned());
-        let mut query = ApprovalFilter { tenant, requester, status, before, limit };
+        let may_decide = |types: &BTreeSet<String>| rights.has_roles(types, reader);
+        let may_decide = rights.has_any(reader).then_some(&may_decide as MayDecide<'_>);
+        let mut query =
+            ApprovalFilter { reader: &Owner::of(reader), may_decide, status, before, limit };
         let mut readable = Vec::new();
         loop {
-            let rows = self.store.backend.approvals(query.clone()).await?;
+            let rows = self.store.backend.approvals(query).await?;
             let is_last_page = rows.len() < limit;
             for row in rows {
                 query.before = row.no;

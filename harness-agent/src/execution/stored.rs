@@ -88,6 +88,7 @@ impl Executor {
             id,
             execution_id: terms.execution_id.to_string(),
             needs_approval,
+            types: terms.types.clone(),
             owner,
             session,
             call_key,

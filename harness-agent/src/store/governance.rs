@@ -2,7 +2,7 @@
 //!
 //! Terms, payloads and bodies are JSON text, as in [`backend`](super::backend).
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -16,6 +16,8 @@ pub(crate) struct NewExecution {
     pub(crate) id: String,
     pub(crate) execution_id: String,
     pub(crate) needs_approval: bool,
+    /// The types of approval that it needs.
+    pub(crate) types: BTreeSet<String>,
     pub(crate) owner: Owner,
     /// The lease of the turn that makes the call.
     pub(crate) session: Option<SessionLease>,
@@ -84,10 +86,15 @@ pub(crate) enum Lookup<'a> {
     Call(SessionNo, &'a str),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct ApprovalFilter {
-    pub(crate) tenant: Option<String>,
-    pub(crate) requester: Option<String>,
+/// Whether someone may decide the approvals that need these types.
+pub(crate) type MayDecide<'a> = &'a (dyn Fn(&BTreeSet<String>) -> bool + Sync);
+
+#[derive(Clone, Copy)]
+pub(crate) struct ApprovalFilter<'a> {
+    pub(crate) reader: &'a Owner,
+    /// Which of its tenant's approvals the reader gets beside its own. A store may also give those
+    /// whose types are too long for its index.
+    pub(crate) may_decide: Option<MayDecide<'a>>,
     /// Matched against [`ExecutionRow::effective_status`].
     pub(crate) status: Option<ApprovalStatus>,
     pub(crate) before: i64,
@@ -190,7 +197,7 @@ pub(crate) trait Governance: Send + Sync {
     async fn pending_approvals(&self, owner: &Owner) -> Stored<usize>;
 
     /// Newest first.
-    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ExecutionRow>>;
+    async fn approvals(&self, query: ApprovalFilter<'_>) -> Stored<Vec<ExecutionRow>>;
 
     async fn append_audit(&self, rows: Vec<AuditRow>) -> Stored<()>;
 

@@ -8,6 +8,7 @@ on_every_store! {
     an_open_approval_serves_every_equal_request,
     a_settled_or_lapsed_approval_serves_no_other,
     approvals_are_listed_newest_first_by_requester_and_status,
+    a_reader_gets_its_own_approvals_and_those_of_the_types_that_it_may_decide,
     one_of_many_transitions_wins_and_queues_its_follow_up,
     a_lapsed_approval_moves_only_if_that_is_allowed,
     an_approval_is_due_when_it_lapses_or_its_host_does,
@@ -21,6 +22,7 @@ pub(super) fn new(id: &str) -> NewExecution {
         id: id.to_owned(),
         execution_id: format!("execution {id}"),
         needs_approval: true,
+        types: ["default".to_owned()].into(),
         key: None,
         audit: Vec::new(),
         owner: ada(),
@@ -75,6 +77,11 @@ pub(super) async fn moved(
     read(db, id).await
 }
 
+/// All the approvals of the reader's tenant.
+fn all(reader: &Owner) -> ApprovalFilter<'_> {
+    ApprovalFilter { reader, may_decide: Some(&|_| true), status: None, before: i64::MAX, limit: 9 }
+}
+
 fn ids(rows: Stored<Vec<ExecutionRow>>) -> Vec<String> {
     rows.unwrap().into_iter().map(|row| row.id).collect()
 }
@@ -108,9 +115,7 @@ async fn one_key_has_one_execution_until_that_is_forgotten(db: &dyn Backend) {
 
     let row = request(db, keyed("later", "k")).await;
     assert_eq!((row.status, row.id == "later"), (None, false));
-    let all =
-        ApprovalFilter { tenant: None, requester: None, status: None, before: i64::MAX, limit: 9 };
-    assert_eq!(db.approvals(all).await.unwrap(), []);
+    assert_eq!(db.approvals(all(&ada())).await.unwrap(), []);
     db.move_execution(&host("one"), Transition::settling(&row)).await.unwrap();
     assert_eq!(request(db, keyed("later", "k")).await.id, "later");
 }
@@ -164,25 +169,50 @@ async fn approvals_are_listed_newest_first_by_requester_and_status(db: &dyn Back
     let c = moved(db, &host("one"), Rejected, "c").await;
     moved(db, &host("one"), Expired, "d").await;
 
-    let all = || ApprovalFilter {
-        tenant: None,
-        requester: None,
-        status: None,
-        before: i64::MAX,
-        limit: 9,
-    };
+    let (ada, bob, stranger) = (ada(), owner(None, "bob"), owner(Some("t"), "ada"));
     let cases: [(_, &[&str]); 7] = [
-        (all(), &["bob", "d", "c", "b", "a"]),
-        (ApprovalFilter { tenant: Some("t".into()), ..all() }, &["eve"]),
-        (ApprovalFilter { requester: Some("bob".into()), ..all() }, &["bob"]),
-        (ApprovalFilter { status: Some(Pending), ..all() }, &["bob", "a"]),
-        (ApprovalFilter { status: Some(Expired), ..all() }, &["d", "b"]),
-        (ApprovalFilter { status: Some(Rejected), ..all() }, &["c"]),
-        (ApprovalFilter { before: c.no, limit: 1, ..all() }, &["b"]),
+        (all(&ada), &["bob", "d", "c", "b", "a"]),
+        (all(&stranger), &["eve"]),
+        (ApprovalFilter { may_decide: None, ..all(&bob) }, &["bob"]),
+        (ApprovalFilter { status: Some(Pending), ..all(&ada) }, &["bob", "a"]),
+        (ApprovalFilter { status: Some(Expired), ..all(&bob) }, &["d", "b"]),
+        (ApprovalFilter { status: Some(Rejected), ..all(&ada) }, &["c"]),
+        (ApprovalFilter { before: c.no, limit: 1, ..all(&ada) }, &["b"]),
     ];
     for (query, expected) in cases {
-        assert_eq!(ids(db.approvals(query.clone()).await), expected, "{query:?}");
+        assert_eq!(ids(db.approvals(query).await), expected);
     }
+}
+
+async fn a_reader_gets_its_own_approvals_and_those_of_the_types_that_it_may_decide(
+    db: &dyn Backend,
+) {
+    // Random, since PostgreSQL compresses what it indexes.
+    let mut random = fastrand::Rng::with_seed(1);
+    let long: String = std::iter::repeat_with(|| random.alphanumeric()).take(9000).collect();
+    let approvals: [(_, _, &[&str]); 6] = [
+        ("legal", "ada", &["legal"]),
+        ("both", "ada", &["legal", "money"]),
+        ("own money", "bob", &["money"]),
+        ("own legal", "bob", &["legal"]),
+        ("money", "ada", &["money"]),
+        ("long", "ada", &[AWKWARD_TEXT, &long]),
+    ];
+    for (id, actor, types) in approvals {
+        let types = types.iter().map(ToString::to_string).collect();
+        request(db, NewExecution { owner: owner(None, actor), types, ..new(id) }).await;
+    }
+
+    let bob = owner(None, "bob");
+    let lawyer = ApprovalFilter { may_decide: Some(&|it| !it.contains("money")), ..all(&bob) };
+    let (mut query, mut pages) = (ApprovalFilter { limit: 3, ..lawyer }, Vec::new());
+    while let rows = db.approvals(query).await.unwrap()
+        && let Some(last) = rows.last()
+    {
+        query.before = last.no;
+        pages.push(ids(Ok(rows)));
+    }
+    assert_eq!(pages, [&["long", "own legal", "own money"][..], &["legal"]]);
 }
 
 async fn one_of_many_transitions_wins_and_queues_its_follow_up(db: &dyn Backend) {

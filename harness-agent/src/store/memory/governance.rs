@@ -1,5 +1,5 @@
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     time::Duration,
 };
 
@@ -28,6 +28,7 @@ struct Held {
     row: ExecutionRow,
     execution_id: String,
     owner: Owner,
+    types: BTreeSet<String>,
     call_key: Option<String>,
     key: Option<String>,
     settled_at: Option<Timestamp>,
@@ -149,10 +150,10 @@ impl Governance for Memory {
             payload: Some(new.payload),
             ..ExecutionRow::default()
         };
-        let NewExecution { execution_id, owner, call_key, key, audit, .. } = new;
+        let NewExecution { execution_id, owner, types, call_key, key, audit, .. } = new;
         let names = [&row.id, &execution_id].into_iter().chain(&key);
         ledger.numbers.extend(names.map(|name| (name.clone(), no)));
-        let held = Held { row, execution_id, owner, call_key, key, settled_at: None };
+        let held = Held { row, execution_id, owner, types, call_key, key, settled_at: None };
         ledger.open.insert(no, expires_at);
         ledger.add_audit(audit, now);
         let row = ledger.row(&held, now);
@@ -215,11 +216,14 @@ impl Governance for Memory {
         Ok(ledger.unsettled().filter(|held| held.owner == *owner && is_pending(&held.row)).count())
     }
 
-    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ExecutionRow>> {
+    async fn approvals(&self, query: ApprovalFilter<'_>) -> Stored<Vec<ExecutionRow>> {
         let Tables { ledger, clock, .. } = &*self.0.lock();
+        let ApprovalFilter { reader, may_decide, .. } = query;
         let rows = (ledger.executions.range(..query.before).rev())
-            .filter(|(_, held)| held.row.status.is_some() && held.owner.tenant == query.tenant)
-            .filter(|(_, held)| query.requester.as_ref().is_none_or(|id| held.owner.actor == *id))
+            .filter(|(_, held)| held.row.status.is_some() && held.owner.tenant == reader.tenant)
+            .filter(|(_, held)| {
+                held.owner == *reader || may_decide.is_some_and(|it| it(&held.types))
+            })
             .map(|(_, held)| ledger.row(held, clock.now()))
             .filter(|row| query.status.is_none() || row.effective_status() == query.status);
         Ok(rows.take(query.limit).collect())

@@ -6,10 +6,18 @@ ALTER TABLE harness_executions ADD COLUMN key TEXT COLLATE "C";
 ALTER TABLE harness_executions ADD COLUMN lease_number BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX harness_executions_by_id ON harness_executions (execution_id);
 CREATE UNIQUE INDEX harness_executions_by_key ON harness_executions (key) WHERE key IS NOT NULL;
-DROP INDEX harness_approvals_by_tenant;
-CREATE INDEX harness_approvals_by_tenant ON harness_executions (tenant, no) WHERE status <> 'none';
 DROP INDEX harness_approvals_by_fingerprint;
 CREATE INDEX harness_approvals_open ON harness_executions (fingerprint) WHERE due_at IS NOT NULL;
+
+-- The types of approval that it needs, as a JSON array. They say who may read it.
+ALTER TABLE harness_executions ADD COLUMN types TEXT COLLATE "C" NOT NULL DEFAULT '';
+DROP INDEX harness_approvals_by_tenant;
+DROP INDEX harness_approvals_pending;
+DROP INDEX harness_approvals_waiting;
+CREATE INDEX harness_approvals_by_requester ON harness_executions (tenant, actor, status, no)
+    WHERE status <> 'none';
+CREATE INDEX harness_approvals_by_types ON harness_executions (tenant, types, status, no)
+    WHERE status <> 'none';
 
 -- The turn that a steer is for. A note has '*', since any turn may take it.
 ALTER TABLE harness_turns ADD COLUMN joins TEXT COLLATE "C";
@@ -41,3 +49,12 @@ ALTER TABLE harness_values RENAME COLUMN key TO name;
 ALTER TABLE harness_values RENAME COLUMN version TO revision;
 ALTER TABLE harness_audit RENAME COLUMN capability_id TO capability;
 DROP INDEX harness_values_by_age;
+
+-- Each filter of the audit log has an index that gives just its records, in order. An execution's id
+-- starts with its millisecond, which few calls share, so its index need hold no more.
+ALTER TABLE harness_audit ALTER COLUMN capability TYPE TEXT COLLATE "C";
+DROP INDEX harness_audit_by_execution;
+CREATE INDEX harness_audit_by_execution ON harness_audit (substr(execution_id, 2, 13), no);
+CREATE INDEX harness_audit_by_actor ON harness_audit (actor, tenant, no);
+CREATE INDEX harness_audit_by_capability ON harness_audit (capability, tenant, no);
+CREATE INDEX harness_audit_by_both ON harness_audit ((actor || capability), tenant, no);

@@ -5,6 +5,7 @@ use super::{
     Sql,
     database::{Connection, Database, Lock, Row, Statement, millis, sql},
     inbox::{self, actor, add_audit, name, tenant},
+    lists,
 };
 use crate::{json, record::ApprovalStatus, store::*};
 
@@ -14,7 +15,7 @@ const COLUMNS: &str = "no, id, COALESCE(session, 0), status, version, lease_numb
 /// The status of an execution that has no approval.
 const NONE: &str = "none";
 
-fn execution_row(mut row: Row) -> Stored<ExecutionRow> {
+pub(super) fn execution_row(mut row: Row) -> Stored<ExecutionRow> {
     let status = |name: String| -> serde_json::Result<Option<ApprovalStatus>> {
         (name != NONE).then(|| ApprovalStatus::deserialize(name.into_deserializer())).transpose()
     };
@@ -35,7 +36,7 @@ fn execution_row(mut row: Row) -> Stored<ExecutionRow> {
     })
 }
 
-fn select(condition: &str) -> String {
+pub(super) fn select(condition: &str) -> String {
     format!("SELECT {COLUMNS} FROM harness_executions WHERE {condition}")
 }
 
@@ -47,22 +48,6 @@ fn find(by: Lookup<'_>) -> Statement {
         Lookup::Call(session, key) => {
             sql!(select("session = $1 AND call_key = $2 ORDER BY no"), session, json::encode(&key))
         }
-    }
-}
-
-impl Statement {
-    /// Adds `AND column = value` if there is a value.
-    fn and(mut self, column: &str, value: Option<String>) -> Self {
-        if let Some(value) = value {
-            self.values.push(value.into());
-            *self.text.to_mut() += &format!(" AND {column} = ${}", self.values.len());
-        }
-        self
-    }
-
-    fn then(mut self, text: &str) -> Self {
-        self.text.to_mut().push_str(text);
-        self
     }
 }
 
@@ -107,26 +92,16 @@ impl<D: Database> Governance for Sql<D> {
     async fn pending_approvals(&self, owner: &Owner) -> Stored<usize> {
         let count = sql!(
             "SELECT COUNT(*) FROM harness_executions \
-             WHERE tenant = $1 AND actor = $2 AND status = 'pending' AND expires_at > @now",
+             WHERE tenant = $1 AND actor = $2 AND status <> 'none' AND status = 'pending' \
+                AND expires_at > @now",
             tenant(owner),
             actor(owner),
         );
         Ok(self.row(count, |mut row| row.unsigned()).await?.unwrap_or(0) as usize)
     }
 
-    async fn approvals(&self, query: ApprovalFilter) -> Stored<Vec<ExecutionRow>> {
-        let status = match query.status {
-            None => String::new(),
-            Some(ApprovalStatus::Pending) => " AND status = 'pending' AND expires_at > @now".into(),
-            Some(ApprovalStatus::Expired) => {
-                " AND (status = 'expired' OR (status = 'pending' AND expires_at <= @now))".into()
-            }
-            Some(status) => format!(" AND status = '{status}'"),
-        };
-        let page = select("tenant = $1 AND no < $2 AND status <> 'none'");
-        let page = sql!(page + &status, name(&query.tenant), query.before, query.limit)
-            .and("actor", query.requester.as_ref().map(name));
-        self.rows(page.then(" ORDER BY no DESC LIMIT $3"), execution_row).await
+    async fn approvals(&self, query: ApprovalFilter<'_>) -> Stored<Vec<ExecutionRow>> {
+        lists::approvals(self, query).await
     }
 
     async fn append_audit(&self, rows: Vec<AuditRow>) -> Stored<()> {
@@ -140,28 +115,7 @@ impl<D: Database> Governance for Sql<D> {
         after: i64,
         limit: usize,
     ) -> Stored<Vec<(i64, AuditLine)>> {
-        let (beyond, order) = if filter.is_newest_first { ("<", "DESC") } else { (">", "ASC") };
-        let after = if filter.is_newest_first && after == 0 { i64::MAX } else { after };
-        // A record is numbered before it commits, so a lower one can still be on its way. A cursor
-        // that passed it would never come back for it.
-        let last =
-            sql!("SELECT (SELECT COALESCE(MAX(no), 0) FROM harness_audit) @after_audit_writers");
-        let last = self.row(last, |mut row| row.integer()).await?.unwrap_or(0);
-        let page = format!(
-            "SELECT no, capability, execution_id, body FROM harness_audit \
-             WHERE tenant = $1 AND no {beyond} $2 AND no <= $4"
-        );
-        let page = sql!(page, name(&tenant), after, limit, last)
-            .and("actor", filter.actor.as_ref().map(name))
-            .and("capability", filter.capability_id.as_ref().map(json::encode))
-            .and("execution_id", filter.execution_id.as_ref().map(json::encode));
-        self.rows(page.then(&format!(" ORDER BY no {order} LIMIT $3")), |mut row| {
-            let (no, capability) = (row.integer()?, row.optional_text()?);
-            let capability_id = capability.as_deref().map(json::decode).transpose()?;
-            let execution_id = json::decode(&row.text()?)?;
-            Ok((no, AuditLine { capability_id, execution_id, body: row.text()? }))
-        })
-        .await
+        lists::audit(self, tenant, filter, after, limit).await
     }
 }
 
@@ -191,9 +145,9 @@ async fn create(db: &mut dyn Connection, new: NewExecution) -> Stored<Created> {
     }
     let create = format!(
         "INSERT INTO harness_executions (id, execution_id, tenant, actor, session, call_key, key, \
-            fingerprint, status, created_at, expires_at, due_at, terms, payload) \
+            fingerprint, status, created_at, expires_at, due_at, terms, payload, types) \
          VALUES ($1, $2, $3, $4, NULLIF($5, 0), $6, $7, $8, $9, @now, @now + $10, @now + $10, \
-            $11, $12) RETURNING {COLUMNS}"
+            $11, $12, $13) RETURNING {COLUMNS}"
     );
     let create = sql!(
         create,
@@ -209,6 +163,7 @@ async fn create(db: &mut dyn Connection, new: NewExecution) -> Stored<Created> {
         millis(new.due_in),
         new.terms,
         new.payload,
+        name(&new.types),
     );
     let row = execution_row(db.one(create).await?)?;
     add_audit(db, new.audit).await?;

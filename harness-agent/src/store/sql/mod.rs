@@ -3,6 +3,7 @@
 mod database;
 mod governance;
 mod inbox;
+mod lists;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod pruning;
@@ -229,15 +230,7 @@ impl<D: Database> Backend for Sql<D> {
         before: SessionNo,
         limit: usize,
     ) -> Stored<Vec<SessionRow>> {
-        let page = sql!(
-            "SELECT no, id, created_at, updated_at, last_seq, title FROM harness_sessions \
-             WHERE tenant = $1 AND actor = $2 AND no < $3 ORDER BY no DESC LIMIT $4",
-            tenant(owner),
-            actor(owner),
-            before,
-            limit,
-        );
-        self.rows(page, session_row).await
+        self.rows(lists::sessions(owner, before, limit), session_row).await
     }
 
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool> {

@@ -1,9 +1,14 @@
 //! The part of a migration that lies inside JSON. It edits values rather than today's types, so
 //! that it goes on doing what it did when those change.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
-use super::database::{Connection, Row, sql};
+use super::{
+    database::{Connection, Row, sql},
+    inbox::name,
+};
 use crate::{json, record::Envelope, store::Stored};
 
 const PAGE: usize = 256;
@@ -12,6 +17,7 @@ const CLAIMS: &str = r#""harness/calls""#;
 
 /// What cannot be read is left as it is, to be reported when it is used, as it would have been.
 pub(super) async fn to_format_2(db: &mut dyn Connection) -> Stored<()> {
+    types(db).await?;
     open_approvals(db).await?;
     reserved_keys(db).await?;
     claims(db).await?;
@@ -34,6 +40,27 @@ fn upgraded(envelope: &Value) -> Value {
 /// The rows of `query`, one page at a time. It starts with `no`, and takes the last one as `$1`.
 async fn page(db: &mut dyn Connection, query: &str, after: i64) -> Stored<Vec<Row>> {
     db.all(sql!(format!("{query} AND no > $1 ORDER BY no LIMIT $2"), after, PAGE)).await
+}
+
+/// Format 1 had an approval's types only in its terms.
+async fn types(db: &mut dyn Connection) -> Stored<()> {
+    let approvals = "SELECT no, terms FROM harness_executions WHERE types = ''";
+    let mut no = 0;
+    while let rows = page(db, approvals, no).await?
+        && !rows.is_empty()
+    {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for mut row in rows {
+            no = row.integer()?;
+            let Some(terms) = object(&mut row)? else { continue };
+            alike.entry(name(&terms["types"])).or_default().push(no);
+        }
+        for (types, numbers) in alike {
+            let save = "UPDATE harness_executions SET types = $2 WHERE no IN @list";
+            db.all(sql!(save, json::encode(&numbers), types)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// A payload with no state is done, so only those that are not need one.

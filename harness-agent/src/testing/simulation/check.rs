@@ -73,7 +73,9 @@ impl Database {
     /// Each approval's payload, by id.
     fn approvals(&self) -> HashMap<String, Value> {
         let (before, limit) = (i64::MAX, usize::MAX);
-        let all = ApprovalFilter { tenant: None, requester: None, status: None, before, limit };
+        let reader = &Owner::of(&TestAgent::actor());
+        let all =
+            ApprovalFilter { reader, may_decide: Some(&|_| true), status: None, before, limit };
         let rows = self.read(async |store| store.approvals(all).await).into_iter();
         rows.map(|row| (row.id, parse(row.payload.unwrap()))).collect()
     }

@@ -146,7 +146,7 @@ over_the_link!(Governance {
     WRITE move_execution(host: &Host, transition: Transition) -> Moved;
     WRITE extend_execution(host: &Host, no: i64, lease_number: i64) -> bool;
     READ pending_approvals(owner: &Owner) -> usize;
-    READ approvals(query: ApprovalFilter) -> Vec<ExecutionRow>;
+    READ approvals(query: ApprovalFilter<'_>) -> Vec<ExecutionRow>;
     WRITE append_audit(rows: Vec<AuditRow>) -> ();
     READ audit(tenant: Option<&str>, filter: &AuditFilter, after: i64, limit: usize) -> Vec<(i64, AuditLine)>;
 });

@@ -79,6 +79,16 @@ impl File {
         }
     }
 
+    /// Runs a query, and counts the steps that SQLite's virtual machine takes for it.
+    #[cfg(test)]
+    pub(super) fn measure(&self, statement: Statement) -> Stored<(Vec<Row>, u64)> {
+        let text = statement.text.clone();
+        let rows = self.run(statement)?;
+        let run =
+            self.connection.prepare_cached(&self.spellings.borrow()[&text]).map_err(explain)?;
+        Ok((rows, run.reset_status(rusqlite::StatementStatus::VmStep) as u64))
+    }
+
     fn query(&self, Statement { text, values }: Statement) -> rusqlite::Result<Vec<Row>> {
         // SQLite takes `$2` for a name, and numbers names in the order in which they appear.
         let spell = |text: &Cow<'_, str>| DIALECT.spell(text).replace('$', "?");

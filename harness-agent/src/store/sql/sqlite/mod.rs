@@ -24,6 +24,11 @@ impl Sqlite {
         let path = std::path::absolute(path).map_err(|e| StoreError::Unavailable(e.to_string()))?;
         Ok(Self { writer: Writer::start(path.clone()).await?, readers: Readers::new(path) })
     }
+
+    #[cfg(test)]
+    pub(super) async fn measure(&self, statement: Statement) -> Stored<(Vec<Row>, u64)> {
+        self.readers.with(|file| file.measure(statement)).await
+    }
 }
 
 #[async_trait]
