@@ -28,6 +28,7 @@
 //! ```
 
 mod actor;
+mod budget;
 mod context;
 mod dispatch;
 mod dispatch_leases;
@@ -48,6 +49,7 @@ mod registry;
 mod runtime;
 
 pub use actor::{Actor, ActorKind};
+pub use budget::{Budget, Exhausted, Share};
 pub use context::Context;
 pub use effect::{Effect, Undoing};
 pub use error::{BoxError, Cause, Error, Fault};
