@@ -13,6 +13,26 @@ pub(crate) fn encode(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a type with only string keys serialises")
 }
 
+/// The length of what [`encode`] would give.
+pub(crate) fn encoded_len(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).expect("a type with only string keys serialises");
+    counter.0
+}
+
 /// Like [`encode`], as a value.
 pub(crate) fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).expect("a type with only string keys serialises")

@@ -81,7 +81,9 @@ pub use record::{
 pub use retention::Retention;
 pub use retry::Retry;
 pub use scope::Scope;
-pub use session::{Event, EventId, EventKind, Said, SessionState, TranscriptItem, TurnLog};
+pub use session::{
+    Event, EventId, EventKind, Said, SessionPart, SessionState, TranscriptItem, TurnLog,
+};
 pub use settings::Settings;
 pub use store::{Counters, STORE, Store, StoreError, Values, ValuesWatch};
 pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     error::{Error, check_id, new_id},
     model::ModelRequest,
-    record::{Entry, system_time},
-    session::{Event, EventId, Log, Reader, Replay, TranscriptItem},
+    record::system_time,
+    session::{Event, EventId, Log, Reader, Replay, SessionPart, TranscriptItem},
     store::{Owner, SessionNo, SessionRow},
     turn::Engine,
 };
@@ -115,30 +115,42 @@ impl Session {
         &self.row.id
     }
 
-    /// What was said, oldest first. It has no prompts and nothing that a hook added.
+    /// What was said, oldest first. It has no prompts and nothing that a hook added. To read a
+    /// session of any size in little memory, use [`whole`](Self::whole).
     pub async fn transcript(&self) -> Result<Vec<TranscriptItem>, Error> {
-        let fold = |transcript, entry| ready(Ok(TranscriptItem::fold(transcript, entry)));
-        self.log().entries(0).try_fold(Vec::new(), fold).await
+        self.whole().transcript().try_collect().await
     }
 
-    /// The transcript of the last turns, at a cost that does not grow with the session.
-    ///
-    /// The limit counts turns. A page is oldest first, and its cursor leads to the turns before it.
+    /// All of its turns, to read as streams.
+    pub fn whole(&self) -> SessionPart {
+        SessionPart { log: self.log(), after_seq: 0, last_seq: u64::MAX }
+    }
+
+    /// Its last turns, at a cost that does not grow with the session. The limit counts turns, and
+    /// the part's cursor leads to the turns before it.
+    pub async fn recent(&self, paging: Paging) -> Result<SessionPart, Error> {
+        let (turns, cursor) = paging.parse::<u64>()?;
+        // The log may have grown since this handle was made.
+        let end = self.log().end().await?.last_seq;
+        if cursor.is_some_and(|cursor| cursor > end) {
+            return Err(Error::Invalid("that is not a cursor of this session".to_owned()));
+        }
+        let last_seq = cursor.unwrap_or(end);
+        let after_seq = self.log().before_last_turns(turns, last_seq).await?;
+        Ok(SessionPart { log: self.log(), after_seq, last_seq })
+    }
+
+    /// The transcript of the [`recent`](Self::recent) turns, oldest first.
     pub async fn recent_transcript(&self, paging: Paging) -> Result<Paged<TranscriptItem>, Error> {
-        self.recent(paging, |_, entries| entries.into_iter().fold(Vec::new(), TranscriptItem::fold))
-            .await
+        let part = self.recent(paging).await?;
+        Ok(Paged { items: part.transcript().try_collect().await?, next_cursor: part.next_cursor() })
     }
 
-    /// The stored events of the last turns, in the pages of
-    /// [`recent_transcript`](Self::recent_transcript). To go on from the first page, follow
+    /// The stored events of the [`recent`](Self::recent) turns. To go on from the first page, follow
     /// [`events`](Self::events) from the id of its last one.
     pub async fn recent_events(&self, paging: Paging) -> Result<Paged<Event>, Error> {
-        let project = |mut cursor: EventId, entries: Vec<Entry>| {
-            let mut events = Vec::new();
-            entries.iter().for_each(|entry| cursor.advance(entry, &mut events));
-            events
-        };
-        self.recent(paging, project).await
+        let part = self.recent(paging).await?;
+        Ok(Paged { items: part.events().try_collect().await?, next_cursor: part.next_cursor() })
     }
 
     /// The events after `after`, then new ones as they happen, until the agent shuts down or the
@@ -194,23 +206,6 @@ impl Session {
     /// Cancels its turns, ends what it waits for, and removes its log and its invocations.
     pub async fn delete(self) -> Result<(), Error> {
         self.engine.delete(self.row.no).await
-    }
-
-    /// `project` is given a page's entries, and the place where they start.
-    async fn recent<T>(
-        &self,
-        paging: Paging,
-        project: impl FnOnce(EventId, Vec<Entry>) -> Vec<T>,
-    ) -> Result<Paged<T>, Error> {
-        let (turns, cursor) = paging.parse::<u64>()?;
-        // The log may have grown since this handle was made.
-        let end = self.log().end().await?.last_seq;
-        if cursor.is_some_and(|cursor| cursor > end) {
-            return Err(Error::Invalid("that is not a cursor of this session".to_owned()));
-        }
-        let (before, entries) = self.log().last_turns(turns, cursor.unwrap_or(end)).await?;
-        let next_cursor = (before > 0).then(|| before.to_string());
-        Ok(Paged { items: project(EventId::after(before), entries), next_cursor })
     }
 
     pub(super) fn log(&self) -> Log {

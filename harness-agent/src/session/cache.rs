@@ -29,6 +29,10 @@ impl HistoryCache {
 
     pub(crate) fn put(&mut self, session: SessionNo, history: History) {
         self.take(session);
+        // One huge session must not push out everyone else's.
+        if weight(&history) > self.budget / 2 {
+            return;
+        }
         self.bytes += weight(&history);
         self.histories.put(session, (history, Instant::now()));
         self.evict();
@@ -67,5 +71,13 @@ mod tests {
         tokio::time::advance(MAX_IDLE * 2).await;
         cache.evict();
         assert_eq!((cache.take(3).last_seq, cache.bytes), (0, 0));
+    }
+
+    #[tokio::test]
+    async fn a_huge_history_is_not_kept_and_pushes_out_no_other() {
+        let mut cache = HistoryCache::new(25_000);
+        cache.put(1, history(10_000));
+        cache.put(2, history(20_000));
+        assert_eq!((cache.take(1).last_seq, cache.take(2).last_seq), (1, 0));
     }
 }

@@ -80,25 +80,55 @@ impl Chunks {
     }
 }
 
-/// It ends early at a length that does not fit.
-fn cut<'a>(message: &'a AssistantMessage, lengths: &'a [isize]) -> impl Iterator<Item = Piece<'a>> {
-    let (mut text, mut reasoning) = (&*message.content, &*message.reasoning);
-    lengths.iter().map_while(move |&length| {
-        let rest = if length < 0 { &mut reasoning } else { &mut text };
-        let piece;
-        (piece, *rest) = rest.split_at_checked(length.unsigned_abs())?;
-        Some(if length < 0 { Piece::Reasoning(piece) } else { Piece::Text(piece) })
-    })
+/// A place among the chunks of one entry, from which the next is found at once.
+#[derive(Default)]
+pub(super) struct Cut {
+    /// How many it has passed,
+    pub(super) count: usize,
+    /// and their bytes of each kind.
+    text: usize,
+    reasoning: usize,
 }
 
-/// The chunks that an entry holds, in either form.
+impl Cut {
+    /// The entry may hold its chunks in either form.
+    pub(super) fn next<'a>(&mut self, entry: &'a Entry) -> Option<Piece<'a>> {
+        match &entry.event {
+            LogEvent::Chunks { chunks } => {
+                chunks.get(self.count).map(Piece::from).inspect(|_| self.count += 1)
+            }
+            LogEvent::Answer(answer) => self.next_in(&answer.message, &entry.chunk_lengths),
+            _ => None,
+        }
+    }
+
+    /// It ends early at a length that does not fit.
+    fn next_in<'a>(
+        &mut self,
+        message: &'a AssistantMessage,
+        lengths: &[isize],
+    ) -> Option<Piece<'a>> {
+        let length = *lengths.get(self.count)?;
+        let (whole, passed) = match length {
+            ..0 => (&message.reasoning, &mut self.reasoning),
+            0.. => (&message.content, &mut self.text),
+        };
+        let piece = whole[*passed..].get(..length.unsigned_abs())?;
+        *passed += piece.len();
+        self.count += 1;
+        Some(if length < 0 { Piece::Reasoning(piece) } else { Piece::Text(piece) })
+    }
+}
+
+fn cut<'a>(message: &'a AssistantMessage, lengths: &'a [isize]) -> impl Iterator<Item = Piece<'a>> {
+    let mut cut = Cut::default();
+    std::iter::from_fn(move || cut.next_in(message, lengths))
+}
+
+/// The chunks that an entry holds.
 pub(super) fn pieces(entry: &Entry) -> impl Iterator<Item = Piece<'_>> {
-    let (spelt, answer) = match &entry.event {
-        LogEvent::Chunks { chunks } => (&chunks[..], None),
-        LogEvent::Answer(answer) => (&[][..], Some(cut(&answer.message, &entry.chunk_lengths))),
-        _ => (&[][..], None),
-    };
-    spelt.iter().map(Piece::from).chain(answer.into_iter().flatten())
+    let mut cut = Cut::default();
+    std::iter::from_fn(move || cut.next(entry))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::chunks::{Piece, pieces};
+use super::chunks::{Cut, Piece, pieces};
 use crate::{
     error::Error,
     model::{FinishReason, Message, RouteId, Usage},
@@ -222,13 +222,6 @@ impl EventId {
         Self { seq, chunks: 0 }
     }
 
-    /// Moves past `entry`, which must be the next one, adding what is new in it to `events`.
-    pub(crate) fn advance(&mut self, entry: &Entry, events: &mut impl Extend<Event>) {
-        self.advance_within(&entry.turn_id, pieces(entry).skip(self.chunks), events);
-        *self = Self::after(entry.seq);
-        events.extend(public(&entry.event).map(|kind| self.event(&entry.turn_id, kind)));
-    }
-
     /// Moves past further chunks of the next entry.
     pub(super) fn advance_within<'a>(
         &mut self,
@@ -252,11 +245,67 @@ impl EventId {
     }
 }
 
+/// What a follower has still to pass of the next entry, or of a draft of it. An event is many times
+/// the size of its chunk, so each is made only when it is wanted.
+pub(super) struct Unread {
+    entry: Arc<Entry>,
+    cut: Cut,
+    /// If it is a draft, the number of chunks before its own.
+    drafted_before: Option<usize>,
+}
+
+impl Unread {
+    pub(super) fn entry(entry: impl Into<Arc<Entry>>) -> Self {
+        Self { entry: entry.into(), cut: Cut::default(), drafted_before: None }
+    }
+
+    /// `through` is the number of chunks up to its end.
+    pub(super) fn draft((through, draft): (usize, Entry)) -> Self {
+        let before = through.saturating_sub(pieces(&draft).count());
+        Self { drafted_before: Some(before), ..Self::entry(draft) }
+    }
+
+    /// Moves `cursor` on by at most one event, and gives what is then left.
+    pub(super) fn step(
+        mut self,
+        cursor: &mut EventId,
+        events: &mut impl Extend<Event>,
+    ) -> Option<Self> {
+        let Entry { seq, turn_id, event, .. } = &*self.entry;
+        while let Some(piece) = self.cut.next(&self.entry) {
+            if self.drafted_before.unwrap_or(0) + self.cut.count > cursor.chunks {
+                cursor.advance_within(turn_id, std::iter::once(piece), events);
+                return Some(self);
+            }
+        }
+        if self.drafted_before.is_none() {
+            *cursor = EventId::after(*seq);
+            events.extend(public(event).map(|kind| cursor.event(turn_id, kind)));
+        }
+        None
+    }
+}
+
+/// Leaves out the bulk of what no follower is shown, such as the history that a client has sent.
+pub(super) fn abridge(event: &mut LogEvent) {
+    match event {
+        LogEvent::Input { messages, .. } | LogEvent::TurnSteered { messages, .. } => {
+            *messages = Vec::from_iter(said(messages).cloned());
+        }
+        LogEvent::PromptDefined { .. }
+        | LogEvent::ToolsDefined { .. }
+        | LogEvent::ModelRequest(_)
+        | LogEvent::PluginEntry { .. } => *event = LogEvent::Ignorable,
+        _ => {}
+    }
+}
+
+fn said(messages: &[Arc<Message>]) -> Option<&Arc<Message>> {
+    messages.iter().rfind(|message| matches!(***message, Message::User { .. }))
+}
+
 fn public(event: &LogEvent) -> Option<EventKind> {
-    let said = |messages: &[Arc<Message>]| {
-        let said = messages.iter().rfind(|message| matches!(***message, Message::User { .. }));
-        said.map_or("", |message| message.content()).to_owned()
-    };
+    let said = |messages: &[_]| said(messages).map_or("", |it| it.content()).to_owned();
     Some(match event {
         LogEvent::Input { invocation_id, messages, .. } => {
             EventKind::TurnStarted { invocation_id: invocation_id.clone(), input: said(messages) }

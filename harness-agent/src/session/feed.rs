@@ -10,9 +10,11 @@ use tokio::sync::Notify;
 
 use super::{
     chunks::{Chunks, Piece},
-    event::{Event, EventId, EventKind},
+    event::{Event, EventId, EventKind, abridge},
+    recent::Recent,
 };
 use crate::{
+    json,
     record::{Entry, LogEvent},
     store::{SessionLease, SessionNo, StoreError},
     text::clip,
@@ -20,10 +22,12 @@ use crate::{
 
 /// A reader that falls further behind than this catches up from the store.
 const RECENT_ENTRIES: usize = 32;
+const RECENT_ENTRY_BYTES: usize = 64 << 10;
 /// An event is many times the size of its chunk, so a reader that is behind takes a few at a time.
 const CHUNKS_PER_READ: usize = 8;
 /// Reports of progress are kept nowhere else, so a reader that falls further behind misses some.
 const RECENT_REPORTS: usize = 256;
+const RECENT_REPORT_BYTES: usize = 128 << 10;
 const MAX_REPORT_BYTES: usize = 8 << 10;
 
 /// One feed for each session that is being written or followed.
@@ -72,14 +76,14 @@ struct Tail {
     /// Only this lease may write, so a worker that has lost its own cannot disturb its successor.
     writer: Option<SessionLease>,
     last_seq: u64,
-    recent: VecDeque<Entry>,
+    recent: Recent<Arc<Entry>, RECENT_ENTRIES, RECENT_ENTRY_BYTES>,
     /// The chunks that will be entry `last_seq + 1`.
     live: Chunks,
     turn_id: Arc<str>,
     /// The turn that ended here last, and its outcome as the store has it.
     ended: Option<(Arc<str>, String)>,
     /// The latest reports of progress, each with the id of the entry that it follows.
-    reports: VecDeque<Event>,
+    reports: Recent<Event, RECENT_REPORTS, RECENT_REPORT_BYTES>,
     reports_made: usize,
     failures: u64,
     failure: Option<StoreError>,
@@ -89,7 +93,7 @@ impl Feed {
     pub(crate) fn begin(&self, lease: SessionLease, turn_id: &Arc<str>, last_seq: u64) {
         let mut tail = self.tail.lock();
         if tail.last_seq != last_seq {
-            tail.recent.clear();
+            tail.recent = Recent::default();
         }
         tail.live = Chunks::default();
         let turn_id = Arc::clone(turn_id);
@@ -109,13 +113,17 @@ impl Feed {
     }
 
     pub(super) fn push_stored(&self, lease: SessionLease, entries: Vec<Entry>) {
+        let weighed = |mut entry: Entry| {
+            abridge(&mut entry.event);
+            let is_empty = matches!(entry.event, LogEvent::Ignorable);
+            (if is_empty { 0 } else { json::encoded_len(&entry) }, Arc::new(entry))
+        };
+        let entries = Vec::from_iter(entries.into_iter().map(weighed));
         let mut tail = self.tail.lock();
         if tail.writer == Some(lease) {
             tail.live = Chunks::default();
             tail.last_seq += entries.len() as u64;
-            tail.recent.extend(entries);
-            let excess = tail.recent.len().saturating_sub(RECENT_ENTRIES);
-            tail.recent.drain(..excess);
+            entries.into_iter().for_each(|(bytes, entry)| tail.recent.push(entry, bytes));
         }
         drop(tail);
         self.changed.notify_waiters();
@@ -139,7 +147,7 @@ impl Feed {
     }
 
     pub(super) fn recent(&self, seq: u64) -> Option<LogEvent> {
-        self.tail.lock().recent.iter().rfind(|entry| entry.seq == seq).map(|it| it.event.clone())
+        self.tail.lock().entry(seq).map(|entry| entry.event.clone())
     }
 
     /// What a handler reports its progress to.
@@ -151,13 +159,10 @@ impl Feed {
         let (feed, turn_id, call_id) = (Arc::clone(self), Arc::clone(turn_id), call_id.to_owned());
         Arc::new(move |message| {
             let (call_id, message) = (call_id.clone(), clip(&message, MAX_REPORT_BYTES, "…"));
-            let mut tail = feed.tail.lock();
+            let (bytes, mut tail) = (call_id.len() + message.len(), feed.tail.lock());
             let (id, kind) =
                 (EventId::after(tail.last_seq), EventKind::CallProgress { call_id, message });
-            if tail.reports.len() == RECENT_REPORTS {
-                tail.reports.pop_front();
-            }
-            tail.reports.push_back(Event { id, kind, turn_id: Arc::clone(&turn_id) });
+            tail.reports.push(Event { id, kind, turn_id: Arc::clone(&turn_id) }, bytes);
             tail.reports_made += 1;
             drop(tail);
             feed.changed.notify_waiters();
@@ -172,7 +177,7 @@ impl Feed {
     pub(super) fn next_report(&self, seen: &mut usize, before: Option<u64>) -> Option<Event> {
         let tail = self.tail.lock();
         let unseen = (tail.reports_made - *seen).min(tail.reports.len());
-        let report = tail.reports.get(tail.reports.len() - unseen)?;
+        let report = tail.reports.nth_last(unseen)?;
         let report = Some(report).filter(|it| before.is_none_or(|seq| it.id.seq < seq))?;
         *seen = tail.reports_made - unseen + 1;
         Some(report.clone())
@@ -209,17 +214,32 @@ impl Feed {
         tail.writer.map(|_| Arc::clone(&tail.turn_id))
     }
 
-    /// Adds what memory has after `cursor`. False if the store may have more.
-    pub(super) fn read(&self, cursor: &mut EventId, events: &mut VecDeque<Event>) -> bool {
+    /// Gives the entry after `cursor`, or else adds a few of the chunks that are still arriving.
+    pub(super) fn read(&self, cursor: &mut EventId, events: &mut VecDeque<Event>) -> InMemory {
         let tail = self.tail.lock();
-        let behind = tail.last_seq.saturating_sub(cursor.seq) as usize;
-        let Some(first) = tail.recent.len().checked_sub(behind) else { return false };
-        tail.recent.range(first..).for_each(|entry| cursor.advance(entry, events));
+        if cursor.seq < tail.last_seq {
+            return tail.entry(cursor.seq + 1).cloned().map_or(InMemory::Unknown, InMemory::Entry);
+        }
         if cursor.seq == tail.last_seq {
             let chunks = tail.live.after(cursor.chunks).take(CHUNKS_PER_READ);
             cursor.advance_within(&tail.turn_id, chunks, events);
         }
-        tail.writer.is_some()
+        if tail.writer.is_some() { InMemory::End } else { InMemory::Unknown }
+    }
+}
+
+/// What a feed knows of the entry after a reader's cursor.
+pub(super) enum InMemory {
+    Entry(Arc<Entry>),
+    /// This host writes the log, and has not written it yet.
+    End,
+    /// Only the store can tell.
+    Unknown,
+}
+
+impl Tail {
+    fn entry(&self, seq: u64) -> Option<&Arc<Entry>> {
+        self.recent.nth_last((self.last_seq + 1).checked_sub(seq)? as usize)
     }
 }
 

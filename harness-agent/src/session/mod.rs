@@ -9,7 +9,9 @@ mod feed;
 mod history;
 mod journal;
 mod log;
+mod part;
 mod reader;
+mod recent;
 mod request;
 mod state;
 mod transcript;
@@ -28,6 +30,7 @@ pub(crate) use self::{
 };
 pub use self::{
     event::{Event, EventId, EventKind},
+    part::SessionPart,
     state::SessionState,
     transcript::{Said, TranscriptItem},
     turn_log::TurnLog,

@@ -1,10 +1,9 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
-    chunks::pieces,
-    event::{Event, EventId},
-    feed::Feed,
-    log::Log,
+    event::{Event, EventId, Unread},
+    feed::{Feed, InMemory},
+    log::{Log, Page},
 };
 use crate::{
     error::Error,
@@ -14,12 +13,18 @@ use crate::{
     store::{Ahead, LogEnd, StoreError},
 };
 
-/// Follows a session at its own pace. It holds a cursor and at most a page of events, so a slow
+/// A reader that is further behind an answer on another host asks again for the rest.
+const DRAFTS_HELD: usize = 16;
+
+/// Follows a session at its own pace. It holds a cursor and at most a page of the log, so a slow
 /// one costs the turn nothing.
 pub(crate) struct Reader {
     log: Log,
     feed: Arc<Feed>,
     cursor: EventId,
+    /// What comes after the cursor passes through these three, in this order.
+    page: Page,
+    unread: VecDeque<Unread>,
     ready: VecDeque<Event>,
     trusts_feed: bool,
     /// The id of the last event that was handed out, which a report of progress repeats.
@@ -29,8 +34,17 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(log: Log, feed: Arc<Feed>, after: EventId) -> Self {
-        let (ready, reports_seen) = (VecDeque::new(), feed.reports_made());
-        Self { log, feed, cursor: after, ready, trusts_feed: true, last_id: after, reports_seen }
+        Self {
+            reports_seen: feed.reports_made(),
+            log,
+            feed,
+            cursor: after,
+            page: Page::default(),
+            unread: VecDeque::new(),
+            ready: VecDeque::new(),
+            trusts_feed: true,
+            last_id: after,
+        }
     }
 
     pub(crate) fn cursor(&self) -> EventId {
@@ -45,23 +59,7 @@ impl Reader {
 
     /// The next event, or `None` if there is none yet. It is safe to cancel.
     pub(crate) async fn try_next(&mut self) -> Result<Option<Event>, Error> {
-        while self.ready.is_empty() {
-            let is_current = self.feed.read(&mut self.cursor, &mut self.ready);
-            if (is_current && self.trusts_feed) || !self.ready.is_empty() {
-                break;
-            }
-            let Ahead { entries, drafts } =
-                self.log.ahead(self.cursor).await?.ok_or(Error::Deleted)?;
-            if entries.is_empty() {
-                for (through, draft) in &drafts {
-                    let unseen = through.saturating_sub(self.cursor.chunks);
-                    let new = pieces(draft).skip(pieces(draft).count().saturating_sub(unseen));
-                    self.cursor.advance_within(&draft.turn_id, new, &mut self.ready);
-                }
-                break;
-            }
-            entries.iter().for_each(|entry| self.cursor.advance(entry, &mut self.ready));
-        }
+        self.fill().await?;
         let before = self.ready.front().map(|event| event.id.seq + u64::from(event.id.chunks > 0));
         if let Some(report) = self.feed.next_report(&mut self.reports_seen, before) {
             return Ok(Some(Event { id: self.last_id, ..report }));
@@ -69,11 +67,51 @@ impl Reader {
         Ok(self.ready.pop_front().inspect(|event| self.last_id = event.id))
     }
 
+    /// Makes the next event ready, if there is one.
+    async fn fill(&mut self) -> Result<(), Error> {
+        let mut is_at_end = false;
+        while self.ready.is_empty() {
+            if let Some(unread) = self.unread.pop_front() {
+                if let Some(rest) = unread.step(&mut self.cursor, &mut self.ready) {
+                    self.unread.push_front(rest);
+                }
+            } else if let Some(entry) = self.page.next_entry()? {
+                self.unread.push_back(Unread::entry(entry));
+            } else if is_at_end {
+                break;
+            } else {
+                self.page = Page::default();
+                is_at_end = self.read().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gets more from the feed, or else from the store. True if there was no whole entry.
+    async fn read(&mut self) -> Result<bool, Error> {
+        match self.feed.read(&mut self.cursor, &mut self.ready) {
+            InMemory::Entry(entry) => {
+                self.unread.push_back(Unread::entry(entry));
+                return Ok(false);
+            }
+            InMemory::End if self.trusts_feed => return Ok(true),
+            _ if !self.ready.is_empty() => return Ok(true),
+            InMemory::End | InMemory::Unknown => {}
+        }
+        let Ahead { sizes, drafts } = self.log.ahead(self.cursor).await?.ok_or(Error::Deleted)?;
+        if sizes.is_empty() {
+            self.unread.extend(drafts.into_iter().take(DRAFTS_HELD).map(Unread::draft));
+            return Ok(true);
+        }
+        self.page = self.log.page(self.cursor.seq, &sizes).await?;
+        Ok(false)
+    }
+
     /// The message of the answer that is entry `seq`.
     pub(crate) async fn message(&self, seq: u64) -> Result<AssistantMessage, Error> {
         let event = match self.feed.recent(seq) {
             Some(event) => event,
-            None => self.log.entry(seq).await?.ok_or(Error::Deleted)?.event,
+            None => self.log.entry(seq).await?.event,
         };
         let LogEvent::Answer(answer) = event else {
             let damage =

@@ -65,20 +65,11 @@ impl TranscriptItem {
         system_time(self.timestamp)
     }
 
-    /// Adds to a transcript what the log's next entry has to say.
-    pub(crate) fn fold(mut transcript: Vec<Self>, entry: Entry) -> Vec<Self> {
-        if let LogEvent::ModelRequest(request) = entry.event {
-            let mut turn = transcript.iter_mut().rev().take_while(|it| it.turn_id == entry.turn_id);
-            if let Some(asked) = turn.find(|it| matches!(it.said, Said::User { .. })) {
-                asked.route = Some(request.route);
-            }
-        } else {
-            transcript.extend(Self::from_entry(entry));
-        }
-        transcript
-    }
-
-    fn from_entry(entry: Entry) -> Vec<Self> {
+    /// What the entry has to say. `route` is for the last message in it that is the user's.
+    pub(super) fn from_entry(
+        entry: Entry,
+        mut route: Option<RouteId>,
+    ) -> impl Iterator<Item = Self> {
         let mut finish_reason = None;
         let said = match entry.event {
             LogEvent::Input { messages, .. } | LogEvent::TurnSteered { messages, .. } => {
@@ -104,14 +95,14 @@ impl TranscriptItem {
             _ => Vec::new(),
         };
         let (turn_id, timestamp) = (entry.turn_id, entry.at);
-        let item = |said| Self {
+        let asked = said.iter().rposition(|said| matches!(said, Said::User { .. }));
+        said.into_iter().enumerate().map(move |(index, said)| Self {
             said,
             finish_reason,
-            route: None,
+            route: route.take_if(|_| asked == Some(index)),
             turn_id: Arc::clone(&turn_id),
             timestamp,
-        };
-        said.into_iter().map(item).collect()
+        })
     }
 }
 

@@ -219,8 +219,9 @@ pub(crate) enum Drafts {
 
 /// What lies beyond a follower's place in a log.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Ahead<Line = String, Batch = Draft> {
-    pub(crate) entries: Vec<Line>,
+pub(crate) struct Ahead<Batch = Draft> {
+    /// The bytes of each entry, so that a reader can choose how many it has room for.
+    pub(crate) sizes: Vec<usize>,
     /// Those of the very next entry, in order.
     pub(crate) drafts: Vec<Batch>,
 }
@@ -353,7 +354,8 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
         limit: usize,
     ) -> Stored<Option<Vec<String>>>;
 
-    /// The same, with the drafts that go beyond the first `after_chunks` of the next entry.
+    /// The sizes of the same entries, at a cost that does not grow with them, and the drafts that
+    /// go beyond the first `after_chunks` of the next entry.
     async fn follow(
         &self,
         session: SessionNo,

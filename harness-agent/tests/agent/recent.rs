@@ -114,3 +114,28 @@ async fn the_end_of_a_long_session_takes_as_few_rows_as_that_of_a_short_one() {
         assert!(matches!(read_with_only(ROWS - 1).await, (Err(_), Err(_))));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn entries_larger_than_a_page_change_nothing_that_is_read() {
+    let (long, mut answer) = ("é".repeat(300_000), Script::default());
+    for _ in 0..300 {
+        answer = answer.then_text("word ".repeat(200));
+    }
+    let agent = scripted([done(), answer, done(), done()]).start().await.unwrap();
+    for input in ["first", &long, &long, "last"] {
+        agent.say(input).await.unwrap();
+    }
+    let session = session(&agent).await;
+    let transcript = session.transcript().await.unwrap();
+    assert_eq!(transcript.len(), 8);
+    assert!(transcript.iter().step_by(2).all(|asked| asked.route.is_some()));
+    let said = pages(1, async |paging| session.recent_transcript(paging).await).await;
+    assert_eq!((said.len(), said.concat()), (4, transcript));
+
+    let events = pages(1, async |paging| session.recent_events(paging).await).await.concat();
+    assert_eq!(events.len(), 4 * 2 + 3 + 300);
+    for seen in [0, 3, 4, 150, 304, 305] {
+        let rest = session.events(events[seen].id).take(events.len() - seen - 1);
+        assert_eq!(rest.try_collect::<Vec<_>>().await.unwrap(), events[seen + 1..]);
+    }
+}

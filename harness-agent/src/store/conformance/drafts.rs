@@ -5,7 +5,7 @@ on_every_store! {
     drafts_are_fenced_and_go_with_their_session,
 }
 
-const NOTHING: Ahead = Ahead { entries: Vec::new(), drafts: Vec::new() };
+const NOTHING: Ahead = Ahead { sizes: Vec::new(), drafts: Vec::new() };
 
 fn draft(through: usize) -> Draft {
     Draft { through, body: format!("through {through}") }
@@ -27,14 +27,14 @@ async fn a_follower_gets_the_drafts_beyond_its_place_until_an_entry_replaces_the
         write(db, &a, drafting(lease, 2, through)).await;
     }
 
-    assert_eq!(ahead(0, 0).await.entries, ["input", "request"]);
+    assert_eq!(ahead(0, 0).await.sizes, [5, 7]);
     assert_eq!(ahead(0, 0).await.drafts, []);
-    assert_eq!(ahead(2, 2).await, Ahead { entries: vec![], drafts: vec![draft(3), draft(10)] });
+    assert_eq!(ahead(2, 2).await, Ahead { sizes: vec![], drafts: vec![draft(3), draft(10)] });
     assert_eq!(ahead(2, 3).await.drafts, [draft(10)]);
     assert_eq!(ahead(2, 10).await, NOTHING);
 
     write(db, &a, Append { drafts: Drafts::Remove, ..entries(lease, "t", 2, &["answer"]) }).await;
-    assert_eq!(ahead(2, 0).await, Ahead { entries: vec!["answer".to_owned()], drafts: vec![] });
+    assert_eq!(ahead(2, 0).await, Ahead { sizes: vec![6], drafts: vec![] });
 }
 
 async fn drafts_are_fenced_and_go_with_their_session(db: &dyn Backend) {

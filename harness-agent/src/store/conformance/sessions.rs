@@ -2,6 +2,7 @@ use super::*;
 
 on_every_store! {
     a_log_is_read_in_pages,
+    an_entrys_size_is_the_bytes_that_reading_it_gives,
     sessions_are_listed_newest_first_in_pages,
     owners_share_nothing_and_no_tenant_is_not_the_empty_one,
     a_fork_has_a_prefix_of_the_log_and_none_of_the_turns,
@@ -25,6 +26,18 @@ async fn a_log_is_read_in_pages(db: &dyn Backend) {
     assert!(read(100, 3).await.is_empty() && read(u64::MAX, 3).await.is_empty());
     assert_eq!(db.session(&ada(), "s").await.unwrap().unwrap().last_seq, 100);
     assert_eq!(db.read(lease.session + 1, 0, 9).await.unwrap(), None);
+}
+
+async fn an_entrys_size_is_the_bytes_that_reading_it_gives(db: &dyn Backend) {
+    let (a, large) = (host("a"), "é".repeat(1 << 20));
+    let lease = begin(db, &a, turn("s", "t")).await;
+    write(db, &a, entries(lease, "t", 0, &["1", &large, "", AWKWARD_JSON])).await;
+    let sizes = async |after, limit| {
+        db.follow(lease.session, after, 0, limit).await.unwrap().unwrap().sizes
+    };
+    assert_eq!(sizes(0, 9).await, [1, 2 << 20, 0, AWKWARD_JSON.len()]);
+    assert_eq!(sizes(1, 1).await, [2 << 20]);
+    assert!(sizes(4, 9).await.is_empty() && sizes(0, 0).await.is_empty());
 }
 
 async fn sessions_are_listed_newest_first_in_pages(db: &dyn Backend) {

@@ -85,8 +85,8 @@ impl Session {
         Flags { cancelled, steered: self.inbox.iter().any(steers), noted }
     }
 
-    fn page(&self, after_seq: u64, limit: usize) -> Vec<String> {
-        self.log.iter().skip(after_seq as usize).take(limit).cloned().collect()
+    fn page(&self, after_seq: u64, limit: usize) -> impl Iterator<Item = &String> {
+        self.log.iter().skip(after_seq as usize).take(limit)
     }
 
     fn is_held_by(&self, host: &Host) -> bool {
@@ -344,7 +344,8 @@ impl Backend for Memory {
         after_seq: u64,
         limit: usize,
     ) -> Stored<Option<Vec<String>>> {
-        Ok(self.0.lock().sessions.get(&session).map(|session| session.page(after_seq, limit)))
+        let page = |session: &Session| session.page(after_seq, limit).cloned().collect();
+        Ok(self.0.lock().sessions.get(&session).map(page))
     }
 
     async fn follow(
@@ -358,7 +359,7 @@ impl Backend for Memory {
             let drafts = session.drafts.iter();
             let new = drafts.filter(|(seq, it)| *seq == after_seq && it.through > after_chunks);
             let drafts = new.map(|(_, draft)| draft.clone()).collect();
-            Ahead { entries: session.page(after_seq, limit), drafts }
+            Ahead { sizes: session.page(after_seq, limit).map(String::len).collect(), drafts }
         }))
     }
 

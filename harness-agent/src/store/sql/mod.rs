@@ -176,10 +176,11 @@ impl<D: Database> Backend for Sql<D> {
         limit: usize,
     ) -> Stored<Option<Ahead>> {
         let ahead = sql!(
-            "SELECT 0, COALESCE(e.seq, 0), e.body FROM harness_sessions s \
+            "SELECT 0, COALESCE(e.seq, 0), COALESCE(octet_length(e.body), 0), '' \
+                FROM harness_sessions s \
                 LEFT JOIN harness_events e ON e.session = s.no AND e.seq > $2 AND e.seq <= $3 \
                 WHERE s.no = $1 \
-             UNION ALL SELECT 1, through, body FROM harness_drafts \
+             UNION ALL SELECT 1, through, 0, body FROM harness_drafts \
                 WHERE session = $1 AND after_seq = $2 AND through > $4 \
              ORDER BY 1, 2",
             session,
@@ -189,11 +190,13 @@ impl<D: Database> Backend for Sql<D> {
         );
         let mut found = None;
         for mut row in self.0.read(ahead).await? {
-            let Ahead { entries, drafts } =
-                found.get_or_insert(Ahead { entries: Vec::new(), drafts: Vec::new() });
-            match (row.flag()?, row.unsigned()? as usize) {
-                (true, through) => drafts.push(Draft { through, body: row.text()? }),
-                (false, _) => entries.extend(row.optional_text()?),
+            let Ahead { sizes, drafts } =
+                found.get_or_insert(Ahead { sizes: Vec::new(), drafts: Vec::new() });
+            match (row.flag()?, row.unsigned()? as usize, row.unsigned()? as usize) {
+                (true, through, _) => drafts.push(Draft { through, body: row.text()? }),
+                // The session is there, and has no such entry.
+                (false, 0, _) => {}
+                (false, _, size) => sizes.push(size),
             }
         }
         Ok(found)
