@@ -166,7 +166,7 @@ impl Session {
                     Ok(Some(event)) => yield event,
                     Err(Error::Deleted) => break,
                     _ if closed => break,
-                    Ok(None) => engine.await_news(changed).await,
+                    Ok(None) => engine.await_news(&feed, changed).await,
                     Err(error) => Err(error)?,
                 }
             }

@@ -12,6 +12,7 @@ use super::{
     chunks::{Chunks, Piece},
     event::{Event, EventId, EventKind, abridge},
     recent::Recent,
+    watch::Watch,
 };
 use crate::{
     json,
@@ -42,6 +43,7 @@ impl Feeds {
                 session,
                 feeds: self.clone(),
                 tail: Mutex::default(),
+                watch: Watch::default(),
                 changed: Notify::new(),
                 turn_settled: Notify::new(),
             });
@@ -55,17 +57,17 @@ impl Feeds {
         self.0.lock().get(&session).and_then(Weak::upgrade)
     }
 
-    pub(crate) fn wake_all(&self) {
-        // Collected first, because dropping a feed takes the lock.
-        let feeds: Vec<_> = self.0.lock().values().filter_map(Weak::upgrade).collect();
-        feeds.iter().for_each(|feed| feed.wake());
+    /// A list of its own, because dropping a feed takes the lock.
+    pub(crate) fn all(&self) -> Vec<Arc<Feed>> {
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
     }
 }
 
 pub(crate) struct Feed {
-    session: SessionNo,
+    pub(crate) session: SessionNo,
     feeds: Feeds,
     tail: Mutex<Tail>,
+    pub(crate) watch: Watch,
     pub(crate) changed: Notify,
     /// Fires when a turn may have ended, sparing those who want only that a wake-up per chunk.
     pub(crate) turn_settled: Notify,
@@ -85,6 +87,8 @@ struct Tail {
     /// The latest reports of progress, each with the id of the entry that it follows.
     reports: Recent<Event, RECENT_REPORTS, RECENT_REPORT_BYTES>,
     reports_made: usize,
+    /// Whether nothing has been added since the last [`Feed::shed`].
+    is_stale: bool,
     failures: u64,
     failure: Option<StoreError>,
 }
@@ -123,6 +127,7 @@ impl Feed {
         if tail.writer == Some(lease) {
             tail.live = Chunks::default();
             tail.last_seq += entries.len() as u64;
+            tail.is_stale = false;
             entries.into_iter().for_each(|(bytes, entry)| tail.recent.push(entry, bytes));
         }
         drop(tail);
@@ -137,6 +142,15 @@ impl Feed {
             (tail.writer, tail.live) = (None, Chunks::default());
             drop(tail);
             self.wake();
+        }
+    }
+
+    /// Forgets the tail of a session that has been quiet since the last call, which a follower would
+    /// otherwise keep for as long as it stays.
+    pub(crate) fn shed(&self) {
+        let mut tail = self.tail.lock();
+        if std::mem::replace(&mut tail.is_stale, true) && tail.writer.is_none() {
+            (tail.recent, tail.reports, tail.ended) = Default::default();
         }
     }
 
@@ -164,6 +178,7 @@ impl Feed {
                 (EventId::after(tail.last_seq), EventKind::CallProgress { call_id, message });
             tail.reports.push(Event { id, kind, turn_id: Arc::clone(&turn_id) }, bytes);
             tail.reports_made += 1;
+            tail.is_stale = false;
             drop(tail);
             feed.changed.notify_waiters();
         })

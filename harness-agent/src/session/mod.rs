@@ -16,6 +16,7 @@ mod request;
 mod state;
 mod transcript;
 mod turn_log;
+mod watch;
 
 pub(crate) use self::{
     cache::HistoryCache,

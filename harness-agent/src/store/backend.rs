@@ -254,6 +254,22 @@ pub(crate) struct LogEnd<Note = String> {
     pub(crate) notes: Vec<Note>,
 }
 
+/// How a session stands, in a few numbers. Whatever a follower or a turn's caller could be waiting
+/// for changes them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Mark {
+    pub(crate) last_seq: u64,
+    /// The chunks of the next entry that are in drafts.
+    pub(crate) drafted: usize,
+    pub(crate) lease_number: i64,
+    /// How many turns the inbox has, and a number that is higher for each one that enters it.
+    pub(crate) inbox: (usize, i64),
+    /// Whether it has turns and no live lease, or an execution that a host must look at.
+    pub(crate) is_due: bool,
+    /// Whether the host that asks has its lease.
+    pub(crate) is_held: bool,
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Appended {
     Stored(Flags),
@@ -366,6 +382,15 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
 
     /// `None` if the session is gone.
     async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>>;
+
+    /// Those of the sessions that are not gone, in any order.
+    async fn marks(&self, host: &Host, sessions: Vec<SessionNo>) -> Stored<Vec<(SessionNo, Mark)>>;
+
+    /// A number that is the same as before only if every [`Mark`] is, at a cost that does not grow
+    /// with the sessions. `None` if the store cannot tell.
+    async fn version(&self) -> Stored<Option<i64>> {
+        Ok(None)
+    }
 
     async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>>;
 

@@ -31,7 +31,7 @@ use crate::{
     json,
     model::{ROUTES, RouteId},
     record::{Item, Outcome, Queued, TurnError},
-    session::{HistoryCache, Log},
+    session::{Feed, HistoryCache, Log},
     settings::Settings,
     store::{
         Flags, Host, NewTurn, Owner, SessionLease, SessionNo, Store, StoreError, Submitted,
@@ -120,9 +120,10 @@ impl Engine {
         self.work.spawn_on(work, &self.tokio)
     }
 
-    /// Waits for news, for shutdown, or until it is time to ask the store.
-    pub(crate) async fn await_news(&self, news: Notified<'_>) {
-        self.closed.run_until_cancelled(timeout(self.poll_interval, news)).await;
+    /// Waits for news from `feed`, which the host's look at the store also brings, or for shutdown.
+    pub(crate) async fn await_news(&self, feed: &Feed, news: Notified<'_>) {
+        let _waiter = feed.watch.wait();
+        self.closed.run_until_cancelled(news).await;
     }
 
     /// Puts a turn in its inbox, and gives what starts it if this host got the lease.

@@ -111,6 +111,7 @@ impl Turn {
     fn following(engine: Arc<Engine>, turn: Accepted) -> Self {
         let (session, after) = (turn.row.session, EventId::after(turn.row.after_seq));
         let feed = engine.feeds.open(session);
+        feed.watch.doubt();
         Self {
             reader: Reader::new(engine.log(session), Arc::clone(&feed), after),
             failures_before: feed.failures(),
@@ -267,7 +268,7 @@ impl Turn {
                     {
                         continue;
                     }
-                    engine.await_news(settled).await;
+                    engine.await_news(&feed, settled).await;
                 }
                 _ => return Err(Error::Deleted),
             }
@@ -279,6 +280,7 @@ impl Turn {
     async fn move_to(&mut self, invocation_id: &str) -> Result<(), Error> {
         let row = self.engine.store.backend.turn(&self.turn.owner, invocation_id).await?;
         self.let_go();
+        self.feed.watch.doubt();
         (self.turn.row, self.turn.invocation_id) =
             (row.ok_or(Error::Deleted)?, invocation_id.to_owned());
         Ok(())
@@ -308,7 +310,7 @@ impl Turn {
     /// Waits until there may be more to read, or finds the outcome.
     async fn watch(&mut self, news: Notified<'_>) -> Result<(), Error> {
         let Self { engine, turn, feed, .. } = self;
-        // This host's own worker tells of all that it does. Anyone else's must be polled for.
+        // This host's own worker tells of all that it does. Anyone else's is only in the store.
         if feed.writing().as_deref() == Some(&turn.row.turn_id) {
             news.await;
             return Ok(());
@@ -333,7 +335,7 @@ impl Turn {
             engine.takeover.awaited.lock().insert(turn.row.turn_id.clone());
             engine.adopt(turn.row.session).await?;
         }
-        engine.await_news(news).await;
+        engine.await_news(feed, news).await;
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! What a host does on a timer, or at a hint from another.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::{
     sync::Notify,
@@ -8,9 +8,11 @@ use tokio::{
 };
 
 use super::engine::Engine;
-use crate::{error::Error, store::Hint};
+use crate::{error::Error, session::Feed, store::Hint};
 
 const TAKEOVERS_PER_SWEEP: usize = 256;
+/// A reader that keeps up has long had what is older than this.
+const TAIL_LIFETIME: Duration = Duration::from_secs(10);
 const LEAST_BETWEEN_POLLS: Duration = Duration::from_millis(10);
 
 impl Engine {
@@ -21,7 +23,14 @@ impl Engine {
             timeout(self.poll_interval, flagged.notified()).await.ok();
             self.poll().await
         };
+        let tidy = || async {
+            self.histories.lock().evict();
+            self.feeds.all().iter().for_each(|feed| feed.shed());
+            Ok(())
+        };
         tokio::join!(
+            self.every(TAIL_LIFETIME, "freeing memory", tidy),
+            self.every(self.poll_interval, "looking at followed sessions", || self.look()),
             self.every(self.settings().lease / 3, "renewing leases", || self.renew()),
             self.every(LEAST_BETWEEN_POLLS, "looking for cancellations", poll),
             self.closed.run_until_cancelled(self.take_hints(&flagged)),
@@ -41,11 +50,40 @@ impl Engine {
                 Hint::Flagged => flagged.notify_one(),
                 Hint::Anything => {
                     flagged.notify_one();
-                    self.feeds.wake_all();
+                    self.feeds.all().iter().for_each(|feed| feed.wake());
                 }
                 Hint::Values => {}
             }
         }
+    }
+
+    /// Asks the store once for everyone who waits here, since a hint can be lost, and SQLite has none.
+    async fn look(&self) -> Result<(), Error> {
+        let mut feeds = self.feeds.all();
+        feeds.retain(|feed| feed.watch.has_waiters());
+        // Each waiter then meets the failure itself, and can report it.
+        self.look_at(&feeds).await.inspect_err(|_| feeds.iter().for_each(|feed| feed.wake()))
+    }
+
+    async fn look_at(&self, feeds: &[Arc<Feed>]) -> Result<(), Error> {
+        if feeds.is_empty() {
+            return Ok(());
+        }
+        let version = self.store.backend.version().await?;
+        let feeds = Vec::from_iter(feeds.iter().filter(|feed| feed.watch.needs_mark(version)));
+        if feeds.is_empty() {
+            return Ok(());
+        }
+        let sessions = feeds.iter().map(|feed| feed.session).collect();
+        let marks: HashMap<_, _> =
+            self.store.backend.marks(&self.host, sessions).await?.into_iter().collect();
+        for feed in feeds {
+            let mark = marks.get(&feed.session).copied();
+            if feed.watch.is_news(mark, version, feed.writing().is_some()) {
+                feed.wake();
+            }
+        }
+        Ok(())
     }
 
     /// Takes over the turns and executions of hosts that have gone, and ends waits that expire.
@@ -103,7 +141,6 @@ impl Engine {
     }
 
     async fn poll(&self) -> Result<(), Error> {
-        self.histories.lock().evict();
         if !self.workers.lock().is_empty() {
             for (session, turn_id, flags) in self.store.backend.flagged_turns().await? {
                 if let Some(worker) = self.worker(session) {

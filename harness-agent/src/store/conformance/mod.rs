@@ -7,6 +7,7 @@ mod drafts;
 mod executions;
 mod inbox;
 mod leases;
+mod marks;
 mod postgres;
 mod pruning;
 mod races;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::{clock::Clock, governance::Ledger};
-use super::{backend::*, counters};
+use super::{Governance, backend::*, counters};
 
 #[derive(Default)]
 pub(super) struct Memory(Mutex<Tables>);
@@ -34,6 +34,8 @@ struct Session {
     drafts: Vec<(u64, Draft)>,
     summary_seq: u64,
     inbox: VecDeque<Queued>,
+    /// How many turns have ever entered the inbox.
+    submitted: i64,
     lease_number: i64,
     /// On Tokio's clock, so that a test which pauses it can make a lease lapse.
     holder: Option<(String, Instant)>,
@@ -125,6 +127,7 @@ impl Tables {
         let head = session.inbox.front().filter(|_| turn.kind == TurnKind::Steer);
         let (joins, running) =
             (head.map(|it| it.turn.turn_id.clone()), is_idle || turn.kind == TurnKind::Notice);
+        session.submitted += 1;
         session.inbox.push_back(Queued { turn, origin, joins, running, cancelled: false });
         self.turns.insert(key, row.clone());
         match lease {
@@ -158,6 +161,7 @@ impl Tables {
             drafts: Vec::new(),
             summary_seq: 0,
             inbox: VecDeque::new(),
+            submitted: 0,
             lease_number: 0,
             holder: None,
         });
@@ -369,6 +373,24 @@ impl Backend for Memory {
             let notes = notes.map(|note| note.turn.request.clone()).collect();
             LogEnd { last_seq: session.row.last_seq, summary_seq: session.summary_seq, notes }
         }))
+    }
+
+    async fn marks(&self, host: &Host, sessions: Vec<SessionNo>) -> Stored<Vec<(SessionNo, Mark)>> {
+        let due = self.due_executions(usize::MAX).await?;
+        let tables = self.0.lock();
+        let mark = |session: &Session| Mark {
+            last_seq: session.row.last_seq,
+            drafted: session.drafts.last().map_or(0, |(_, draft)| draft.through),
+            lease_number: session.lease_number,
+            inbox: (session.inbox.len(), session.submitted),
+            is_due: (!session.inbox.is_empty() && !session.is_leased())
+                || due.iter().any(|execution| execution.session == Some(session.row.no)),
+            is_held: session.is_held_by(host),
+        };
+        Ok(sessions
+            .into_iter()
+            .filter_map(|no| Some((no, mark(tables.sessions.get(&no)?))))
+            .collect())
     }
 
     async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>> {

@@ -187,6 +187,11 @@ pub(in crate::store) trait Database: Send + Sync {
         Ok(None)
     }
 
+    /// A number that changes with each commit, by any process, if the database has one.
+    async fn data_version(&self) -> Stored<Option<i64>> {
+        Ok(None)
+    }
+
     async fn scrub(&self) {}
 
     fn hint(&self, _hint: Hint) {}

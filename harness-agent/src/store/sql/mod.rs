@@ -4,11 +4,14 @@ mod database;
 mod governance;
 mod inbox;
 mod lists;
+mod marks;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod pruning;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(all(test, feature = "postgres", feature = "sqlite"))]
+mod tests;
 mod upgrade;
 
 use async_trait::async_trait;
@@ -214,6 +217,16 @@ impl<D: Database> Backend for Sql<D> {
         let Some(&(last_seq, summary_seq, _)) = rows.first() else { return Ok(None) };
         let notes = rows.into_iter().filter_map(|(.., note)| note).collect();
         Ok(Some(LogEnd { last_seq, summary_seq, notes }))
+    }
+
+    async fn marks(&self, host: &Host, sessions: Vec<SessionNo>) -> Stored<Vec<(SessionNo, Mark)>> {
+        self.rows(marks::of(host, &sessions), marks::row).await
+    }
+
+    async fn version(&self) -> Stored<Option<i64>> {
+        let Some(version) = self.0.data_version().await? else { return Ok(None) };
+        // Time changes a mark without any write.
+        Ok(self.0.read(sql!(marks::ANY_DUE)).await?.is_empty().then_some(version))
     }
 
     async fn session(&self, owner: &Owner, id: &str) -> Stored<Option<SessionRow>> {

@@ -124,6 +124,7 @@ over_the_link!(Backend {
     READ read(session: SessionNo, after_seq: u64, limit: usize) -> Option<Vec<String>>;
     READ follow(session: SessionNo, after_seq: u64, after_chunks: usize, limit: usize) -> Option<Ahead>;
     READ log_end(session: SessionNo) -> Option<LogEnd>;
+    READ marks(host: &Host, sessions: Vec<SessionNo>) -> Vec<(SessionNo, Mark)>;
     READ session(owner: &Owner, id: &str) -> Option<SessionRow>;
     READ sessions(owner: &Owner, before: SessionNo, limit: usize) -> Vec<SessionRow>;
     WRITE fork(session: SessionNo, prefix: Prefix, new_id: String) -> bool;

@@ -10,11 +10,15 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use self::{connection::File, readers::Readers, writer::Writer};
-use super::database::{Connection, Database, Row, Statement};
+use super::database::{Connection, Database, Row, Statement, sql};
 use crate::store::{StoreError, Stored};
+
+const READERS: u32 = 4;
 
 pub(in crate::store) struct Sqlite {
     readers: Readers,
+    /// One of its own, since each connection counts the commits for itself.
+    watcher: Readers,
     writer: Writer,
 }
 
@@ -22,7 +26,11 @@ impl Sqlite {
     pub(in crate::store) async fn open(path: &Path) -> Stored<Self> {
         // Readers open it later, when the current folder may be another.
         let path = std::path::absolute(path).map_err(|e| StoreError::Unavailable(e.to_string()))?;
-        Ok(Self { writer: Writer::start(path.clone()).await?, readers: Readers::new(path) })
+        Ok(Self {
+            writer: Writer::start(path.clone()).await?,
+            readers: Readers::new(path.clone(), READERS),
+            watcher: Readers::new(path, 1),
+        })
     }
 
     #[cfg(test)]
@@ -45,6 +53,11 @@ impl Database for Sqlite {
         self.writer.write(change).await
     }
 
+    async fn data_version(&self) -> Stored<Option<i64>> {
+        let mut rows = self.watcher.with(|file| file.run(sql!("PRAGMA data_version"))).await?;
+        rows.first_mut().map(Row::integer).transpose()
+    }
+
     async fn scrub(&self) {
         if let Err(error) = self.readers.with(File::empty_log).await {
             tracing::warn!("deleted rows stay in the write-ahead log for now: {error}");
@@ -54,6 +67,7 @@ impl Database for Sqlite {
     async fn close(&self) {
         // The last connection to close folds the WAL into the file, and that should be the writer.
         self.readers.close().await;
+        self.watcher.close().await;
         self.writer.close().await;
     }
 }

@@ -8,9 +8,8 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 use super::connection::File;
 use crate::store::{Stored, sql::database::closed};
 
-const CONNECTIONS: u32 = 4;
-
 pub(super) struct Readers {
+    connections: u32,
     room: Arc<Semaphore>,
     pool: Arc<Pool>,
 }
@@ -21,9 +20,9 @@ struct Pool {
 }
 
 impl Readers {
-    pub(super) fn new(path: PathBuf) -> Self {
-        let room = Arc::new(Semaphore::new(CONNECTIONS as usize));
-        Self { room, pool: Arc::new(Pool { path, idle: Mutex::default() }) }
+    pub(super) fn new(path: PathBuf, connections: u32) -> Self {
+        let room = Arc::new(Semaphore::new(connections as usize));
+        Self { connections, room, pool: Arc::new(Pool { path, idle: Mutex::default() }) }
     }
 
     pub(super) async fn with<T: Send + 'static>(
@@ -44,7 +43,7 @@ impl Readers {
     }
 
     pub(super) async fn close(&self) {
-        let _all = self.room.acquire_many(CONNECTIONS).await;
+        let _all = self.room.acquire_many(self.connections).await;
         self.pool.idle.lock().clear();
         self.room.close();
     }
