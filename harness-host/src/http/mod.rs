@@ -19,6 +19,7 @@ mod invocations;
 mod json_body;
 mod limits;
 mod linger;
+mod list;
 mod login;
 #[cfg(feature = "mcp")]
 mod mcp;

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, future::ready, stream};
 use harness_agent::{Event, EventId, Session};
 use harness_core::Actor;
 use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -18,6 +18,7 @@ use super::{
     error::HttpError,
     extract::{AdminAccess, Caller, Chatter, Id, Paging, Query, Shared, list_body, text_header},
     json_body::JsonBody,
+    list::streamed_list,
     login::Logout,
 };
 use crate::auth::roles;
@@ -62,16 +63,14 @@ pub(super) async fn show(
     Id(id): Id,
     Query(whose): Query<Whose>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, HttpError> {
+) -> Result<Response, HttpError> {
     let session = whose.open(&caller, roles::CHAT, &id).await?;
-    let mut body = if paging.is_given() {
-        let page = session.recent_transcript(paging.of_store()).await?;
-        list_body("transcript", page.items, page.next_cursor)
-    } else {
-        list_body("transcript", session.transcript().await?, None)
+    let part = match paging.is_given() {
+        true => session.recent(paging.of_store()).await?,
+        false => session.whole(),
     };
-    body["sessionId"] = id.into();
-    Ok(body)
+    let fields = [("sessionId", Some(id)), ("nextCursor", part.next_cursor())];
+    streamed_list("transcript", part.transcript(), &fields).await
 }
 
 pub(super) async fn recent_events(
@@ -79,11 +78,16 @@ pub(super) async fn recent_events(
     Id(id): Id,
     Query(whose): Query<Whose>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, HttpError> {
-    let session = whose.open(&caller, roles::CHAT, &id).await?;
-    let page = session.recent_events(paging.of_store()).await?;
-    let with_id = |event: Event| json!({ "id": event.id.to_string(), "data": event });
-    Ok(list_body("events", Value::from_iter(page.items.into_iter().map(with_id)), page.next_cursor))
+) -> Result<Response, HttpError> {
+    #[derive(Serialize)]
+    struct Listed {
+        id: String,
+        data: Event,
+    }
+
+    let part = whose.open(&caller, roles::CHAT, &id).await?.recent(paging.of_store()).await?;
+    let events = part.events().map_ok(|event| Listed { id: event.id.to_string(), data: event });
+    streamed_list("events", events, &[("nextCursor", part.next_cursor())]).await
 }
 
 pub(super) async fn delete(
