@@ -19,6 +19,9 @@ pub struct HttpLimits {
     pub json_depth: usize,
     /// A body that takes longer to arrive gets 408. 60 s by default.
     pub body_timeout: Duration,
+    /// A response of which its client reads nothing for this long is dropped, with all that it
+    /// holds. The server closes the connection when it next asks for more. 60 s by default.
+    pub stall_timeout: Duration,
     /// Streams of sessions' events, of MCP notifications and of plugins' subscriptions that may be
     /// open at once. One more gets 429. 4096 by default.
     pub event_streams: usize,
@@ -32,6 +35,7 @@ impl Default for HttpLimits {
             request_body_bytes: 8 << 20,
             json_depth: MAX_JSON_DEPTH,
             body_timeout: Duration::from_secs(60),
+            stall_timeout: Duration::from_secs(60),
             event_streams: 4096,
             sign_in_lifetime: Duration::from_secs(30 * 24 * 60 * 60),
         }

@@ -17,7 +17,7 @@ use super::{
     extract::{Caller, PublicPath, Shared},
     json_body::JsonBody,
     origin,
-    sign_in::{Secrets, SignIn},
+    sign_in::{Secrets, SignIn, SignIns},
 };
 use crate::builder::Harness;
 
@@ -75,6 +75,7 @@ pub(super) async fn me(caller: Caller) -> Json<Value> {
 /// Gives a request that has no `Authorization` the token of its sign-in, if it has one.
 pub(super) async fn apply_sign_in(
     harness: &Harness,
+    sign_ins: &Arc<SignIns>,
     head: &mut Parts,
 ) -> Result<Logout, HttpError> {
     if !head.headers.contains_key(header::AUTHORIZATION)
@@ -83,20 +84,20 @@ pub(super) async fn apply_sign_in(
         && let Some(credential) = sign_in.token().await?.as_deref().and_then(bearer)
     {
         head.headers.insert(header::AUTHORIZATION, credential);
-        return Ok(Logout(Some(sign_in)));
+        return Ok(Logout(Some((sign_in, Arc::clone(sign_ins)))));
     }
     Ok(Logout(None))
 }
 
 /// The end of the sign-in by which a request came, which must also end what it has left open.
 #[derive(Clone, Default)]
-pub(super) struct Logout(Option<SignIn>);
+pub(super) struct Logout(Option<(SignIn, Arc<SignIns>)>);
 
 impl Logout {
     /// For a request that came by no sign-in, this never returns.
     pub(super) async fn wait(self) {
         match self.0 {
-            Some(sign_in) => sign_in.ended().await,
+            Some((sign_in, sign_ins)) => sign_ins.end_of(sign_in).await,
             None => std::future::pending().await,
         }
     }

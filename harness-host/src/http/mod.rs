@@ -27,9 +27,11 @@ mod metrics;
 mod origin;
 #[cfg(feature = "web")]
 mod page;
+mod patrol;
 mod routes;
 mod sessions;
 mod sign_in;
+mod stall;
 mod upload;
 
 use std::{
@@ -63,6 +65,8 @@ use self::{
     extract::{PublicPath, Shared},
     linger::Lingering,
     origin::Origins,
+    sign_in::SignIns,
+    stall::Stalls,
 };
 use crate::{
     auth::{Authenticator, Refusal},
@@ -99,6 +103,8 @@ struct Inner {
     prefix: String,
     proxy_prefix: String,
     origins: Origins,
+    sign_ins: Arc<SignIns>,
+    stalls: Stalls,
 }
 
 /// Assembles an [`HttpApi`].
@@ -183,7 +189,19 @@ impl HttpApiBuilder {
         let shared = Arc::new(shared);
         let custom = Arc::new(routes::custom(&routes, &shared));
         let router = routes::router(&routes, &shared, Arc::clone(&custom));
-        HttpApi(Arc::new(Inner { shared, router, custom, routes, prefix, proxy_prefix, origins }))
+        let sign_ins = Arc::new(SignIns::new(shared.harness.kernel()));
+        let stalls = Stalls::new(shared.harness.kernel(), shared.limits.stall_timeout);
+        HttpApi(Arc::new(Inner {
+            shared,
+            router,
+            custom,
+            routes,
+            prefix,
+            proxy_prefix,
+            origins,
+            sign_ins,
+            stalls,
+        }))
     }
 }
 
@@ -204,8 +222,9 @@ impl Inner {
             Ok(uri) => self.custom.error_body(&method, uri.path()),
             Err(_) => HttpError::body,
         };
-        error::render(response, error_body)
-            .map(|body| if method == Method::HEAD { Body::empty() } else { body })
+        error::render(response, error_body).map(|body| {
+            if method == Method::HEAD { Body::empty() } else { self.stalls.watch(body) }
+        })
     }
 
     async fn route(&self, mut head: Parts, body: Body) -> Result<Response, HttpError> {
@@ -217,7 +236,8 @@ impl Inner {
         }
         if !routes::needs_no_actor(&self.routes, uri.path()) {
             if self.routes.contains(&Routes::Login) {
-                extensions.insert(login::apply_sign_in(&self.shared.harness, &mut head).await?);
+                let logout = login::apply_sign_in(&self.shared.harness, &self.sign_ins, &mut head);
+                extensions.insert(logout.await?);
             }
             extensions.insert((self.shared.authenticate)(&head).await?);
         }

@@ -4,14 +4,20 @@
 //! sign-in has a second secret, which the page keeps in its origin's storage. The two together name
 //! a record and give the key to the token in it, so the database alone opens nothing either.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use aes_gcm::{Aes256Gcm, KeyInit, aead::Aead};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use harness_agent::{Error, STORE, Values};
+use harness_core::Context;
 use hkdf::Hkdf;
 use sha2::Sha256;
+use tokio::sync::Notify;
 
+use super::patrol::{Patrol, Patrolled};
 use crate::builder::Harness;
 
 /// Each key seals one token once, so the nonce need not vary.
@@ -88,16 +94,42 @@ impl SignIn {
         Ok(self.records.remove(&self.name).await?)
     }
 
-    /// Waits until it has ended, on any host, or until the store cannot say that it has not.
-    pub(super) async fn ended(&self) {
-        loop {
-            tokio::time::sleep(CHECK_INTERVAL).await;
-            let Ok(Some(_)) = self.token().await else { return };
-        }
-    }
-
     fn cipher(&self) -> Aes256Gcm {
         Aes256Gcm::new(&self.key.into())
+    }
+}
+
+/// The sign-ins on which open streams and sockets depend. One read of the store checks them all.
+pub(super) struct SignIns(Patrol<InUse>);
+
+struct InUse {
+    sign_in: SignIn,
+    ended: Notify,
+}
+
+impl SignIns {
+    pub(super) fn new(kernel: &Context) -> Self {
+        Self(Patrol::new(kernel, CHECK_INTERVAL))
+    }
+
+    /// Waits until it has ended, on any host, or until the store cannot say that it has not.
+    pub(super) async fn end_of(&self, sign_in: SignIn) {
+        let in_use = self.0.add(InUse { sign_in, ended: Notify::new() });
+        in_use.ended.notified().await;
+    }
+}
+
+impl Patrolled for InUse {
+    const LABEL: &str = "sign-ins";
+
+    async fn visit(all: Vec<Arc<Self>>) {
+        let Some(any) = all.last() else { return };
+        let stored = any.sign_in.records.versions().await.unwrap_or_default();
+        for Self { sign_in: SignIn { name, .. }, ended } in all.iter().map(Arc::as_ref) {
+            if has_expired(name) || stored.binary_search_by_key(&name, |(name, _)| name).is_err() {
+                ended.notify_one();
+            }
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod builtin;
 mod client;
 mod commands;
 mod config;
+mod connections;
 mod invoke;
 mod log_queue;
 mod mcp;

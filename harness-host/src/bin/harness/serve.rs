@@ -7,8 +7,6 @@ use std::{
 };
 
 use harness_host::{HttpApiBuilder, HttpLimits, Tokens, prelude::*};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
 
@@ -16,10 +14,10 @@ use crate::{
     Result, actors,
     args::{HostArgs, ServeArgs},
     config::{Config, Token, WebUrl, bearer_token, required_secret, set, token_from_environment},
+    connections::Server,
     setup,
     signals::Signals,
     state::StateFolder,
-    telemetry,
 };
 
 /// How long connections get to deliver their last responses, once the agent has stopped.
@@ -37,8 +35,7 @@ pub(crate) async fn serve(args: ServeArgs) -> Result {
 
     setup::with_harness(builder, &args.host, &config, signals, async |harness, mut signals| {
         let api = configure(HttpApi::builder(harness.clone(), tokens), &config, address).build();
-        let mut head_timeout = Duration::from_secs(10);
-        set(&mut head_timeout, config.limits.head_seconds);
+        let server = Server::new(api, &config.limits);
         writeln!(io::stdout(), "listening on http://{address}")?;
         // Whoever reads only the first line may have closed the pipe.
         writeln!(io::stdout(), "{}", sign_in_link(&config, address, operators.as_ref())).ok();
@@ -49,7 +46,7 @@ pub(crate) async fn serve(args: ServeArgs) -> Result {
         let (closing, mut connections) = (watch::Sender::new(()), JoinSet::new());
         tokio::select! {
             _ = signals.next() => tracing::info!("shutting down; signal again to stop at once"),
-            () = accept(listener, api, head_timeout, &closing, &mut connections) => {}
+            () = server.accept(listener, &closing, &mut connections) => {}
         }
         closing.send_replace(());
         // A page's socket would bring new calls all through the grace period.
@@ -70,49 +67,13 @@ pub(crate) async fn serve(args: ServeArgs) -> Result {
     .await
 }
 
-async fn accept(
-    listener: TcpListener,
-    api: HttpApi,
-    head_timeout: Duration,
-    closing: &watch::Sender<()>,
-    connections: &mut JoinSet<Result>,
-) {
-    // Not HTTP/2, on which nothing would limit how long a silent client may stay.
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(head_timeout);
-    loop {
-        while connections.try_join_next().is_some() {}
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                // Tokens are small, and must not wait for each other.
-                socket.set_nodelay(true).ok();
-                let api = api.clone();
-                let service = service_fn(move |request| telemetry::traced(api.clone(), request));
-                let connection = http.serve_connection(TokioIo::new(socket), service);
-                let mut closing = closing.subscribe();
-                connections.spawn(async move {
-                    let mut connection = std::pin::pin!(connection.with_upgrades());
-                    tokio::select! {
-                        ended = &mut connection => return Ok(ended?),
-                        _ = closing.changed() => connection.as_mut().graceful_shutdown(),
-                    }
-                    Ok(connection.await?)
-                });
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(250)).await;
-            }
-        }
-    }
-}
-
 fn configure(api: HttpApiBuilder, config: &Config, address: SocketAddr) -> HttpApiBuilder {
     let Config { server, limits, .. } = config;
     let mut http_limits = HttpLimits::default();
     set(&mut http_limits.request_body_bytes, limits.request_body_bytes);
     set(&mut http_limits.json_depth, limits.json_depth);
     set(&mut http_limits.body_timeout, limits.body_seconds);
+    set(&mut http_limits.stall_timeout, limits.stall_seconds);
     set(&mut http_limits.event_streams, limits.event_streams);
     let origins = server.allowed_origins.iter().chain(&server.public_url).map(WebUrl::origin);
     // Whoever can change plugins can run code on this machine.

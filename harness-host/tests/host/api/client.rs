@@ -112,6 +112,13 @@ impl Pending {
         Events { head, body, schema: schema.unwrap(), unread: String::new(), last_id: None }
     }
 
+    /// The body of a 200, of which nothing has been read.
+    pub(super) async fn unread(mut self) -> ResponseBody {
+        let Ok(response) = self.api.call(self.request).await;
+        assert_eq!(response.status(), 200);
+        response.into_body()
+    }
+
     /// For what the document does not have: a path with a prefix, or a file. The body is a string.
     pub(super) async fn unchecked(mut self) -> Answer {
         let Ok(response) = soon(self.api.call(self.request)).await;

@@ -152,6 +152,7 @@ fn the_defaults_are_those_of_the_manual() {
         ("request_body_bytes", http.request_body_bytes),
         ("json_depth", http.json_depth),
         ("body_seconds", seconds(http.body_timeout)),
+        ("stall_seconds", seconds(http.stall_timeout)),
         ("event_streams", http.event_streams),
         ("queued_turns", agent.queued_turns),
         ("pending_approvals", agent.pending_approvals),

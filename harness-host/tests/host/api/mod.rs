@@ -25,6 +25,7 @@ mod openapi;
 #[cfg(feature = "web")]
 mod page;
 mod policies;
+mod readers;
 mod retries;
 mod routing;
 mod sessions;

@@ -7,6 +7,7 @@ mod approvals;
 mod authoring;
 mod clients;
 mod configuration;
+mod connections;
 mod crashes;
 mod failures;
 mod fleet;
