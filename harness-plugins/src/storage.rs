@@ -9,7 +9,13 @@ pub struct Storage(Values);
 
 impl Storage {
     pub(crate) fn new(store: &Store, plugin_id: &str) -> Self {
-        Self(store.values(format!("plugin/{plugin_id}")))
+        // A native plugin has no limit, but its writes count, since a later revision may be a script.
+        Self(store.values(format!("plugin/{plugin_id}")).with_quota(u64::MAX))
+    }
+
+    #[cfg(feature = "script")]
+    pub(crate) fn with_quota(&self, bytes: usize) -> Self {
+        Self(self.0.clone().with_quota(bytes as u64))
     }
 
     /// The value under `key`.

@@ -38,6 +38,12 @@ pub enum StoreError {
         /// The most bytes that a key may have.
         limit: usize,
     },
+    /// A write would take keyed values past their [quota](super::Values::with_quota).
+    #[error("the stored values may take at most {limit} bytes in all; remove some first")]
+    OverQuota {
+        /// The most bytes that they may take.
+        limit: u64,
+    },
     /// Any other failure. It may pass. If a connection broke during a commit, the write may have
     /// happened all the same.
     #[error("the database is unavailable: {0}")]
@@ -52,6 +58,7 @@ impl StoreError {
             Self::Unreadable(_) => "STORE_UNREADABLE",
             Self::Newer { .. } => "STORE_NEWER",
             Self::KeyTooLong { .. } => "STORE_KEY_TOO_LONG",
+            Self::OverQuota { .. } => "STORE_OVER_QUOTA",
             Self::Unavailable(_) => "STORE_UNAVAILABLE",
         }
     }
@@ -311,6 +318,42 @@ pub(crate) struct Versioned {
     pub(crate) value: String,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct ValueChange {
+    pub(crate) namespace: Arc<str>,
+    pub(crate) key: String,
+    pub(crate) edit: Edit,
+    /// The most that the namespace's values may [weigh](super::values::weight) if this one grows.
+    /// The store keeps the sum only through the changes that have one.
+    pub(crate) quota: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Edit {
+    /// If the key is at this version, where 0 means absent.
+    Set {
+        version: i64,
+        value: String,
+    },
+    /// If the key holds exactly `old`, whatever its version. With no `new`, it removes the key.
+    Replace {
+        old: String,
+        new: Option<String>,
+    },
+    Remove,
+}
+
+impl Edit {
+    /// What the key holds afterwards.
+    pub(super) fn value(&self) -> Option<&str> {
+        match self {
+            Self::Set { value, .. } => Some(value),
+            Self::Replace { new, .. } => new.as_deref(),
+            Self::Remove => None,
+        }
+    }
+}
+
 #[async_trait]
 pub(crate) trait Backend: super::Governance + super::Pruning {
     /// Queues a turn, creating its session, unless its invocation is known or `max_queued` turns
@@ -410,19 +453,8 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>>;
 
-    /// Writes if the key is at version `expected`, where 0 means absent.
-    async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool>;
-
-    /// Writes if the key holds exactly `old`, whatever its version. With no `new`, it removes the key.
-    async fn replace(
-        &self,
-        namespace: &str,
-        key: &str,
-        old: &str,
-        new: Option<&str>,
-    ) -> Stored<bool>;
-
-    async fn remove(&self, namespace: &str, key: &str) -> Stored<()>;
+    /// Whether the key was as expected, and so has been written or removed.
+    async fn change(&self, change: ValueChange) -> Stored<bool>;
 
     /// Each key of a namespace with its version, in any order.
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>>;

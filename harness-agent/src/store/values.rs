@@ -5,11 +5,13 @@ use std::sync::Arc;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Hint, Hints, Store, StoreError};
+use super::{Edit, Hint, Hints, Store, StoreError, Stored, ValueChange};
 use crate::json;
 
 /// Longer keys would not fit PostgreSQL's index, and every store has the same limits.
 const MAX_KEY_BYTES: usize = 1024;
+/// What a key weighs beside its text, so that a quota also bounds the number of keys.
+pub(super) const ROW_BYTES: u64 = 128;
 
 /// The JSON values of one namespace, which all hosts on a store share. A key may have 1,024 bytes.
 ///
@@ -26,17 +28,29 @@ const MAX_KEY_BYTES: usize = 1024;
 pub struct Values {
     store: Store,
     namespace: Arc<str>,
+    quota: Option<u64>,
 }
 
 impl Store {
     /// The values under `namespace`, which is a short name such as your plugin's. `sign-ins` and
     /// those that start with `harness/` or `plugin/` are Harness's own.
     pub fn values(&self, namespace: impl Into<Arc<str>>) -> Values {
-        Values { store: self.clone(), namespace: namespace.into() }
+        Values { store: self.clone(), namespace: namespace.into(), quota: None }
     }
 }
 
 impl Values {
+    /// Refuses a write that would take the namespace past `bytes`, with
+    /// [`OverQuota`](StoreError::OverQuota). A key counts as its JSON, its value's and 128 bytes.
+    /// Removing or shrinking a value always works.
+    ///
+    /// The store keeps the sum only through writes that have a quota. So from the first such write
+    /// on, give one to all who write the namespace, if only `u64::MAX`.
+    #[must_use]
+    pub fn with_quota(self, bytes: u64) -> Self {
+        Self { quota: Some(bytes), ..self }
+    }
+
     /// The key's version, which counts its writes, and its value.
     pub async fn get<T: DeserializeOwned>(
         &self,
@@ -61,7 +75,7 @@ impl Values {
         if key.len() > MAX_KEY_BYTES {
             return Err(StoreError::KeyTooLong { limit: MAX_KEY_BYTES });
         }
-        self.store.backend.set(&self.namespace, key, version, encode(value)?).await
+        self.change(key, Edit::Set { version, value: encode(value)? }).await
     }
 
     /// Writes `value` if the key holds JSON equal to `expected`, and says whether it did. In both,
@@ -83,7 +97,7 @@ impl Values {
         while let Some(found) = backend.get(namespace, key).await?
             && json::decode::<Value>(&found.value)? == expected
         {
-            if backend.replace(namespace, key, &found.value, value.as_deref()).await? {
+            if self.change(key, Edit::Replace { old: found.value, new: value.clone() }).await? {
                 return Ok(true);
             }
         }
@@ -92,7 +106,7 @@ impl Values {
 
     /// Removes the key, if it is there.
     pub async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.store.backend.remove(&self.namespace, key).await
+        self.change(key, Edit::Remove).await.map(drop)
     }
 
     /// Every key with its version, in order.
@@ -111,6 +125,11 @@ impl Values {
     pub fn watch(&self) -> ValuesWatch {
         ValuesWatch(self.store.hints())
     }
+
+    async fn change(&self, key: &str, edit: Edit) -> Stored<bool> {
+        let (namespace, key) = (Arc::clone(&self.namespace), key.to_owned());
+        self.store.backend.change(ValueChange { namespace, key, edit, quota: self.quota }).await
+    }
 }
 
 /// Says when to read [`Values`] again.
@@ -125,6 +144,17 @@ impl ValuesWatch {
             async { while !matches!(self.0.next().await, Hint::Values | Hint::Anything) {} };
         tokio::time::timeout(poll_interval, announced).await.ok();
     }
+}
+
+/// What a key and its value count towards a quota.
+pub(super) fn weight(key: &str, value: Option<&str>) -> u64 {
+    value.map_or(0, |value| (json::encode(&key).len() + value.len()) as u64 + ROW_BYTES)
+}
+
+/// What a namespace that weighs `total` does once a key has gone from one weight to another.
+pub(super) fn reweigh(total: u64, (old, new): (u64, u64), limit: u64) -> Stored<u64> {
+    let total = total.saturating_sub(old) + new;
+    if new > old && total > limit { Err(StoreError::OverQuota { limit }) } else { Ok(total) }
 }
 
 fn encode(value: &impl Serialize) -> Result<String, StoreError> {

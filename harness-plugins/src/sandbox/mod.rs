@@ -40,6 +40,7 @@ pub struct Sandbox {
     worker: Option<PathBuf>,
     budget: Budget,
     pub(crate) load_timeout: Duration,
+    pub(crate) storage_bytes: usize,
 }
 
 impl Default for Sandbox {
@@ -54,7 +55,12 @@ impl Sandbox {
     /// abandoned.
     pub fn thread() -> Self {
         let budget = Budget { memory: 64 << 20, stack: 1 << 20, slice: Duration::from_secs(1) };
-        Self { worker: None, budget, load_timeout: Duration::from_secs(10) }
+        Self {
+            worker: None,
+            budget,
+            load_timeout: Duration::from_secs(10),
+            storage_bytes: 64 << 20,
+        }
     }
 
     /// A process for each script, which is killed when it overruns. `worker` is the `harness`
@@ -95,5 +101,10 @@ impl Sandbox {
     /// How long a script's modules, and then its `apply`, may each take. 10 s by default.
     pub fn load_timeout(self, load_timeout: Duration) -> Self {
         Self { load_timeout, ..self }
+    }
+
+    /// How much one script may keep in its storage, on all hosts together. 64 MiB by default.
+    pub fn storage_bytes(self, storage_bytes: usize) -> Self {
+        Self { storage_bytes, ..self }
     }
 }

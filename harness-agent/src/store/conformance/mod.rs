@@ -10,6 +10,7 @@ mod leases;
 mod marks;
 mod postgres;
 mod pruning;
+mod quotas;
 mod races;
 mod sessions;
 #[cfg(feature = "sqlite")]

@@ -11,6 +11,24 @@ on_every_store! {
     versions_lists_one_whole_namespace,
 }
 
+/// The changes that have no quota.
+impl dyn Backend + '_ {
+    pub(super) async fn set(
+        &self,
+        namespace: &str,
+        key: &str,
+        version: i64,
+        value: String,
+    ) -> Stored<bool> {
+        self.edit(namespace, key, Edit::Set { version, value }).await
+    }
+
+    async fn edit(&self, namespace: &str, key: &str, edit: Edit) -> Stored<bool> {
+        let (namespace, key) = (namespace.into(), key.to_owned());
+        self.change(ValueChange { namespace, key, edit, quota: None }).await
+    }
+}
+
 async fn a_value_is_written_only_at_the_expected_version(db: &dyn Backend) {
     let set = async |expected, value: &str| db.set("n", "k", expected, value.into()).await.unwrap();
     assert!(!set(1, "early").await);
@@ -47,7 +65,7 @@ async fn a_removed_value_is_absent_and_its_versions_start_again(db: &dyn Backend
     let set = async |expected| db.set("n", "k", expected, "value".into()).await.unwrap();
     assert!(set(0).await && set(1).await);
     for _ in 0..2 {
-        db.remove("n", "k").await.unwrap();
+        db.edit("n", "k", Edit::Remove).await.unwrap();
         assert_eq!(db.get("n", "k").await.unwrap(), None);
         assert!(db.versions("n").await.unwrap().is_empty());
     }
@@ -56,7 +74,10 @@ async fn a_removed_value_is_absent_and_its_versions_start_again(db: &dyn Backend
 }
 
 async fn a_replacement_goes_by_the_value_and_not_by_its_version(db: &dyn Backend) {
-    let replace = async |old, new| db.replace("n", "k", old, new).await.unwrap();
+    let replace = async |old: &str, new: Option<&str>| {
+        let edit = Edit::Replace { old: old.to_owned(), new: new.map(str::to_owned) };
+        db.edit("n", "k", edit).await.unwrap()
+    };
     assert!(!replace("ada", Some("eve")).await);
     assert!(db.set("n", "k", 0, "ada".into()).await.unwrap());
     assert!(replace("ada", None).await);
@@ -74,7 +95,7 @@ async fn removing_touches_no_other_key(db: &dyn Backend) {
     for (namespace, key) in places {
         assert!(db.set(namespace, key, 0, String::new()).await.unwrap());
     }
-    db.remove("n", "%").await.unwrap();
+    db.edit("n", "%", Edit::Remove).await.unwrap();
     for place in places {
         assert_eq!(db.get(place.0, place.1).await.unwrap().is_none(), place == ("n", "%"));
     }

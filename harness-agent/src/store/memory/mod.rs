@@ -9,7 +9,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::{clock::Clock, governance::Ledger};
-use super::{Governance, backend::*, counters};
+use super::{
+    Governance,
+    backend::*,
+    counters,
+    values::{reweigh, weight},
+};
 
 #[derive(Default)]
 pub(super) struct Memory(Mutex<Tables>);
@@ -19,7 +24,7 @@ struct Tables {
     sessions: BTreeMap<SessionNo, Session>,
     session_numbers: HashMap<(Owner, String), SessionNo>,
     turns: HashMap<(Owner, String), TurnRow>,
-    values: HashMap<(String, String), Versioned>,
+    values: HashMap<String, Namespace>,
     counters: HashMap<(String, String), i64>,
     last_session: SessionNo,
     ledger: Ledger,
@@ -39,6 +44,12 @@ struct Session {
     lease_number: i64,
     /// On Tokio's clock, so that a test which pauses it can make a lease lapse.
     holder: Option<(String, Instant)>,
+}
+
+#[derive(Default)]
+struct Namespace {
+    keys: HashMap<String, Versioned>,
+    weight: u64,
 }
 
 struct Queued {
@@ -428,47 +439,37 @@ impl Backend for Memory {
     }
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>> {
-        let key = (namespace.to_owned(), key.to_owned());
-        Ok(self.0.lock().values.get(&key).cloned())
+        Ok(self.0.lock().values.get(namespace).and_then(|it| it.keys.get(key)).cloned())
     }
 
-    async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool> {
-        let values = &mut self.0.lock().values;
-        let key = (namespace.to_owned(), key.to_owned());
-        let matches = values.get(&key).map_or(0, |current| current.version) == expected;
-        if matches {
-            values.insert(key, Versioned { version: expected + 1, value });
-        }
-        Ok(matches)
-    }
-
-    async fn replace(
-        &self,
-        namespace: &str,
-        key: &str,
-        old: &str,
-        new: Option<&str>,
-    ) -> Stored<bool> {
-        let values = &mut self.0.lock().values;
-        let key = (namespace.to_owned(), key.to_owned());
-        let Some(current) = values.get(&key).filter(|it| it.value == old) else { return Ok(false) };
-        let version = current.version + 1;
-        match new {
-            Some(value) => values.insert(key, Versioned { version, value: value.to_owned() }),
-            None => values.remove(&key),
+    async fn change(&self, change: ValueChange) -> Stored<bool> {
+        let ValueChange { namespace, key, edit, quota } = change;
+        let mut tables = self.0.lock();
+        let namespace = tables.values.entry(namespace.to_string()).or_default();
+        let current = namespace.keys.get(&key);
+        let (version, held) = (current.map_or(0, |it| it.version), current.map(|it| &*it.value));
+        let is_as_expected = match &edit {
+            Edit::Set { version: expected, .. } => version == *expected,
+            Edit::Replace { old, .. } => held == Some(old.as_str()),
+            Edit::Remove => held.is_some(),
         };
-        Ok(true)
-    }
-
-    async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
-        self.0.lock().values.remove(&(namespace.to_owned(), key.to_owned()));
-        Ok(())
+        if is_as_expected {
+            let weights = (weight(&key, held), weight(&key, edit.value()));
+            namespace.weight = reweigh(namespace.weight, weights, quota.unwrap_or(u64::MAX))?;
+            match edit.value().map(str::to_owned) {
+                Some(value) => {
+                    namespace.keys.insert(key, Versioned { version: version + 1, value })
+                }
+                None => namespace.keys.remove(&key),
+            };
+        }
+        Ok(is_as_expected)
     }
 
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {
         let tables = self.0.lock();
-        let values = tables.values.iter().filter(|((its, _), _)| its == namespace);
-        Ok(values.map(|((_, key), value)| (key.clone(), value.version)).collect())
+        let keys = tables.values.get(namespace).into_iter().flat_map(|it| &it.keys);
+        Ok(keys.map(|(key, value)| (key.clone(), value.version)).collect())
     }
 
     async fn counter(&self, namespace: &str, key: &str) -> Stored<i64> {

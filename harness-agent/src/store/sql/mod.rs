@@ -13,6 +13,7 @@ mod sqlite;
 #[cfg(all(test, feature = "postgres", feature = "sqlite"))]
 mod tests;
 mod upgrade;
+mod values;
 
 use async_trait::async_trait;
 use tokio::sync::broadcast;
@@ -270,42 +271,8 @@ impl<D: Database> Backend for Sql<D> {
             .await
     }
 
-    async fn set(&self, namespace: &str, key: &str, expected: i64, value: String) -> Stored<bool> {
-        let write = match expected {
-            0 => {
-                "INSERT INTO harness_values VALUES ($1, $2, $3 + 1, @now, $4) \
-                 ON CONFLICT DO NOTHING RETURNING revision"
-            }
-            _ => {
-                "UPDATE harness_values SET revision = $3 + 1, updated_at = @now, value = $4 \
-                 WHERE namespace = $1 AND name = $2 AND revision = $3 RETURNING revision"
-            }
-        };
-        self.changes(sql!(write, json::encode(&namespace), json::encode(&key), expected, value))
-            .await
-    }
-
-    async fn replace(
-        &self,
-        namespace: &str,
-        key: &str,
-        old: &str,
-        new: Option<&str>,
-    ) -> Stored<bool> {
-        let update = "UPDATE harness_values SET revision = revision + 1, updated_at = @now, value = $4 \
-            WHERE namespace = $1 AND name = $2 AND value = $3 RETURNING revision";
-        let delete = "DELETE FROM harness_values \
-            WHERE namespace = $1 AND name = $2 AND value = $3 RETURNING revision";
-        let (namespace, key, old) = (json::encode(&namespace), json::encode(&key), old.to_owned());
-        match new {
-            Some(new) => self.changes(sql!(update, namespace, key, old, new.to_owned())).await,
-            None => self.changes(sql!(delete, namespace, key, old)).await,
-        }
-    }
-
-    async fn remove(&self, namespace: &str, key: &str) -> Stored<()> {
-        let remove = "DELETE FROM harness_values WHERE namespace = $1 AND name = $2";
-        self.changes(sql!(remove, json::encode(&namespace), json::encode(&key))).await.map(drop)
+    async fn change(&self, change: ValueChange) -> Stored<bool> {
+        self.0.write(|db| Box::pin(values::change(db, change))).await?
     }
 
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {

@@ -130,9 +130,7 @@ over_the_link!(Backend {
     WRITE fork(session: SessionNo, prefix: Prefix, new_id: String) -> bool;
     WRITE delete(session: SessionNo) -> ();
     READ get(namespace: &str, key: &str) -> Option<Versioned>;
-    WRITE set(namespace: &str, key: &str, expected: i64, value: String) -> bool;
-    WRITE replace(namespace: &str, key: &str, old: &str, new: Option<&str>) -> bool;
-    WRITE remove(namespace: &str, key: &str) -> ();
+    WRITE change(change: ValueChange) -> bool;
     READ versions(namespace: &str) -> Vec<(String, i64)>;
     READ counter(namespace: &str, key: &str) -> i64;
     WRITE remove_counter(namespace: &str, key: &str) -> ();

@@ -28,6 +28,11 @@ pub(crate) fn sandbox(Config { plugins, limits, .. }: &Config) -> Sandbox {
         limits.script_memory_bytes.map(Into::into).into_iter().fold(sandbox, Sandbox::memory_bytes);
     sandbox =
         limits.script_stack_bytes.map(Into::into).into_iter().fold(sandbox, Sandbox::stack_bytes);
+    sandbox = limits
+        .script_storage_bytes
+        .map(Into::into)
+        .into_iter()
+        .fold(sandbox, Sandbox::storage_bytes);
     sandbox =
         limits.script_slice_seconds.map(Into::into).into_iter().fold(sandbox, Sandbox::time_slice);
     limits.script_load_seconds.map(Into::into).into_iter().fold(sandbox, Sandbox::load_timeout)

@@ -151,6 +151,23 @@ async fn the_limits_on_memory_and_stack_take_effect() {
 }
 
 #[tokio::test]
+async fn the_quota_on_storage_holds_across_a_restart_until_a_key_is_deleted() {
+    const FILL: &str = "let added = 0;
+        try {
+            for (;; added++) await ctx.storage.set(`${(await ctx.storage.list()).length}`, 'v'.repeat(1000));
+        } catch (error) { return [added, error.code, error.message.includes('`script_storage_bytes`')] }";
+    let home = home();
+    home.configure("[limits]\nscript_storage_bytes = 10000");
+    let host = home.serve(CATALOG).await;
+    assert_eq!(run(&host, FILL).await, json!([8, "STORE_OVER_QUOTA", true]));
+    host.kill().await;
+
+    let host = home.serve(CATALOG).await;
+    assert_eq!(run(&host, FILL).await[0], 0);
+    assert_eq!(run(&host, &format!("await ctx.storage.delete('7'); {FILL}")).await[0], 1);
+}
+
+#[tokio::test]
 async fn with_watch_a_save_by_rename_changes_the_next_result() {
     let home = home();
     let host = home.serve(&[CATALOG, &["--watch"]].concat()).await;

@@ -121,7 +121,7 @@ impl Host for Ops {
                     if let Some(guard) = &script.storage_guard {
                         guard().await?;
                     }
-                    store(&script.storage, op).await
+                    store(&script.storage.with_quota(script.sandbox.storage_bytes), op).await
                 }))
             }
             _ => Arc::clone(&script.access).perform(op, args),
@@ -171,5 +171,14 @@ async fn store(storage: &Storage, op: StorageOp) -> Result<Value, Refusal> {
             .await
             .map(|keys| keys.into_iter().filter(|it| it.starts_with(key)).collect()),
     };
-    done.map_err(|error| Refusal::new(error.code(), error))
+    done.map_err(|error| match error {
+        StoreError::OverQuota { limit } => Refusal::new(
+            error.code(),
+            format!(
+                "this plugin's storage may hold {limit} bytes (`script_storage_bytes`); \
+                 delete some of its keys first"
+            ),
+        ),
+        error => Refusal::new(error.code(), error),
+    })
 }

@@ -169,6 +169,7 @@ pub(crate) struct Limits {
     pub(crate) plugin_bytes: Option<NonZeroUsize>,
     pub(crate) script_memory_bytes: Option<NonZeroUsize>,
     pub(crate) script_stack_bytes: Option<NonZeroUsize>,
+    pub(crate) script_storage_bytes: Option<NonZeroUsize>,
     pub(crate) script_slice_seconds: Option<Seconds<10, 3600>>,
     pub(crate) script_load_seconds: Option<Seconds<100>>,
     pub(crate) bridge_frame_bytes: Option<NonZeroUsize>,
