@@ -53,6 +53,7 @@ pub struct Agent {
     pub(crate) engine: Arc<Engine>,
     /// Present until the takeover task is started.
     takeover: Arc<Mutex<Option<Context>>>,
+    forks: Arc<fork::Queues>,
 }
 
 impl Agent {
@@ -150,7 +151,7 @@ impl Plugin for AgentPlugin {
             Ok(())
         })?;
         let takeover = Arc::new(Mutex::new(Some(ctx.clone())));
-        let agent = Agent { engine, takeover };
+        let agent = Agent { engine, takeover, forks: Arc::default() };
         for tool in follow_ups::tools(&agent) {
             tool.register(&ctx)?;
         }

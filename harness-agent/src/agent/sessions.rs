@@ -80,7 +80,8 @@ impl Agent {
         check_id("a session id", id)?;
         let row = self.engine.store.backend.session(&Owner::of(actor), id).await?;
         let row = row.ok_or_else(|| Error::not_found("session", id))?;
-        Ok(Session { engine: Arc::clone(&self.engine), actor: Arc::new(actor.clone()), row })
+        let (engine, forks) = (Arc::clone(&self.engine), Arc::clone(&self.forks));
+        Ok(Session { engine, forks, actor: Arc::new(actor.clone()), row })
     }
 }
 
@@ -105,6 +106,7 @@ impl Agent {
 #[derive(Clone)]
 pub struct Session {
     pub(super) engine: Arc<Engine>,
+    forks: Arc<fork::Queues>,
     pub(super) actor: Arc<Actor>,
     pub(crate) row: SessionRow,
 }
@@ -197,6 +199,7 @@ impl Session {
     /// the copy's id. The copy shows how each approval or deferred call stands now, and one that
     /// still waits stays the original's.
     pub async fn fork(&self, turn_id: Option<&str>) -> Result<String, Error> {
+        let _turn = self.forks.wait(Owner::of(&self.actor)).await;
         let prefix = fork::prefix(&self.engine, self.log(), turn_id).await?;
         let id = new_id();
         let forked = self.engine.store.backend.fork(self.row.no, prefix, id.clone()).await?;
@@ -205,7 +208,10 @@ impl Session {
 
     /// Cancels its turns, ends what it waits for, and removes its log and its invocations.
     pub async fn delete(self) -> Result<(), Error> {
-        self.engine.delete(self.row.no).await
+        // On a task of its own, since it takes several steps, and its caller may leave.
+        let engine = Arc::clone(&self.engine);
+        let deleting = self.engine.spawn(async move { engine.delete(self.row.no).await });
+        deleting.await.unwrap_or(Err(Error::ShuttingDown))
     }
 
     pub(super) fn log(&self) -> Log {

@@ -245,6 +245,17 @@ impl Entry {
         Self { v: VERSION, seq, at: Timestamp::now(), turn_id, event, chunk_lengths: Vec::new() }
     }
 
+    /// Where its `text` has what other sessions are likely to repeat, if it has any such thing.
+    pub(crate) fn repeats_from(&self, text: &str) -> Option<usize> {
+        text.find(match &self.event {
+            // Several messages are a history, which its client keeps and sends again.
+            LogEvent::Input { messages, .. } if messages.len() > 1 => r#","messages":"#,
+            LogEvent::PromptDefined { .. } => r#","text":"#,
+            LogEvent::ToolsDefined { .. } => r#","tools":"#,
+            _ => return None,
+        })
+    }
+
     /// The error is a sentence for the operator.
     pub(crate) fn decode(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]

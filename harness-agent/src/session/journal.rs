@@ -16,8 +16,8 @@ use crate::{
     model::Chunk,
     record::{Entry, LogEvent, Outcome},
     store::{
-        Append, Appended, CounterUpdate, Draft, Drafts, Flags, Host, LeaseGuard, Leased,
-        SessionLease, Store, StoreError, Stored,
+        Append, Appended, CounterUpdate, Draft, Drafts, Flags, Host, LeaseGuard, Leased, Line,
+        Owner, SessionLease, Store, StoreError, Stored,
     },
 };
 
@@ -44,6 +44,8 @@ pub(crate) struct Journal {
     guard: LeaseGuard,
     feed: Arc<Feed>,
     turn_id: Arc<str>,
+    /// With whose other sessions this one may share text. Without it, nothing is shared.
+    pub(crate) owner: Option<Owner>,
     /// Includes what is recorded and not committed, so it is worthless after a failed commit.
     pub(crate) history: History,
     turn_log: TurnLog,
@@ -82,6 +84,7 @@ impl Journal {
             guard,
             feed,
             turn_id,
+            owner: None,
             turn_log: TurnLog::new(history.states.clone()),
             history,
             uncommitted,
@@ -265,7 +268,7 @@ impl Journal {
             lease: self.lease,
             turn_id: Arc::clone(&self.turn_id),
             after_seq: self.history.last_seq - entries.len() as u64,
-            entries: entries.iter().map(json::encode).collect(),
+            entries: entries.iter().map(|entry| self.line(entry)).collect(),
             drafts: drafts.clone(),
             summary_seq: summary.map(|entry| entry.seq),
             outcomes: outcomes.clone(),
@@ -291,6 +294,14 @@ impl Journal {
             self.feed.push_stored(self.lease, entries);
         }
         Ok(())
+    }
+
+    fn line(&self, entry: &Entry) -> Line {
+        let text = json::encode(entry);
+        match entry.repeats_from(&text).zip(self.owner.as_ref()) {
+            Some((start, owner)) => Line::shared(text, start, owner),
+            None => text.into(),
+        }
     }
 
     /// Trying again is safe: if a failed try was stored after all, the next is fenced.

@@ -170,7 +170,7 @@ mod tests {
             lease,
             turn_id: "t".into(),
             after_seq: 0,
-            entries: vec![end],
+            entries: vec![end.into()],
             drafts: Drafts::Keep,
             summary_seq: None,
             outcomes: Vec::new(),

@@ -237,7 +237,7 @@ pub(crate) struct Append {
     pub(crate) lease: SessionLease,
     pub(crate) turn_id: Arc<str>,
     pub(crate) after_seq: u64,
-    pub(crate) entries: Vec<String>,
+    pub(crate) entries: Vec<super::Line>,
     pub(crate) drafts: Drafts,
     /// The last summary among the entries.
     pub(crate) summary_seq: Option<u64>,
@@ -445,10 +445,11 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
         limit: usize,
     ) -> Stored<Vec<SessionRow>>;
 
-    /// Copies the start of a log into a new session of the same owner. False if it is gone.
+    /// Makes a session of the same owner that shares the start of a log. False if it is gone.
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool>;
 
-    /// Removes a session with its log and its turns. Its executions end and lose their payloads.
+    /// Removes a session with its turns, and what no other session shares of its log. Its executions
+    /// end and lose their payloads. The session is gone at once, and a large one's rows in steps.
     async fn delete(&self, session: SessionNo) -> Stored<()>;
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>>;
@@ -477,6 +478,10 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
     fn advance_clock(&self, _by: Duration) -> bool {
         false
     }
+
+    /// The bytes of text that all logs take.
+    #[cfg(test)]
+    async fn log_bytes(&self) -> Stored<usize>;
 
     async fn close(&self);
 }

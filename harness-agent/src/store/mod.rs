@@ -7,6 +7,7 @@ mod counters;
 mod governance;
 mod hints;
 mod lease;
+mod line;
 mod memory;
 mod pruning;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -23,7 +24,8 @@ pub use self::{
     values::{Values, ValuesWatch},
 };
 pub(crate) use self::{
-    backend::*, counters::CounterUpdate, governance::*, hints::Hints, lease::*, pruning::*,
+    backend::*, counters::CounterUpdate, governance::*, hints::Hints, lease::*, line::Line,
+    pruning::*,
 };
 
 /// The service that a mounted [`Store`] provides, for a plugin that keeps [`Values`] or reads
@@ -63,7 +65,7 @@ impl Store {
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, StoreError> {
         let database = sql::Sqlite::open(path.as_ref()).await?;
-        Ok(Self { backend: Arc::new(sql::Sql(database)), spans_machines: false })
+        Ok(Self { backend: Arc::new(sql::Sql::open(database).await), spans_machines: false })
     }
 
     /// Connects to PostgreSQL, which any number of hosts may share, and brings its tables up to
@@ -74,7 +76,7 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub async fn postgres(url: &str) -> Result<Self, StoreError> {
         let database = sql::Postgres::connect(url).await?;
-        Ok(Self { backend: Arc::new(sql::Sql(database)), spans_machines: true })
+        Ok(Self { backend: Arc::new(sql::Sql::open(database).await), spans_machines: true })
     }
 
     /// Like [`postgres`](Self::postgres), on the application's own pool, which
@@ -83,7 +85,7 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub async fn postgres_pool(pool: sqlx::PgPool) -> Result<Self, StoreError> {
         let database = sql::Postgres::borrow(pool).await?;
-        Ok(Self { backend: Arc::new(sql::Sql(database)), spans_machines: true })
+        Ok(Self { backend: Arc::new(sql::Sql::open(database).await), spans_machines: true })
     }
 
     /// Whether hosts on other machines, with other files, may be using it.

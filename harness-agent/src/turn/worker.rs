@@ -23,7 +23,7 @@ use crate::{
     json,
     record::{Input, Queued, TurnError},
     session::{Feed, History, Interrupted, Journal},
-    store::{Flags, SessionLease, StoreError, Work},
+    store::{Flags, Owner, SessionLease, StoreError, Work},
 };
 
 /// The turn at the head of the inbox, whose request may be unreadable.
@@ -160,6 +160,7 @@ impl Worker {
                 Err(_) => return Err(Interrupted::Fenced),
             };
         let mut journal = journal(history);
+        journal.owner = Some(Owner::of(&actor));
         journal.recover_drafts().await?;
         let info = TurnInfo {
             actor: Arc::new(actor),

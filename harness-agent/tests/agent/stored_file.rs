@@ -36,11 +36,18 @@ impl File {
         sqlx::query_scalar(sql).fetch_all(&mut db).await.unwrap()
     }
 
+    pub(crate) async fn bytes(&self) -> u64 {
+        let size =
+            "SELECT CAST(page_count * page_size AS TEXT) FROM pragma_page_count, pragma_page_size";
+        self.column(size).await[0].parse().unwrap()
+    }
+
     /// Logs an event as a later version might.
     async fn add_unknown_event(&self, ignorable: bool) {
         self.execute(format!(
             "UPDATE harness_sessions SET last_seq = last_seq + 1; \
-             INSERT INTO harness_events SELECT no, last_seq, json_object('v', 1, 'seq', last_seq, \
+             INSERT INTO harness_events (session, seq, body) \
+             SELECT no, last_seq, json_object('v', 1, 'seq', last_seq, \
                 'at', '2026-01-01T00:00:00Z', 'turnId', 't', 'type', 'dream', \
                 'ignorable', json('{ignorable}')) FROM harness_sessions"
         ))

@@ -13,6 +13,7 @@ mod pruning;
 mod quotas;
 mod races;
 mod sessions;
+mod sharing;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod text;
@@ -121,7 +122,7 @@ fn entries(lease: SessionLease, turn_id: &str, after_seq: u64, entries: &[&str])
         lease,
         turn_id: turn_id.into(),
         after_seq,
-        entries: entries.iter().map(ToString::to_string).collect(),
+        entries: entries.iter().map(|text| text.to_string().into()).collect(),
         drafts: Drafts::Keep,
         summary_seq: None,
         outcomes: Vec::new(),

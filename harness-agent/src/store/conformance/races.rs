@@ -20,7 +20,10 @@ const SEED: u64 = 7;
 const ROUNDS: usize = 25;
 
 /// Starts `work` after a few milliseconds, so that the rounds try different orders.
-fn staggered<F: Future>(random: &mut Rng, work: F) -> impl Future<Output = F::Output> + use<F> {
+pub(super) fn staggered<F: Future>(
+    random: &mut Rng,
+    work: F,
+) -> impl Future<Output = F::Output> + use<F> {
     let delay = Duration::from_millis(random.u64(..4));
     async move {
         tokio::time::sleep(delay).await;

@@ -19,7 +19,7 @@ async fn a_log_is_read_in_pages(db: &dyn Backend) {
     assert!(read(0, 9).await.is_empty());
 
     let lines: Vec<_> = (1..=100).map(|seq| seq.to_string()).collect();
-    write(db, &a, Append { entries: lines.clone(), ..entries(lease, "t", 0, &[]) }).await;
+    write(db, &a, entries(lease, "t", 0, &Vec::from_iter(lines.iter().map(|it| &**it)))).await;
     assert_eq!(read(0, usize::MAX).await, lines);
     assert_eq!(read(31, 3).await, ["32", "33", "34"]);
     assert_eq!(read(99, 3).await, ["100"]);

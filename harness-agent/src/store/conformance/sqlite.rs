@@ -123,6 +123,55 @@ async fn a_failed_write_changes_nothing_and_the_store_goes_on() {
 }
 
 #[tokio::test]
+async fn a_delete_that_is_cut_short_frees_its_ids_at_once_and_is_finished_at_the_next_start() {
+    const LEFT: &str = "SELECT 'entry' FROM harness_events UNION SELECT 'erasure' FROM harness_erasures \
+        UNION SELECT 'turn' FROM harness_turns WHERE session = 1";
+    let (_folder, path) = new_file();
+    let store = Store::sqlite(&path).await.unwrap();
+    let (db, a) = (&*store.backend, host("a"));
+    let lease = begin(db, &a, turn("s", "t")).await;
+    write(db, &a, ending(entries(lease, "t", 0, &["e"; 1000]))).await;
+    let more = "INSERT INTO harness_turns \
+            (session, tenant, actor, invocation_id, turn_id, fingerprint, after_seq, outcome) \
+        SELECT t.session, tenant, actor, seq, seq, '', 0, 'done' FROM harness_turns t, harness_events; \
+        CREATE TRIGGER fault BEFORE DELETE ON harness_events WHEN OLD.seq = 1 \
+        BEGIN SELECT RAISE(ABORT, 'crash'); END";
+    query(&path, more).await;
+
+    db.delete(lease.session).await.unwrap();
+    assert_eq!(query(&path, LEFT).await, ["entry", "erasure", "turn"]);
+    assert_eq!(db.read(lease.session, 0, 9).await, Ok(None));
+    assert_eq!(db.turn(&ada(), "999").await, Ok(None));
+    begin(db, &a, turn("s", "999")).await;
+    store.close().await;
+
+    query(&path, "DROP TRIGGER fault").await;
+    let store = Store::sqlite(&path).await.unwrap();
+    assert_eq!(query(&path, LEFT).await, [""; 0]);
+    assert_eq!(outcome(&*store.backend, "999").await, None);
+    store.close().await;
+}
+
+#[tokio::test]
+async fn a_log_that_lacks_what_it_shares_is_reported_as_damaged() {
+    for damage in ["DELETE FROM harness_events", "DELETE FROM harness_parts WHERE parent IS NULL"] {
+        let (_folder, path) = new_file();
+        let store = Store::sqlite(&path).await.unwrap();
+        let (db, a) = (&*store.backend, host("a"));
+        let lease = begin(db, &a, turn("s", "t")).await;
+        let line = crate::store::Line::shared("x".repeat(9000), 0, &ada());
+        write(db, &a, Append { entries: vec![line], ..entries(lease, "t", 0, &[]) }).await;
+        db.fork(lease.session, Prefix { last_seq: 1, ..Prefix::default() }, "f".into())
+            .await
+            .unwrap();
+
+        query(&path, damage).await;
+        assert_eq!(db.read(lease.session + 1, 0, 9).await.unwrap_err().code(), "STORE_UNREADABLE");
+        store.close().await;
+    }
+}
+
+#[tokio::test]
 async fn a_closed_store_refuses_work_and_its_file_keeps_everything() {
     let (_folder, path) = new_file();
     let store = Store::sqlite(&path).await.unwrap();

@@ -1,14 +1,22 @@
 mod clock;
 mod governance;
+mod log;
 mod pruning;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use self::{clock::Clock, governance::Ledger};
+use self::{
+    clock::Clock,
+    governance::Ledger,
+    log::{Entry, Parts},
+};
 use super::{
     Governance,
     backend::*,
@@ -27,6 +35,7 @@ struct Tables {
     values: HashMap<String, Namespace>,
     counters: HashMap<(String, String), i64>,
     last_session: SessionNo,
+    parts: Parts,
     ledger: Ledger,
     clock: Clock,
 }
@@ -34,7 +43,7 @@ struct Tables {
 struct Session {
     owner: Owner,
     row: SessionRow,
-    log: Vec<String>,
+    log: Vec<Arc<Entry>>,
     /// Each with the number of the entry that it follows.
     drafts: Vec<(u64, Draft)>,
     summary_seq: u64,
@@ -98,12 +107,16 @@ impl Session {
         Flags { cancelled, steered: self.inbox.iter().any(steers), noted }
     }
 
-    fn page(&self, after_seq: u64, limit: usize) -> impl Iterator<Item = &String> {
+    fn page(&self, after_seq: u64, limit: usize) -> impl Iterator<Item = &Arc<Entry>> {
         self.log.iter().skip(after_seq as usize).take(limit)
     }
 
     fn is_held_by(&self, host: &Host) -> bool {
         self.holder.as_ref().is_some_and(|(holder, _)| **holder == *host.id)
+    }
+
+    fn is_under(&self, lease: SessionLease) -> bool {
+        self.lease_number == lease.number && self.holder.is_some()
     }
 
     fn is_leased(&self) -> bool {
@@ -148,8 +161,7 @@ impl Tables {
     }
 
     fn leased(&mut self, lease: SessionLease) -> Option<&mut Session> {
-        let session = self.sessions.get_mut(&lease.session)?;
-        (session.lease_number == lease.number && session.holder.is_some()).then_some(session)
+        self.sessions.get_mut(&lease.session).filter(|session| session.is_under(lease))
     }
 
     fn open(&mut self, owner: &Owner, id: &str, title: &str) -> &mut Session {
@@ -183,6 +195,7 @@ impl Tables {
     fn delete(&mut self, session: SessionNo) {
         if let Some(deleted) = self.sessions.remove(&session) {
             self.session_numbers.remove(&(deleted.owner, deleted.row.id));
+            deleted.log.into_iter().for_each(|entry| self.parts.release(entry));
             self.turns.retain(|_, turn| turn.session != session);
             self.ledger.forget_session(session, self.clock.now());
         }
@@ -314,7 +327,10 @@ impl Backend for Memory {
     async fn append(&self, host: &Host, append: Append) -> Stored<Appended> {
         let mut tables = self.0.lock();
         let now = tables.clock.now();
-        let session = tables.leased(append.lease).filter(|s| s.row.last_seq == append.after_seq);
+        let Tables { sessions, parts, .. } = &mut *tables;
+        let is_next =
+            |it: &&mut Session| it.is_under(append.lease) && it.row.last_seq == append.after_seq;
+        let session = sessions.get_mut(&append.lease.session).filter(is_next);
         let Some(session) = session else { return Ok(Appended::Fenced) };
         let flags = session.flags(&append.turn_id);
         if flags.cancelled && append.unless_cancelled {
@@ -331,7 +347,7 @@ impl Backend for Memory {
             }
             Drafts::Remove => session.drafts = Vec::new(),
         }
-        session.log.extend(append.entries);
+        session.log.extend(append.entries.into_iter().map(|line| parts.keep(line)));
         session.row.last_seq = session.log.len() as u64;
         session.row.updated_at = now;
         session.summary_seq = append.summary_seq.unwrap_or(session.summary_seq);
@@ -359,8 +375,9 @@ impl Backend for Memory {
         after_seq: u64,
         limit: usize,
     ) -> Stored<Option<Vec<String>>> {
-        let page = |session: &Session| session.page(after_seq, limit).cloned().collect();
-        Ok(self.0.lock().sessions.get(&session).map(page))
+        let Tables { sessions, parts, .. } = &*self.0.lock();
+        let page = sessions.get(&session).map(|session| session.page(after_seq, limit));
+        Ok(page.map(|page| page.map(|entry| parts.text(entry)).collect()))
     }
 
     async fn follow(
@@ -374,7 +391,7 @@ impl Backend for Memory {
             let drafts = session.drafts.iter();
             let new = drafts.filter(|(seq, it)| *seq == after_seq && it.through > after_chunks);
             let drafts = new.map(|(_, draft)| draft.clone()).collect();
-            Ahead { sizes: session.page(after_seq, limit).map(String::len).collect(), drafts }
+            Ahead { sizes: session.page(after_seq, limit).map(|it| it.bytes).collect(), drafts }
         }))
     }
 
@@ -424,9 +441,9 @@ impl Backend for Memory {
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool> {
         let mut tables = self.0.lock();
         let Some(source) = tables.sessions.get(&session) else { return Ok(false) };
-        let copied = source.log.iter().take(prefix.last_seq as usize).cloned();
-        let log: Vec<_> = copied.chain(prefix.then).collect();
+        let mut log = Vec::from_iter(source.page(0, prefix.last_seq as usize).cloned());
         let (owner, title) = (source.owner.clone(), source.row.title.clone());
+        log.extend(prefix.then.into_iter().map(|text| tables.parts.keep(text.into())));
         let fork = tables.open(&owner, &new_id, &title);
         (fork.row.last_seq, fork.log) = (log.len() as u64, log);
         fork.summary_seq = prefix.summary_seq;
@@ -486,6 +503,12 @@ impl Backend for Memory {
     fn advance_clock(&self, by: std::time::Duration) -> bool {
         self.0.lock().clock.ahead += by;
         true
+    }
+
+    #[cfg(test)]
+    async fn log_bytes(&self) -> Stored<usize> {
+        let Tables { sessions, parts, .. } = &*self.0.lock();
+        Ok(parts.bytes_with(sessions.values().flat_map(|session| &session.log)))
     }
 
     async fn close(&self) {}

@@ -40,6 +40,34 @@ CREATE TABLE harness_drafts (
     PRIMARY KEY (session, after_seq, through)
 );
 
+-- The log of `session` starts with that of `source`, up to the entry `through`, which is one of
+-- the source's own. These rows and those entries stay for as long as any fork needs them.
+CREATE TABLE harness_forks (
+    session BIGINT PRIMARY KEY,
+    source  BIGINT NOT NULL,
+    through BIGINT NOT NULL
+);
+CREATE INDEX harness_forks_by_source ON harness_forks (source, through);
+
+-- Text that an owner's sessions have in common. A part follows its `parent`, and its `hash` covers
+-- the owner and all the text so far. An entry is its `body` and then the parts up to its `part`.
+CREATE TABLE harness_parts (
+    hash   TEXT COLLATE "C" PRIMARY KEY,
+    parent TEXT COLLATE "C",
+    body   TEXT NOT NULL
+);
+CREATE INDEX harness_parts_by_parent ON harness_parts (parent) WHERE parent IS NOT NULL;
+ALTER TABLE harness_events ADD COLUMN part TEXT COLLATE "C";
+ALTER TABLE harness_events ADD COLUMN part_bytes BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX harness_events_by_part ON harness_events (part) WHERE part IS NOT NULL;
+
+-- Deleted sessions that still have rows to remove. `owner` is a tenant and an actor in one.
+CREATE TABLE harness_erasures (
+    session    BIGINT PRIMARY KEY,
+    owner      TEXT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+
 -- Each write of format 1 names one of these columns or the approvals' table, so a host that
 -- still runs by those rules fails at its next one.
 ALTER TABLE harness_sessions RENAME COLUMN lease_until TO lease_expires_at;

@@ -51,6 +51,7 @@ macro_rules! sql {
 }
 pub(super) use sql;
 
+#[derive(Clone)]
 pub(in crate::store) struct Statement {
     /// Never holds outside input.
     pub(super) text: std::borrow::Cow<'static, str>,
@@ -94,7 +95,7 @@ impl Dialect {
 }
 
 /// What a transaction can keep others from until it ends. A session is always taken before its
-/// turns and executions, so that no two wait for each other.
+/// turns, its executions and its owner, so that no two wait for each other.
 #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
 pub(in crate::store) enum Lock {
     Session(SessionNo),
@@ -104,6 +105,10 @@ pub(in crate::store) enum Lock {
     SessionOfExecution(i64),
     /// Only from reading past the audit records that it adds. Writers share it.
     AuditWriter,
+    /// Only from erasing the parts of this owner, which is a tenant and an actor. Writers share it.
+    Sharing(String),
+    /// From both sharing and erasing what this owner's sessions have in common.
+    Erasing(String),
     /// A row that may not exist yet.
     Name(String),
 }
@@ -176,6 +181,16 @@ pub(in crate::store) trait Database: Send + Sync {
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>> + Send + 'static;
 
+    /// The same for a change that gives room back, and so must be made even on a full disk.
+    async fn erase<T, F>(&self, change: F) -> Stored<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>>,
+        F: Clone + Send + 'static,
+    {
+        self.write(change).await
+    }
+
     /// A shortcut for the usual submission, where statements are dear. With `None` it has written
     /// nothing, and the transaction must run.
     async fn submit_at_once(&self, _host: &Host, _turn: &NewTurn) -> Stored<Option<Submitted>> {
@@ -238,6 +253,7 @@ pub(super) async fn insert<const COLUMNS: usize>(
     db: &mut dyn Connection,
     table: &'static str,
     rows: Vec<[Cell; COLUMNS]>,
+    on_conflict: &'static str,
 ) -> Stored<()> {
     /// This bounds both a statement's parameters and the number of distinct statements.
     const ROWS_PER_INSERT: usize = 32;
@@ -247,7 +263,8 @@ pub(super) async fn insert<const COLUMNS: usize>(
         let values: Vec<Cell> = rows.by_ref().take(ROWS_PER_INSERT).flatten().collect();
         let marks: Vec<String> = (1..=values.len()).map(|number| format!("${number}")).collect();
         let tuples: Vec<String> = marks.chunks(COLUMNS).map(|row| row.join(", ")).collect();
-        let text = format!("INSERT INTO {table} VALUES ({})", tuples.join("), (")).into();
+        let text =
+            format!("INSERT INTO {table} VALUES ({}) {on_conflict}", tuples.join("), (")).into();
         db.all(Statement { text, values }).await?;
     }
     Ok(())

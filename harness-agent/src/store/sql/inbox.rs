@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::database::{Cell, Connection, Lock, Row, Statement, insert, millis, sql};
+use super::{
+    database::{Cell, Connection, Lock, Row, Statement, insert, millis, sql},
+    log::add_entries,
+};
 use crate::{
     json,
     store::{counters, *},
@@ -74,6 +77,10 @@ pub(super) async fn submit(
     if let Some(known) = db.first(find_turn(&owner, &invocation_id)).await? {
         return turn_row(known).map(Submitted::Known);
     }
+    // A turn of a deleted session may have the id, until that session's erasure reaches it.
+    let forget =
+        "DELETE FROM harness_turns WHERE tenant = $1 AND actor = $2 AND invocation_id = $3";
+    db.all(sql!(forget, tenant(&owner), actor(&owner), &invocation_id)).await?;
     let open = sql!(
         "INSERT INTO harness_sessions (tenant, actor, id, title, created_at, updated_at) \
          VALUES ($1, $2, $3, $4, @now, @now) \
@@ -321,7 +328,7 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
             lease_expires_at = @now + $5, \
             checkpoint_seq = CASE WHEN $6 = 0 THEN checkpoint_seq ELSE $6 END \
          WHERE no = $1 AND lease_number = $2 AND lease_holder IS NOT NULL AND last_seq = $3 \
-         RETURNING no",
+         RETURNING tenant || actor",
         lease.session,
         lease.number,
         after_seq,
@@ -329,8 +336,9 @@ pub(super) async fn append(db: &mut dyn Connection, host: Host, new: Append) -> 
         millis(host.lease),
         summary_seq.unwrap_or(0),
     );
-    if db.first(advance).await?.is_none() {
-        return Ok(Appended::Fenced);
+    let Some(mut owner) = db.first(advance).await? else { return Ok(Appended::Fenced) };
+    if entries.iter().any(|line| !line.parts.is_empty()) {
+        db.lock(Lock::Sharing(owner.text()?)).await?;
     }
     let mut appended =
         Appended::Stored(flags(db.one(sql!(FLAGS, lease.session, &turn_id)).await?)?);
@@ -377,16 +385,6 @@ pub(super) const OR_ADD: &str = "ON CONFLICT (namespace, name) DO UPDATE SET tot
     WHEN old.total < -9223372036854775807 - 1 - excluded.total THEN -9223372036854775807 - 1 \
     ELSE old.total + excluded.total END";
 
-pub(super) async fn add_entries(
-    db: &mut dyn Connection,
-    session: SessionNo,
-    after_seq: u64,
-    entries: Vec<String>,
-) -> Stored<()> {
-    let cells = |(seq, body): (u64, String)| [session.into(), seq.into(), body.into()];
-    insert(db, "harness_events", (after_seq + 1..).zip(entries).map(cells).collect()).await
-}
-
 /// It comes last in a transaction, so that a reader of the audit log holds up no other lock.
 pub(super) async fn add_audit(db: &mut dyn Connection, rows: Vec<AuditRow>) -> Stored<()> {
     let cells = |row: AuditRow| -> [Cell; 5] {
@@ -397,7 +395,7 @@ pub(super) async fn add_audit(db: &mut dyn Connection, rows: Vec<AuditRow>) -> S
         return Ok(());
     }
     db.lock(Lock::AuditWriter).await?;
-    insert(db, AUDIT, rows.into_iter().map(cells).collect()).await
+    insert(db, AUDIT, rows.into_iter().map(cells).collect(), "").await
 }
 
 pub(super) const AUDIT: &str = "harness_audit (tenant, actor, capability, execution_id, body)";

@@ -1,9 +1,11 @@
 //! The store in SQL, apart from what is particular to one database.
 
 mod database;
+mod erasure;
 mod governance;
 mod inbox;
 mod lists;
+mod log;
 mod marks;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -23,7 +25,7 @@ pub(super) use self::postgres::Postgres;
 #[cfg(feature = "sqlite")]
 pub(super) use self::sqlite::Sqlite;
 use self::{
-    database::{Connection, Database, Lock, Row, Statement, sql},
+    database::{Database, Row, Statement, sql},
     inbox::{actor, name, tenant},
 };
 use super::backend::*;
@@ -32,6 +34,13 @@ use crate::json;
 pub(super) struct Sql<D>(pub(super) D);
 
 impl<D: Database> Sql<D> {
+    /// Finishes the deletes that a crash has cut short.
+    pub(super) async fn open(database: D) -> Self {
+        let store = Self(database);
+        store.resume_erasures(std::time::Duration::ZERO).await;
+        store
+    }
+
     async fn rows<T>(&self, query: Statement, decode: fn(Row) -> Stored<T>) -> Stored<Vec<T>> {
         self.0.read(query).await?.into_iter().map(decode).collect()
     }
@@ -160,16 +169,7 @@ impl<D: Database> Backend for Sql<D> {
         after_seq: u64,
         limit: usize,
     ) -> Stored<Option<Vec<String>>> {
-        let page = sql!(
-            "SELECT e.body FROM harness_sessions s \
-             LEFT JOIN harness_events e ON e.session = s.no AND e.seq > $2 AND e.seq <= $3 \
-             WHERE s.no = $1 ORDER BY e.seq",
-            session,
-            after_seq,
-            after_seq.saturating_add(limit as u64),
-        );
-        let bodies = self.rows(page, |mut row| row.optional_text()).await?;
-        Ok((!bodies.is_empty()).then(|| bodies.into_iter().flatten().collect()))
+        self.read_lines(session, after_seq, after_seq.saturating_add(limit as u64)).await
     }
 
     async fn follow(
@@ -179,31 +179,8 @@ impl<D: Database> Backend for Sql<D> {
         after_chunks: usize,
         limit: usize,
     ) -> Stored<Option<Ahead>> {
-        let ahead = sql!(
-            "SELECT 0, COALESCE(e.seq, 0), COALESCE(octet_length(e.body), 0), '' \
-                FROM harness_sessions s \
-                LEFT JOIN harness_events e ON e.session = s.no AND e.seq > $2 AND e.seq <= $3 \
-                WHERE s.no = $1 \
-             UNION ALL SELECT 1, through, 0, body FROM harness_drafts \
-                WHERE session = $1 AND after_seq = $2 AND through > $4 \
-             ORDER BY 1, 2",
-            session,
-            after_seq,
-            after_seq.saturating_add(limit as u64),
-            after_chunks,
-        );
-        let mut found = None;
-        for mut row in self.0.read(ahead).await? {
-            let Ahead { sizes, drafts } =
-                found.get_or_insert(Ahead { sizes: Vec::new(), drafts: Vec::new() });
-            match (row.flag()?, row.unsigned()? as usize, row.unsigned()? as usize) {
-                (true, through, _) => drafts.push(Draft { through, body: row.text()? }),
-                // The session is there, and has no such entry.
-                (false, 0, _) => {}
-                (false, _, size) => sizes.push(size),
-            }
-        }
-        Ok(found)
+        self.read_ahead(session, (after_seq, after_chunks), after_seq.saturating_add(limit as u64))
+            .await
     }
 
     async fn log_end(&self, session: SessionNo) -> Stored<Option<LogEnd>> {
@@ -251,13 +228,14 @@ impl<D: Database> Backend for Sql<D> {
     }
 
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool> {
-        self.0.write(move |db| Box::pin(fork(db, session, prefix, new_id))).await
+        self.0.write(move |db| Box::pin(log::fork(db, session, prefix, new_id))).await
     }
 
     async fn delete(&self, session: SessionNo) -> Stored<()> {
-        self.0.write(move |db| Box::pin(delete(db, session))).await?;
+        let erasure = self.0.erase(move |db| Box::pin(erasure::begin(db, session))).await?;
         self.hint(Hint::Settled(session));
-        self.0.scrub().await;
+        self.finish(erasure).await;
+        self.tidy().await;
         Ok(())
     }
 
@@ -300,6 +278,15 @@ impl<D: Database> Backend for Sql<D> {
         self.0.hints()
     }
 
+    #[cfg(test)]
+    async fn log_bytes(&self) -> Stored<usize> {
+        let sum = sql!(
+            "SELECT COALESCE(SUM(octet_length(body)), 0) FROM \
+             (SELECT body FROM harness_events UNION ALL SELECT body FROM harness_parts) AS texts"
+        );
+        Ok(self.row(sum, |mut row| row.unsigned()).await?.unwrap_or(0) as usize)
+    }
+
     async fn close(&self) {
         self.0.close().await;
     }
@@ -314,43 +301,4 @@ fn session_row(mut row: Row) -> Stored<SessionRow> {
         last_seq: row.unsigned()?,
         title: row.text()?,
     })
-}
-
-async fn fork(
-    db: &mut dyn Connection,
-    from: SessionNo,
-    prefix: Prefix,
-    id: String,
-) -> Stored<bool> {
-    db.lock(Lock::SessionExists(from)).await?;
-    let create = sql!(
-        "INSERT INTO harness_sessions \
-            (tenant, actor, id, title, created_at, updated_at, last_seq, checkpoint_seq) \
-         SELECT tenant, actor, $2, title, @now, @now, $3, $4 FROM harness_sessions \
-         WHERE no = $1 RETURNING no",
-        from,
-        id,
-        prefix.last_seq + prefix.then.len() as u64,
-        prefix.summary_seq,
-    );
-    let Some(mut created) = db.first(create).await? else { return Ok(false) };
-    let fork = created.integer()?;
-    db.all(sql!(
-        "INSERT INTO harness_events \
-         SELECT $2, seq, body FROM harness_events WHERE session = $1 AND seq <= $3",
-        from,
-        fork,
-        prefix.last_seq,
-    ))
-    .await?;
-    inbox::add_entries(db, fork, prefix.last_seq, prefix.then).await?;
-    Ok(true)
-}
-
-async fn delete(db: &mut dyn Connection, session: SessionNo) -> Stored<()> {
-    db.all(sql!("DELETE FROM harness_sessions WHERE no = $1", session)).await?;
-    db.all(governance::forget_session(session)).await?;
-    db.all(sql!("DELETE FROM harness_events WHERE session = $1", session)).await?;
-    db.all(sql!(inbox::REMOVE_DRAFTS, session)).await?;
-    db.all(sql!("DELETE FROM harness_turns WHERE session = $1", session)).await.map(drop)
 }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{
     Sql,
     database::{Connection, Database, Lock, millis, sql},
-    delete,
+    erasure::{self, Erasure},
 };
 use crate::store::*;
 
@@ -27,7 +27,10 @@ impl<D: Database> Pruning for Sql<D> {
     }
 
     async fn delete_if_idle(&self, session: SessionNo, age: Duration) -> Stored<bool> {
-        self.0.write(move |db| Box::pin(delete_if_idle(db, session, age))).await
+        let begun = self.0.erase(move |db| Box::pin(erase_if_idle(db, session, age))).await?;
+        let Some(erasure) = begun else { return Ok(false) };
+        self.finish(erasure).await;
+        Ok(true)
     }
 
     async fn prune(&self, rows: Prunable, age: Duration, limit: usize) -> Stored<usize> {
@@ -61,21 +64,25 @@ impl<D: Database> Pruning for Sql<D> {
         let mut pruned = 0;
         for statement in statements {
             let prune = sql!(statement + " RETURNING 1", millis(age), limit - pruned);
-            pruned += self.0.write(|db| db.all(prune)).await?.len();
+            pruned += self.0.erase(|db| db.all(prune)).await?.len();
         }
         Ok(pruned)
     }
 
     async fn scrub(&self) {
-        self.0.scrub().await;
+        self.tidy().await;
     }
 }
 
-async fn delete_if_idle(db: &mut dyn Connection, no: SessionNo, age: Duration) -> Stored<bool> {
+/// `None` if the session has come to life, and otherwise what is left to do.
+async fn erase_if_idle(
+    db: &mut dyn Connection,
+    no: SessionNo,
+    age: Duration,
+) -> Stored<Option<Option<Erasure>>> {
     db.lock(Lock::Session(no)).await?;
-    let is_idle = db.first(sql!(format!("{IDLE} AND no = $2"), millis(age), no)).await?.is_some();
-    if is_idle {
-        delete(db, no).await?;
+    match db.first(sql!(format!("{IDLE} AND no = $2"), millis(age), no)).await? {
+        Some(_) => erasure::begin(db, no).await.map(Some),
+        None => Ok(None),
     }
-    Ok(is_idle)
 }

@@ -129,6 +129,7 @@ over_the_link!(Backend {
     READ sessions(owner: &Owner, before: SessionNo, limit: usize) -> Vec<SessionRow>;
     WRITE fork(session: SessionNo, prefix: Prefix, new_id: String) -> bool;
     WRITE delete(session: SessionNo) -> ();
+    READ log_bytes() -> usize;
     READ get(namespace: &str, key: &str) -> Option<Versioned>;
     WRITE change(change: ValueChange) -> bool;
     READ versions(namespace: &str) -> Vec<(String, i64)>;

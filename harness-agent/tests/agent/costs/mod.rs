@@ -4,7 +4,7 @@ mod proxy;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use futures::future::try_join_all;
+use futures::{TryStreamExt, future::try_join_all};
 use harness_agent::{
     Capability, Store, TurnRequest,
     model::{Message, Model, ModelRequest, ModelRoute, ModelStream},
@@ -33,7 +33,9 @@ impl Model for Looker {
 }
 
 async fn start(store: &Store) -> TestAgent {
-    let lookup = Capability::read("lookup", "Look it up.", |_: Value, _| async { Ok("found") });
+    // As long as a real list of tools, which sessions share.
+    let about = "Look it up. ".repeat(80);
+    let lookup = Capability::read("lookup", about, |_: Value, _| async { Ok("found") });
     let lookup = lookup.input_schema(json!({ "type": "object" }));
     let route = ModelRoute::new("bench", "bench", Looker);
     let id = route.id().clone();
@@ -73,17 +75,53 @@ async fn a_turn_takes_at_most_12_round_trips_to_postgres() {
 #[cfg(feature = "sqlite")]
 #[tokio::test]
 async fn a_turn_stores_at_most_6_kb() {
-    const SIZE: &str = "SELECT CAST(page_count * page_size AS TEXT) \
-        FROM pragma_page_count, pragma_page_size";
     let file = crate::stored_file::File::new().await;
-    let size = async || file.column(SIZE).await[0].parse::<u64>().unwrap();
-    let (agent, empty) = (start(&file.store).await, size().await);
+    let (agent, empty) = (start(&file.store).await, file.bytes().await);
     // Enough that each table's last page, which is half empty, counts for little.
     let turns = 2 * TURNS;
     for _ in 0..turns {
         ask(&agent, "long".to_owned()).await.unwrap();
     }
-    let each = (size().await - empty) / turns;
+    let each = (file.bytes().await - empty) / turns;
     assert!((1000..=6000).contains(&each), "{each} bytes");
     assert!(agent.audit_records().len() as u64 >= 3 * turns);
+}
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn a_stateless_exchange_stores_what_is_new_in_it_and_a_fork_next_to_nothing() {
+    const EXCHANGES: u64 = 80;
+    let file = crate::stored_file::File::new().await;
+    let mut host = host(&file.store, vec![Script::text("a".repeat(1000)); EXCHANGES as usize]);
+    for number in 0..30 {
+        let about = "A tool. ".repeat(100);
+        let tool = Capability::read(format!("tool{number}"), about, |_: Value, _| async { Ok(0) });
+        host = host.plugin(exposed(tool.input_schema(json!({ "type": "object" }))));
+    }
+    let agent = host.start().await.unwrap();
+    let (empty, mut history, mut ids) = (file.bytes().await, Vec::new(), Vec::new());
+    for number in 0..EXCHANGES {
+        history.push(Message::user(format!("{number:q>1000}")));
+        let request = TurnRequest::from_messages(TestAgent::actor(), history.clone());
+        ids.push(number.to_string());
+        let request = request.session(number.to_string()).instructions("Be brief. ".repeat(2000));
+        history.push(Message::Assistant(agent.ask(request).await.unwrap().message));
+    }
+    // Each request had 45 KB of prompt and tools, and on average 80 KB of history.
+    let each = (file.bytes().await - empty) / EXCHANGES;
+    assert!((2000..=15_000).contains(&each), "{each} bytes");
+
+    let session = async |id: &str| agent.session(&TestAgent::actor(), id).await.unwrap();
+    let (last, before) = (session(&ids[ids.len() - 1]).await, file.bytes().await);
+    let mut forks = try_join_all((0..30).map(|_| last.fork(None))).await.unwrap();
+    assert!(file.bytes().await - before <= 30 * 1000);
+
+    let kept = session(&forks.pop().unwrap()).await;
+    for id in ids.iter().chain(&forks) {
+        session(id).await.delete().await.unwrap();
+    }
+    let requests: Vec<_> = kept.requests().try_collect().await.unwrap();
+    assert!(requests == [agent.model().requests().pop().unwrap()]);
+    kept.delete().await.unwrap();
+    assert!(!["qqqq", "aaaa", "A tool.", "Be brief."].into_iter().any(|text| file.holds(text)));
 }

@@ -193,6 +193,15 @@ impl Connection for PgConnection {
                 no
             ),
             Lock::AuditWriter => sql!(format!("SELECT 1 FROM {AUDIT_LOCK}")),
+            Lock::Sharing(owner) => {
+                sql!(
+                    format!("SELECT 1 FROM pg_advisory_xact_lock_shared({})", owner_lock("$1")),
+                    owner
+                )
+            }
+            Lock::Erasing(owner) => {
+                sql!(format!("SELECT 1 FROM pg_advisory_xact_lock({})", owner_lock("$1")), owner)
+            }
             Lock::Name(name) => sql!(
                 "SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('harness ' || $1, 0))",
                 name
@@ -200,6 +209,11 @@ impl Connection for PgConnection {
         };
         self.all(statement).await.map(drop)
     }
+}
+
+/// The number of the advisory lock on what the sessions of `owner`, an expression, have in common.
+fn owner_lock(owner: &str) -> String {
+    format!("hashtextextended('harness.owner ' || {owner}, 0)")
 }
 
 fn decode(row: &PgRow) -> sqlx::Result<Row> {

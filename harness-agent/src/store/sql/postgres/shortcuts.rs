@@ -7,12 +7,13 @@
 
 use sqlx::{AssertSqlSafe, postgres::PgArguments, query::Query};
 
-use super::{AUDIT_LOCK, DIALECT, connections::Connections, decode, explain};
+use super::{AUDIT_LOCK, DIALECT, connections::Connections, decode, explain, owner_lock};
 use crate::store::{
     counters,
     sql::{
         database::{Row, millis},
         inbox::{self, ANY_TURN, AUDIT, FLAGS, OR_ADD, REMOVE_DRAFTS, actor, name, tenant},
+        log,
     },
     *,
 };
@@ -121,12 +122,19 @@ pub(super) async fn append(
     let (tenants, actors, capabilities, executions): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
         append.audit.iter().map(inbox::audit_keys).collect();
 
+    let tails = append.entries.iter().map(Line::tail);
+    let (last_parts, part_bytes): (Vec<_>, Vec<_>) =
+        tails.map(|(last, bytes)| (last, bytes as i64)).unzip();
+    let parts = log::parts(&append.entries).into_iter();
+    let (hashes, parents, texts): (Vec<_>, Vec<_>, Vec<_>) =
+        parts.map(|it| (&*it.hash, it.parent.as_deref(), &*it.text)).collect();
+
     let write = statement(&append_text(append))
         .bind(append.lease.session)
         .bind(&*append.turn_id)
         .bind(append.lease.number)
         .bind(append.after_seq.cast_signed())
-        .bind(&append.entries)
+        .bind(Vec::from_iter(append.entries.iter().map(|line| &*line.head)))
         .bind(append.summary_seq.map(u64::cast_signed))
         .bind(millis(host.lease).cast_signed())
         .bind(ended)
@@ -140,7 +148,12 @@ pub(super) async fn append(
         .bind(actors)
         .bind(capabilities)
         .bind(executions)
-        .bind(Vec::from_iter(append.audit.iter().map(|row| &*row.line.body)));
+        .bind(Vec::from_iter(append.audit.iter().map(|row| &*row.line.body)))
+        .bind(last_parts)
+        .bind(part_bytes)
+        .bind(hashes)
+        .bind(parents)
+        .bind(texts);
     Ok(match run(connections, write).await? {
         None => None,
         Some(_) if append.frees_lease => Some(Appended::Freed),
@@ -163,12 +176,12 @@ fn append_text(append: &Append) -> String {
                 checkpoint_seq = COALESCE($6, checkpoint_seq), {lease} \
             WHERE no = $1 AND lease_number = $3 AND lease_holder IS NOT NULL AND last_seq = $4 \
                 AND xmin = (SELECT xmin FROM harness_sessions WHERE no = $1) \
-                AND {BOUNDED} {if_idle} RETURNING no)"
+                AND {BOUNDED} {if_idle} RETURNING no, tenant || actor AS owner)"
     );
     let mut add = |name: &str, write: &str| text.extend([", ", name, " AS (", write, ")"]);
     if !append.entries.is_empty() {
-        let write = "INSERT INTO harness_events SELECT no, $4 + place, body \
-            FROM held, unnest($5) WITH ORDINALITY AS entries (body, place)";
+        let write = "INSERT INTO harness_events SELECT no, $4 + place, body, part, bytes \
+            FROM held, unnest($5, $20, $21) WITH ORDINALITY AS entries (body, part, bytes, place)";
         add("logged", write);
     }
     match append.drafts {
@@ -184,20 +197,31 @@ fn append_text(append: &Append) -> String {
             WHERE session = $1 AND turn_id = $8 AND EXISTS (TABLE held)";
         add("ended", write);
     }
-    // Parts run in any order unless one reads another, and the audit's lock must follow the counters'.
-    let mut before_audit = "held";
+    // These run in any order unless one reads another, and their locks must be taken in this one.
+    let mut before = "held";
+    if append.entries.iter().any(|line| !line.parts.is_empty()) {
+        // A conflict is judged by the latest rows, so a part that has just been erased is added anew.
+        let write = format!(
+            "INSERT INTO harness_parts SELECT parts.* \
+             FROM (SELECT pg_advisory_xact_lock_shared({}) FROM held) AS locked, \
+                unnest($22, $23, $24) AS parts ON CONFLICT DO NOTHING RETURNING 1",
+            owner_lock("owner")
+        );
+        add("shared", &write);
+        before = "held WHERE (SELECT COUNT(*) FROM shared) >= 0";
+    }
     if !append.counters.is_empty() {
         let write = format!(
-            "INSERT INTO harness_counters AS old \
-             SELECT counts.* FROM held, unnest($12, $13, $14) AS counts {OR_ADD} RETURNING 1"
+            "INSERT INTO harness_counters AS old SELECT counts.* \
+             FROM (SELECT FROM {before}) AS ready, unnest($12, $13, $14) AS counts {OR_ADD} RETURNING 1"
         );
         add("counted", &write);
-        before_audit = "counted HAVING COUNT(*) > 0";
+        before = "counted HAVING COUNT(*) > 0";
     }
     if !append.audit.is_empty() {
         let write = format!(
             "INSERT INTO {AUDIT} SELECT records.* \
-             FROM (SELECT {AUDIT_LOCK} FROM {before_audit}) AS locked, \
+             FROM (SELECT {AUDIT_LOCK} FROM {before}) AS locked, \
                 unnest($15, $16, $17, $18, $19) AS records"
         );
         add("audited", &write);

@@ -29,7 +29,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A checkpoint keeps every writer out while it waits for a reader, such as a backup.
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(500);
 /// More than there are, counting each length of an `INSERT`.
-const CACHED_STATEMENTS: usize = 192;
+const CACHED_STATEMENTS: usize = 320;
 
 pub(super) struct File {
     connection: rusqlite::Connection,
