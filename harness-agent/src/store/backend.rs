@@ -16,7 +16,9 @@ use tokio::sync::broadcast;
 #[non_exhaustive]
 pub enum StoreError {
     /// The disk, or a quota, is full.
-    #[error("the database cannot grow because the disk is full; free some space and try again")]
+    #[error(
+        "the database cannot grow because the disk is full; free some space, or delete sessions"
+    )]
     Full,
     /// The data is damaged, or is not what this version writes.
     #[error("{0}")]

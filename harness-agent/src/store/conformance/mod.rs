@@ -5,6 +5,8 @@ mod compare_and_set;
 mod counters;
 mod drafts;
 mod executions;
+#[cfg(all(feature = "sqlite", target_os = "linux"))]
+mod full_disk;
 mod inbox;
 mod leases;
 mod marks;

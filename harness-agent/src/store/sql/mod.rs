@@ -250,7 +250,10 @@ impl<D: Database> Backend for Sql<D> {
     }
 
     async fn change(&self, change: ValueChange) -> Stored<bool> {
-        self.0.write(|db| Box::pin(values::change(db, change))).await?
+        match change.edit.value() {
+            Some(_) => self.0.write(|db| Box::pin(values::change(db, change))).await?,
+            None => self.0.erase(|db| Box::pin(values::change(db, change))).await?,
+        }
     }
 
     async fn versions(&self, namespace: &str) -> Stored<Vec<(String, i64)>> {

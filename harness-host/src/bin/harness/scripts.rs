@@ -44,7 +44,7 @@ pub(crate) fn workspace(args: &HostArgs, config: &Config) -> Result<Option<Works
     // SQLite keeps its side files beside the file that a link leads to.
     let database = database.map(|path| path.canonicalize().unwrap_or(path));
     let database_files = database.into_iter().flat_map(|path| {
-        ["", "-wal", "-shm", "-journal"].map(|ending| {
+        ["", "-wal", "-shm", "-journal", "-reserve"].map(|ending| {
             let mut name = path.clone().into_os_string();
             name.push(ending);
             PathBuf::from(name)

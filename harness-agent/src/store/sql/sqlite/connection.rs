@@ -9,7 +9,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use rusqlite::{ErrorCode, OpenFlags, config::DbConfig, types::ValueRef};
+use rusqlite::{
+    ErrorCode, OpenFlags, config::DbConfig, ffi::SQLITE_IOERR_SHMSIZE, types::ValueRef,
+};
 
 use crate::store::{
     StoreError, Stored,
@@ -77,6 +79,19 @@ impl File {
             Some(Ok(true)) => Err(StoreError::Unavailable("the log is in use".to_owned())),
             _ => Ok(()),
         }
+    }
+
+    /// Moves what it can of the log into the file, so that the next commit writes over it.
+    pub(super) fn reuse_log(&self) -> Stored<()> {
+        self.run(sql!("PRAGMA wal_checkpoint(PASSIVE)")).map(drop)
+    }
+
+    /// The database's bytes, with the pages that are still only in the log or in this transaction.
+    pub(super) fn size(&self) -> Stored<u64> {
+        let number = |pragma: &'static str| {
+            self.run(sql!(pragma))?.pop().map_or(Ok(0), |mut row| row.unsigned())
+        };
+        Ok(number("PRAGMA page_count")? * number("PRAGMA page_size")?)
     }
 
     /// Runs a query, and counts the steps that SQLite's virtual machine takes for it.
@@ -151,6 +166,9 @@ fn is_busy(error: &rusqlite::Error) -> bool {
 fn explain(error: rusqlite::Error) -> StoreError {
     match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => StoreError::Full,
+        _ if error.sqlite_error().is_some_and(|it| it.extended_code == SQLITE_IOERR_SHMSIZE) => {
+            StoreError::Full
+        }
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
             StoreError::Unreadable(format!(
                 "the database is corrupt ({error}); restore it from a backup, or move it away to \

@@ -2,6 +2,7 @@
 
 mod connection;
 mod readers;
+mod reserve;
 mod writer;
 
 use std::path::Path;
@@ -9,7 +10,11 @@ use std::path::Path;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-use self::{connection::File, readers::Readers, writer::Writer};
+use self::{
+    connection::File,
+    readers::Readers,
+    writer::{Room, Writer},
+};
 use super::database::{Connection, Database, Row, Statement, sql};
 use crate::store::{StoreError, Stored};
 
@@ -50,7 +55,22 @@ impl Database for Sqlite {
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>> + Send + 'static,
     {
-        self.writer.write(change).await
+        self.writer.write(change, Room::Free).await
+    }
+
+    async fn erase<T, F>(&self, change: F) -> Stored<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Stored<T>>,
+        F: Clone + Send + 'static,
+    {
+        match self.write(change.clone()).await {
+            // A full quota shows as a failed write.
+            Err(StoreError::Full | StoreError::Unavailable(_)) => {
+                self.writer.write(change, Room::Reserved).await
+            }
+            written => written,
+        }
     }
 
     async fn data_version(&self) -> Stored<Option<i64>> {
@@ -59,7 +79,12 @@ impl Database for Sqlite {
     }
 
     async fn scrub(&self) {
-        if let Err(error) = self.readers.with(File::empty_log).await {
+        let mut emptied = self.readers.with(File::empty_log).await;
+        if emptied == Err(StoreError::Full) {
+            // Spending the reserve empties the log.
+            emptied = self.writer.write(|_| Box::pin(async { Ok(()) }), Room::Reserved).await;
+        }
+        if let Err(error) = emptied {
             tracing::warn!("deleted rows stay in the write-ahead log for now: {error}");
         }
     }
