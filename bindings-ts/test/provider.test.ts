@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import { constants, createSecureServer, type Http2ServerRequest } from "node:http2";
+import { constants, createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from "node:http2";
 import { createServer as createTlsServer } from "node:https";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { connect, type AddressInfo, type Server } from "node:net";
@@ -69,6 +69,20 @@ for (const [version, create] of [["1.1", () => createTlsServer(trusted)], ["2.0"
     assert.equal(provider.connections, 1);
   });
 }
+
+test("turns beyond what one HTTP/2 connection carries do not wait behind the others", async (t) => {
+  const TURNS = 120;
+  const server = createSecureServer({ ...trusted, settings: { maxConcurrentStreams: 100 } });
+  const provider = await listen(t, server);
+  const ask = await hostFor(t, `https://${provider.address}`);
+  await ask();
+  const waiting: Http2ServerResponse[] = [];
+  server.removeAllListeners("request").on("request", (request: Http2ServerRequest, response: Http2ServerResponse) => {
+    request.resume();
+    if (waiting.push(response) === TURNS) for (const each of waiting) each.end(ANSWER);
+  });
+  assert.deepEqual(await Promise.all(Array.from({ length: TURNS }, ask)), Array(TURNS).fill("Hello."));
+});
 
 test("a provider whose certificate is not trusted is sent nothing", async (t) => {
   const provider = await listen(t, createSecureServer(stranger));

@@ -89,6 +89,12 @@ impl ChatCompletionsBuilder {
         Self { endpoint: self.endpoint.idle_timeout(timeout), ..self }
     }
 
+    /// How long the provider may send only keep-alives. 15 minutes by default, and never less than
+    /// the idle timeout.
+    pub fn output_timeout(self, timeout: Duration) -> Self {
+        Self { endpoint: self.endpoint.output_timeout(timeout), ..self }
+    }
+
     /// The largest event, or unstreamed answer. 4 MiB by default; a whole answer may be 8 times it.
     pub fn max_event_bytes(self, bytes: usize) -> Self {
         Self { endpoint: self.endpoint.max_event_bytes(bytes), ..self }

@@ -1,29 +1,49 @@
-//! Reads a response's body within the idle limit.
+//! Reads a response's body within the limits on waiting.
 
 use std::{pin::Pin, time::Duration};
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::failure::{root_cause, silent, too_large, truncated};
+use super::{
+    client::Download,
+    failure::{root_cause, silent, stalled, too_large, truncated},
+};
 use crate::model::ModelError;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Dropping it before its end aborts the request.
 pub(super) struct Body {
-    incoming: Incoming,
+    download: Download,
     idle_timeout: Duration,
+    output_timeout: Duration,
+    /// When the first read since the last output began.
+    without_output_since: Option<Instant>,
     /// One timer serves every read. It is put off only when it fires too soon.
     silence: Pin<Box<Sleep>>,
     peeked: Option<Bytes>,
 }
 
 impl Body {
-    pub(super) fn new(incoming: Incoming, idle_timeout: Duration) -> Self {
-        Self { incoming, idle_timeout, silence: Box::pin(sleep(idle_timeout)), peeked: None }
+    pub(super) fn new(
+        download: Download,
+        idle_timeout: Duration,
+        output_timeout: Duration,
+    ) -> Self {
+        Self {
+            download,
+            idle_timeout,
+            output_timeout: output_timeout.max(idle_timeout),
+            without_output_since: None,
+            silence: Box::pin(sleep(idle_timeout)),
+            peeked: None,
+        }
+    }
+
+    /// The last bytes were more than a keep-alive.
+    pub(super) fn note_output(&mut self) {
+        self.without_output_since = None;
     }
 
     /// The next bytes, or `None` at a clean end.
@@ -33,14 +53,13 @@ impl Body {
         }
         let broke = |error| truncated(&format!("the connection broke ({})", root_cause(&error)));
         let start = Instant::now();
+        if start - *self.without_output_since.get_or_insert(start) > self.output_timeout {
+            return Err(stalled(self.output_timeout));
+        }
         loop {
             tokio::select! {
                 biased;
-                frame = self.incoming.frame() => {
-                    let frame = frame.transpose().map_err(broke)?;
-                    // Trailers hold nothing of an answer.
-                    return Ok(frame.map(|frame| frame.into_data().unwrap_or_default()));
-                }
+                bytes = self.download.next() => return bytes.map_err(broke),
                 () = &mut self.silence => match self.idle_timeout.saturating_sub(start.elapsed()) {
                     Duration::ZERO => return Err(silent(self.idle_timeout)),
                     left => self.silence.set(sleep(left)),

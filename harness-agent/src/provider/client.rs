@@ -1,54 +1,84 @@
-//! An HTTP client with small buffers. It follows no redirect, which would carry a key elsewhere.
+//! An HTTP client for one origin. It follows no redirect, which would carry a key elsewhere.
 
 use std::{error::Error, iter::successors};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::Full;
+use harness_core::BoxError;
+use http::Response;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper_util::{
-    client::legacy,
-    rt::{TokioExecutor, TokioTimer},
+
+use super::{
+    connect::Connector,
+    connection::{Connection, Outgoing},
+    pool::Pool,
 };
 
-use super::connect::Connector;
-
-/// The most that one HTTP/2 response is read ahead.
-const STREAM_WINDOW_BYTES: u32 = 64 << 10;
-/// So wide that responses which are not being read never hold up the others on their connection.
-const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// How often a request is sent again after an HTTP/2 server has said that it did not begin it.
 const MAX_REFUSALS: usize = 2;
 
-pub(super) struct Client(legacy::Client<Connector, Full<Bytes>>);
+pub(super) struct Client {
+    connector: Connector,
+    pool: Pool,
+}
+
+/// A response's body. At its end, the connection goes back to the pool.
+pub(super) struct Download {
+    incoming: Incoming,
+    connection: Option<Connection>,
+    pool: Pool,
+}
 
 impl Client {
     pub(super) fn new(connector: Connector) -> Self {
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder
-            .pool_timer(TokioTimer::new())
-            .http2_initial_stream_window_size(STREAM_WINDOW_BYTES)
-            .http2_initial_connection_window_size(CONNECTION_WINDOW_BYTES);
-        Self(builder.build(connector))
+        Self { connector, pool: Pool::default() }
     }
 
     /// The request is sent again only if the server cannot have begun it.
-    pub(super) async fn send(
-        &self,
-        request: Request<Full<Bytes>>,
-    ) -> Result<Response<Incoming>, legacy::Error> {
-        for _ in 0..MAX_REFUSALS {
-            match self.0.request(request.clone()).await {
-                Err(error) if is_refusal(&error) => {}
-                sent => return sent,
+    pub(super) async fn send(&self, request: Outgoing) -> Result<Response<Download>, BoxError> {
+        let mut refusals = 0;
+        loop {
+            let (mut connection, is_reused) = match self.pool.take() {
+                Some(connection) => (connection, true),
+                // Boxed, or each request would hold the room for a handshake until its end.
+                None => (Box::pin(self.connect(&request)).await?, false),
+            };
+            match connection.send(request.clone()).await? {
+                Ok(response) => {
+                    let (connection, pool) = (Some(connection), self.pool.clone());
+                    return Ok(response.map(|incoming| Download { incoming, connection, pool }));
+                }
+                Err(failure) if is_reused && failure.message().is_some() => {}
+                Err(failure) if refusals < MAX_REFUSALS && is_refusal(failure.error()) => {
+                    refusals += 1;
+                }
+                Err(failure) => return Err(failure.into_error().into()),
             }
         }
-        self.0.request(request).await
+    }
+
+    async fn connect(&self, request: &Outgoing) -> Result<Connection, BoxError> {
+        let connection = Connection::open(self.connector.connect(request.uri()).await?).await?;
+        self.pool.share(&connection);
+        Ok(connection)
+    }
+}
+
+impl Download {
+    /// The next bytes, or `None` at the end. It is safe to cancel.
+    pub(super) async fn next(&mut self) -> hyper::Result<Option<Bytes>> {
+        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let frame = connection.wait_for(self.incoming.frame()).await.transpose()?;
+        if let Some(connection) = self.connection.take_if(|_| frame.is_none()) {
+            self.pool.put(connection);
+        }
+        // Trailers hold nothing of an answer.
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 }
 
 /// Whether an HTTP/2 server turned the request away unread, as one does that is restarting.
-fn is_refusal(error: &legacy::Error) -> bool {
+fn is_refusal(error: &hyper::Error) -> bool {
     let mut causes = successors(error.source(), |cause| (*cause).source());
     let error = causes.find_map(|cause| cause.downcast_ref::<h2::Error>());
     error.filter(|error| error.is_remote()).is_some_and(|error| match error.reason() {

@@ -1,6 +1,7 @@
 //! Opens a socket to one origin, through TLS and a proxy where they apply.
 
 use std::{
+    future::poll_fn,
     io,
     mem::MaybeUninit,
     net::IpAddr,
@@ -10,13 +11,12 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{BoxFuture, poll_fn};
 use harness_core::BoxError;
 use http::{HeaderMap, HeaderValue, Uri, header, uri::Scheme};
 use hyper::rt::{Read, ReadBuf, ReadBufCursor, Write};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::{
-    legacy::connect::{Connected, Connection, HttpConnector, proxy::Tunnel},
+    legacy::connect::{Connection, HttpConnector, proxy::Tunnel},
     proxy::matcher::Matcher,
 };
 use rustls::{ClientConfig, RootCertStore};
@@ -88,22 +88,12 @@ impl Connector {
         let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy).with_headers(headers);
         Ok(Self::Tunnel((tunnel, tls_config(url)?).into()))
     }
-}
 
-impl Service<Uri> for Connector {
-    type Response = Socket;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Socket, BoxError>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, origin: Uri) -> Self::Future {
+    pub(super) async fn connect(&self, origin: &Uri) -> Result<Socket, BoxError> {
         match self.clone() {
-            Self::Direct(way) => Box::pin(open(way, origin, false)),
-            Self::Tunnel(way) => Box::pin(open(way, origin, false)),
-            Self::Forward(way, proxy) => Box::pin(open(way, proxy, true)),
+            Self::Direct(way) => open(way, origin.clone(), false).await,
+            Self::Tunnel(way) => open(way, origin.clone(), false).await,
+            Self::Forward(way, proxy) => open(way, proxy, true).await,
         }
     }
 }
@@ -113,7 +103,8 @@ where
     S: Service<Uri, Response: Io + 'static, Error = BoxError>,
 {
     poll_fn(|cx| way.poll_ready(cx)).await?;
-    Ok(Socket { io: Box::pin(way.call(to).await?), is_proxy })
+    let io = way.call(to).await?;
+    Ok(Socket { is_http2: io.connected().is_negotiated_h2(), is_proxy, io: Box::pin(io) })
 }
 
 fn tcp() -> HttpConnector {
@@ -135,13 +126,8 @@ impl<T: Read + Write + Connection + Send> Io for T {}
 pub(super) struct Socket {
     io: Pin<Box<dyn Io>>,
     /// Whether each request must name its whole URL.
-    is_proxy: bool,
-}
-
-impl Connection for Socket {
-    fn connected(&self) -> Connected {
-        self.io.connected().proxy(self.is_proxy)
-    }
+    pub(super) is_proxy: bool,
+    pub(super) is_http2: bool,
 }
 
 impl Read for Socket {

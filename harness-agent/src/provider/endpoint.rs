@@ -2,7 +2,6 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, TryStreamExt};
-use harness_core::BoxError;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method, Request, Response,
     header::{self, ACCEPT, CONTENT_TYPE, RETRY_AFTER},
@@ -52,6 +51,7 @@ struct Inner {
 pub(super) struct Options {
     pub(super) overflow_marks: Vec<String>,
     idle_timeout: Duration,
+    output_timeout: Duration,
     pub(super) max_event_bytes: usize,
 }
 
@@ -84,6 +84,7 @@ impl Endpoint {
         let options = Options {
             overflow_marks: failure::OVERFLOW_MARKS.map(str::to_owned).into(),
             idle_timeout: Duration::from_secs(120),
+            output_timeout: Duration::from_secs(15 * 60),
             max_event_bytes: 4 << 20,
         };
         let (base_url, headers) = (base_url.into(), Vec::new());
@@ -131,7 +132,7 @@ impl Endpoint {
             let mut request =
                 Request::builder().method(method).uri(url.as_str()).body(body.into())?;
             request.headers_mut().clone_from(headers);
-            Ok::<_, BoxError>(client.send(request).await?)
+            client.send(request).await
         };
         let response = timeout(options.idle_timeout, send).await;
         let response = response.map_err(|_| silent(options.idle_timeout))?.map_err(|error| {
@@ -139,7 +140,8 @@ impl Endpoint {
             let message = format!("cannot reach the provider at {url}: {}", root_cause(&*error));
             ModelError::new(ModelErrorKind::Unavailable, message)
         })?;
-        let response = response.map(|body| Body::new(body, options.idle_timeout));
+        let response =
+            response.map(|body| Body::new(body, options.idle_timeout, options.output_timeout));
         if response.status().is_success() {
             return Ok(response);
         }
@@ -196,6 +198,13 @@ impl EndpointBuilder {
     /// How long the provider may send nothing at all. 120 s by default. There is no total limit.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.options.idle_timeout = timeout;
+        self
+    }
+
+    /// How long the provider may send only keep-alives. 15 minutes by default, and never less than
+    /// the idle timeout.
+    pub fn output_timeout(mut self, timeout: Duration) -> Self {
+        self.options.output_timeout = timeout;
         self
     }
 

@@ -157,6 +157,12 @@ pub(super) fn silent(limit: Duration) -> ModelError {
     ModelError::new(ModelErrorKind::Timeout, message)
 }
 
+pub(super) fn stalled(limit: Duration) -> ModelError {
+    let message =
+        format!("the provider sent only keep-alives for {limit:?} (`output_timeout_seconds`)");
+    ModelError::new(ModelErrorKind::Timeout, message)
+}
+
 /// The innermost cause, since the outer ones only say that a request failed.
 pub(super) fn root_cause(mut error: &dyn Error) -> String {
     while let Some(cause) = error.source() {

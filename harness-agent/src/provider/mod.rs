@@ -10,9 +10,11 @@ mod answer;
 mod body;
 mod client;
 mod connect;
+mod connection;
 mod endpoint;
 mod events;
 mod failure;
+mod pool;
 mod response;
 mod secrets;
 

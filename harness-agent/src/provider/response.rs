@@ -50,6 +50,7 @@ pub(super) fn stream(
                 let is_stream = is_labelled_stream || matches!(first, b':' | b'd');
                 let mut parser = Parser::new(limit);
                 loop {
+                    let before = answer.bytes;
                     // The bytes are dropped at once, so the connection can use its buffer again.
                     let flow = match body.read().await {
                         Ok(Some(bytes)) => {
@@ -57,6 +58,9 @@ pub(super) fn stream(
                         }
                         end => break check_end(&answer, end.err(), is_stream)?,
                     };
+                    if answer.bytes > before {
+                        body.note_output();
+                    }
                     for chunk in answer.chunks.drain(..) {
                         yield ModelEvent::Chunk(chunk);
                     }

@@ -2,13 +2,16 @@
 
 use std::iter::repeat_n;
 
-use harness_agent::{model::ModelErrorKind, openai::ChatCompletions};
+use harness_agent::{
+    model::ModelErrorKind,
+    openai::{ChatCompletions, ChatCompletionsBuilder},
+};
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::{
     client::{Outcome, attempt, attempt_with, question, send},
-    server::{DONE, Response, SHORT_IDLE_TIMEOUT, Then, text},
+    server::{DONE, Response, SHORT_IDLE_TIMEOUT, Then, finish, text},
 };
 
 const LIMIT: usize = 500;
@@ -82,6 +85,26 @@ async fn keep_alives_hold_off_the_idle_timeout() {
     let pings = repeat_n(": ping\n\n".to_owned(), SHORT_IDLE_TIMEOUT.as_millis() as usize / 2 + 1);
     let response = Response::stream(pings.chain([text("a"), DONE.to_owned()])).then(Then::Hang);
     assert_eq!(attempt(response).await.unwrap().message.content, "a");
+}
+
+#[tokio::test]
+async fn keep_alives_alone_do_not_hold_an_attempt_for_ever() {
+    // With the pause after each, they last many times as long as the timeout.
+    let many = |piece: &str| repeat_n(piece.to_owned(), 10_000);
+    let hurry = |adapter: ChatCompletionsBuilder| {
+        adapter.idle_timeout(SHORT_IDLE_TIMEOUT).output_timeout(SHORT_IDLE_TIMEOUT * 2)
+    };
+    for (first, keep_alive) in
+        [(text("a"), ": ping\n\n"), (text(""), &text("")), ("\n".into(), "\n")]
+    {
+        let response = Response::stream([first].into_iter().chain(many(keep_alive)));
+        let error = attempt_with(response, hurry).await.unwrap_err();
+        assert_eq!(error.kind(), ModelErrorKind::Timeout);
+        assert!(error.to_string().contains("800ms (`output_timeout_seconds`)"), "{error}");
+    }
+
+    let long = Response::stream(many(&text("a")).take(500).chain([finish("stop")]));
+    assert_eq!(attempt_with(long, hurry).await.unwrap().message.content.len(), 500);
 }
 
 #[tokio::test]

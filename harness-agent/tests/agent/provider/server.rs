@@ -52,6 +52,8 @@ pub(super) enum Then {
     Close,
     Reset,
     Hang,
+    /// Ends the body, and then the connection, without having said that it would.
+    HangUp,
 }
 
 impl Response {
@@ -108,6 +110,10 @@ impl Response {
         match self.then {
             Then::Close => socket.write_all(b"0\r\n\r\n").await,
             Then::Hang => Ok(()),
+            Then::HangUp => {
+                socket.write_all(b"0\r\n\r\n").await?;
+                Err(io::ErrorKind::ConnectionAborted.into())
+            }
             Then::Reset => {
                 // A reset discards whatever the client has not read yet.
                 sleep(Duration::from_millis(100)).await;

@@ -152,6 +152,32 @@ async fn a_connection_is_reused_although_its_body_ends_after_done() {
     for _ in 0..REQUESTS {
         send(&adapter, &question()).await.unwrap();
     }
-    // Not exactly one: a request may start before the last connection is back in the pool.
+    // Not exactly one: on a busy machine, the end of a body may come too late to be waited for.
     assert!(server.connections_opened() <= REQUESTS / 2);
+}
+
+#[tokio::test]
+async fn a_connection_that_the_server_closed_while_it_was_idle_fails_no_request() {
+    let server = Server::start([Response::saying("a").then(Then::HangUp)]).await;
+    let adapter = server.adapter().build().unwrap();
+    for _ in 0..3 {
+        send(&adapter, &question()).await.unwrap();
+        server.all_connections_closed().await;
+        // The runtime learns of the socket's end when it next looks for events.
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(server.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed_in_the_end() {
+    let server = Server::start([Response::saying("a")]).await;
+    let adapter = server.adapter().build().unwrap();
+    for _ in 0..2 {
+        send(&adapter, &question()).await.unwrap();
+        tokio::time::pause();
+        tokio::time::sleep(Duration::from_secs(91)).await;
+        tokio::time::resume();
+        timeout(Duration::from_secs(30), server.all_connections_closed()).await.unwrap();
+    }
 }

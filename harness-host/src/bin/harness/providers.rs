@@ -159,6 +159,9 @@ fn adapter(provider: &Provider, limits: &Limits) -> Result<ChatCompletions> {
     if let Some(timeout) = provider.idle_timeout_seconds {
         adapter = adapter.idle_timeout(timeout.into());
     }
+    if let Some(timeout) = provider.output_timeout_seconds {
+        adapter = adapter.output_timeout(timeout.into());
+    }
     if let Some(bytes) = limits.provider_event_bytes {
         adapter = adapter.max_event_bytes(bytes.get());
     }

@@ -71,6 +71,7 @@ pub(crate) struct Provider {
     pub(crate) api_key_env: Option<String>,
     pub(crate) context_window: Option<u64>,
     pub(crate) idle_timeout_seconds: Option<Seconds>,
+    pub(crate) output_timeout_seconds: Option<Seconds>,
     pub(crate) dialect: Option<DialectName>,
     pub(crate) send_reasoning: Option<bool>,
     pub(crate) token_limit_field: Option<TokenLimitField>,
