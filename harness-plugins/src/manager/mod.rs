@@ -1,12 +1,15 @@
-//! One queue of changes to the plugins, whoever asks for them.
+//! Changes to the plugins, in one queue for each, whoever asks for them.
 //!
 //! A change first makes this host run the new state, which proves it, and then stores it by
 //! compare-and-set. If that fails, the host goes back to what the store has, as all hosts do.
 
 mod catalog;
+mod converge;
 mod info;
+mod intake;
 mod mutate;
 mod packages;
+mod queue;
 mod slot;
 mod state;
 mod trial;
@@ -18,16 +21,19 @@ use std::{
     sync::Arc,
 };
 
-use harness_agent::{AuditKind, AuditRecord, STORE, Store, StoreError, ValuesWatch};
+use harness_agent::{AuditKind, AuditRecord, STORE, Store, StoreError};
 use harness_bridge::{Bridge, RPC_ENDED, RpcCode, RpcRecord};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
-use tokio::sync::{MutexGuard, oneshot};
+use tokio::sync::oneshot;
 
-use self::slot::Slot;
 pub use self::{
     info::{Operation, Outcome, PluginInfo, PluginState, WatcherInfo},
     mutate::{Change, Expected},
+};
+use self::{
+    queue::{QueueHead, Queues},
+    slot::Slot,
 };
 use crate::{
     diagnostic::Diagnostic, inventory::Inventory, package::Consent, settings::Plugins, watcher,
@@ -123,17 +129,11 @@ struct Inner {
     bridge: Bridge,
     inventory: Inventory,
     settings: Plugins,
-    queue: tokio::sync::Mutex<()>,
-    /// Changed only at the head of the queue, and read at any time.
+    queues: Queues,
+    /// Each is changed only at the head of its queue, and read at any time.
     slots: Mutex<BTreeMap<String, Slot>>,
     /// Catalog folders that hold no installed plugin, and why they could not become one.
     refused: Mutex<BTreeMap<PathBuf, Diagnostic>>,
-}
-
-/// The head of the queue. Whatever changes a plugin is a method of this.
-struct QueueHead<'a> {
-    manager: &'a Inner,
-    _guard: MutexGuard<'a, ()>,
 }
 
 impl Plugin for Plugins {
@@ -157,7 +157,7 @@ impl Plugin for Plugins {
             inventory: Inventory::new(&store),
             store,
             settings,
-            queue: tokio::sync::Mutex::default(),
+            queues: Queues::default(),
             slots: Mutex::default(),
             refused: Mutex::default(),
         };
@@ -189,21 +189,13 @@ impl Manager {
         let changes =
             watching.transpose().map_err(|(folder, cause)| catalog::unreadable(&folder, cause))?;
         let stored = self.0.inventory.watch();
-        let head = self.0.queue_head().await;
-        head.converge().await?;
-        head.read_catalogs().await?;
-        head.await_dependents().await;
-        drop(head);
+        self.0.converge().await?;
+        self.0.read_catalogs().await?;
+        self.0.await_dependents().await;
 
         let manager = Arc::clone(&self.0);
         let follow = async move {
-            let folders = async {
-                let Some(mut changes) = changes else { return };
-                loop {
-                    let folders = changes.next().await;
-                    manager.queue_head().await.follow_folders(folders).await;
-                }
-            };
+            let folders = manager.follow_folders(changes);
             tokio::join!(folders, manager.follow_store(stored), manager.follow_pages());
         };
         self.0.ctx.spawn("follow", follow).map(drop).map_err(|_| Error::ShuttingDown)
@@ -234,7 +226,7 @@ impl Manager {
     /// Installs a child folder of a catalog, disabled.
     pub async fn install(&self, root: impl AsRef<Path>) -> Result<Operation, Error> {
         let (manager, root) = (Arc::clone(&self.0), root.as_ref().to_owned());
-        self.detached(async move { manager.queue_head().await.install(&root).await }).await
+        self.detached(async move { manager.install(&root).await }).await
     }
 
     /// Installs a [package](crate::pack) from a [trusted](Plugins::trust) key, enabled. If its
@@ -263,15 +255,15 @@ impl Manager {
     ) -> Result<Operation, Error> {
         let (manager, id) = (Arc::clone(&self.0), id.to_owned());
         self.detached(async move {
-            let head = manager.queue_head().await;
-            let outcome = head.change_as_expected(&id, change.clone(), &expected).await?;
+            let head = manager.queue_head(&id).await;
+            let outcome = head.change_as_expected(change.clone(), &expected).await?;
             match change {
-                Change::Update => return head.await_pages(&id, outcome).await,
+                Change::Update => return head.await_pages(outcome).await,
                 Change::Disable | Change::Uninstall => {}
                 _ => return Ok(Operation::new(outcome, manager.info(&id).ok())),
             }
-            // Outside the queue, so that one plugin's slow calls hold up no other's changes.
-            let stopping = head.slot(&id, |slot| slot.stopping.clone());
+            // Outside the queue, so that its slow calls do not hold up its next change.
+            let stopping = head.slot(|slot| slot.stopping.clone());
             drop(head);
             if let Some(fiber) = stopping {
                 fiber.dispose().await.ok();
@@ -295,25 +287,9 @@ impl Manager {
 }
 
 impl Inner {
-    async fn queue_head(&self) -> QueueHead<'_> {
-        QueueHead { manager: self, _guard: self.queue.lock().await }
-    }
-
     fn info(&self, id: &str) -> Result<PluginInfo, Error> {
         let info = self.slots.lock().get(id).and_then(|slot| slot.info(self));
         info.ok_or_else(|| Error::NotFound(id.to_owned()))
-    }
-
-    async fn follow_store(&self, mut stored: ValuesWatch) {
-        let mut was_failing = false;
-        loop {
-            stored.wait().await;
-            let outcome = self.queue_head().await.converge().await;
-            if let (Err(error), false) = (&outcome, was_failing) {
-                tracing::warn!("the plugin inventory cannot be read: {error}");
-            }
-            was_failing = outcome.is_err();
-        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use super::{
     Error, QueueHead,
     info::{Outcome, PluginInfo},
+    slot::{Claim, Slot},
 };
 use crate::{
     diagnostic::Diagnostic,
@@ -60,29 +61,32 @@ pub(super) enum IfBroken {
 impl QueueHead<'_> {
     pub(super) async fn change_as_expected(
         &self,
-        id: &str,
         change: Change,
         expected: &Expected,
     ) -> Result<Outcome, Error> {
-        self.converge().await?;
-        let plugin = self.manager.info(id)?;
+        // What is to load may need a service, or clash with a prefix, that another host has added.
+        if !matches!(change, Change::Disable | Change::Uninstall) {
+            self.manager.converge().await?;
+        }
+        self.catch_up().await?;
+        let plugin = self.manager.info(&self.id)?;
         let is_other_target = matches!(&change, Change::Rollback(target) if Some(target) != plugin.previous_revision.as_ref());
         if Expected::from(&plugin) != *expected || is_other_target {
             return Err(Error::Conflict(Box::new(plugin)));
         }
-        self.change(id, change).await
+        self.change(change).await
     }
 
-    pub(super) async fn change(&self, id: &str, change: Change) -> Result<Outcome, Error> {
-        let (mut record, mut installed) = self.current(id).await?;
+    pub(super) async fn change(&self, change: Change) -> Result<Outcome, Error> {
+        let (mut record, mut installed) = self.current().await?;
         let if_broken = match change {
             Change::Update => {
                 let packaged = "it came as a package, so install its new package to update it";
                 let root = record.root.ok_or_else(|| Diagnostic::new("NO_FOLDER", packaged))?;
-                let root = self.counterpart(root);
-                return self.update(id, Some(&root), self.read(&root).await).await;
+                let root = self.manager.counterpart(root);
+                return self.update(Some(&root), self.manager.read(&root).await).await;
             }
-            Change::Uninstall => return self.commit(id, record, IfBroken::Store).await,
+            Change::Uninstall => return self.commit(record, IfBroken::Store).await,
             Change::Enable | Change::Disable => {
                 installed.enabled = change == Change::Enable;
                 IfBroken::Store
@@ -91,28 +95,28 @@ impl QueueHead<'_> {
                 installed.roll_back();
                 // Otherwise an edit from before the rollback would undo it at the next start.
                 if let Some(root) = &record.root
-                    && let Ok(folder) = self.read(root).await
+                    && let Ok(folder) = self.manager.read(root).await
                 {
                     record.seen = folder.id.clone();
                 }
-                if let Err(diagnostic) = self.check_prefix(&installed.current) {
-                    return Ok(self.turn_down(id, diagnostic));
+                if let Err(diagnostic) = self.claim(&installed.current, None) {
+                    return Ok(self.turn_down(diagnostic));
                 }
                 IfBroken::Drop
             }
         };
         record.installed = Some(installed);
-        self.commit(id, record, if_broken).await
+        self.commit(record, if_broken).await
     }
 
     pub(super) async fn update(
         &self,
-        id: &str,
         root: Option<&Path>,
         candidate: Result<Arc<Revision>, Diagnostic>,
     ) -> Result<Outcome, Error> {
+        let id = &self.id;
         let candidate = candidate.and_then(|candidate| match candidate.manifest.id() {
-            same if same == id => self.check_prefix(&candidate).map(|()| candidate),
+            same if same == id => self.claim(&candidate, root).map(|()| candidate),
             other => {
                 let message =
                     format!("its folder now holds `{other}`; uninstall `{id}` to change the id");
@@ -121,32 +125,32 @@ impl QueueHead<'_> {
         });
         let candidate = match candidate {
             Ok(candidate) => candidate,
-            Err(diagnostic) => return Ok(self.turn_down(id, diagnostic)),
+            Err(diagnostic) => return Ok(self.turn_down(diagnostic)),
         };
-        let ((_, mut installed), seen) = (self.current(id).await?, candidate.id.clone());
+        let ((_, mut installed), seen) = (self.current().await?, candidate.id.clone());
         installed.update_to(candidate);
         let record = Record { root: root.map(Path::to_owned), seen, installed: Some(installed) };
-        self.commit(id, record, IfBroken::Drop).await
+        self.commit(record, IfBroken::Drop).await
     }
 
     /// Runs `record` here, and stores it.
     pub(super) async fn commit(
         &self,
-        id: &str,
         mut record: Record,
         if_broken: IfBroken,
     ) -> Result<Outcome, Error> {
-        let (version, before) = self.slot(id, |slot| (slot.version, slot.installed().cloned()));
+        let id = &self.id;
+        let (version, before) = self.slot(|slot| (slot.version, slot.installed().cloned()));
         // Stopping needs no proof, so it waits for the store: a disable that is refused must not
         // have dropped a call, or a guard, meanwhile.
         let wanted = record.installed.as_ref().filter(|it| it.enabled);
         let is_wanted = wanted.is_some();
-        let ran = if is_wanted { self.run(id, wanted).await } else { Ok(()) };
+        let ran = if is_wanted { self.run(wanted).await } else { Ok(()) };
         if let (Err(diagnostic), IfBroken::Drop) = (&ran, if_broken) {
-            return Ok(self.turn_down(id, diagnostic.clone()));
+            return Ok(self.turn_down(diagnostic.clone()));
         }
         if let Some(installed) = &mut record.installed {
-            installed.has_guards = self.has_guards(id).or(installed.has_guards);
+            installed.has_guards = self.has_guards().or(installed.has_guards);
             if is_wanted && ran.is_ok() && !installed.awaits_pages() {
                 installed.trial = None;
             }
@@ -161,63 +165,67 @@ impl QueueHead<'_> {
         match stored {
             Ok(true) => {
                 if !is_wanted {
-                    self.stop(id);
+                    self.stop();
                 }
                 log(id, before.as_ref(), record.installed.as_ref());
-                self.slot(id, |slot| slot.stored(version, Some(record)));
+                self.slot(|slot| slot.stored(version, Some(record)));
                 let outcome = if ran.is_ok() { Outcome::Succeeded } else { Outcome::Failed };
-                self.note(id, ran.err());
+                self.note(ran.err());
                 Ok(outcome)
             }
             Ok(false) => {
-                self.restore(id).await?;
+                self.restore().await?;
                 Err(Error::Conflict(Box::new(self.manager.info(id)?)))
             }
             Err(error) if !is_wanted => Err(error.into()),
             Err(error) => {
                 // From memory, since the store may not be readable either.
-                self.note(id, self.run(id, before.as_ref()).await.err());
+                self.note(self.run(before.as_ref()).await.err());
                 Err(error.into())
             }
         }
     }
 
-    /// Reads a folder, off the runtime's threads.
-    pub(super) async fn read(&self, root: &Path) -> Result<Arc<Revision>, Diagnostic> {
-        let (root, max_bytes) = (root.to_owned(), self.manager.settings.max_bytes);
-        let read = tokio::task::spawn_blocking(move || Revision::read(&root, max_bytes)).await;
-        read.map_err(|error| Diagnostic::new("FILE_UNREADABLE", error.to_string()))?.map(Arc::new)
-    }
-
-    /// A plugin keeps its prefix while it is disabled, so nothing else can pose as it.
-    pub(super) fn check_prefix(&self, revision: &Revision) -> Result<(), Diagnostic> {
-        let (id, prefix) = (revision.manifest.id(), revision.manifest.prefix());
-        let slots = self.manager.slots.lock();
-        let mut others =
-            slots.values().filter_map(|slot| Some(&slot.installed()?.current.manifest));
-        others.find(|other| other.id() != id && other.prefix() == prefix).map_or(Ok(()), |owner| {
-            let message = format!(
-                "plugin `{}` has the prefix `{prefix}`; set another [tools] prefix",
-                owner.id()
-            );
-            Err(Diagnostic::new("PREFIX_TAKEN", message).of_revision(&revision.id))
-        })
+    /// Reserves the revision's prefix and folder until this change ends. A plugin keeps its prefix
+    /// while it is disabled, so nothing else can pose as it.
+    pub(super) fn claim(
+        &self,
+        revision: &Arc<Revision>,
+        root: Option<&Path>,
+    ) -> Result<(), Diagnostic> {
+        let prefix = revision.manifest.prefix();
+        let has_prefix = |slot: &Slot| {
+            let installed = slot.installed().map(|it| &it.current);
+            let claimed = slot.claim.as_ref().map(|it| &it.revision);
+            installed.into_iter().chain(claimed).any(|it| it.manifest.prefix() == prefix)
+        };
+        let mut slots = self.manager.slots.lock();
+        if let Some((owner, _)) =
+            slots.iter().find(|(id, slot)| **id != self.id && has_prefix(slot))
+        {
+            let message =
+                format!("plugin `{owner}` has the prefix `{prefix}`; set another [tools] prefix");
+            return Err(Diagnostic::new("PREFIX_TAKEN", message).of_revision(&revision.id));
+        }
+        let claim = Claim { revision: Arc::clone(revision), root: root.map(Path::to_owned) };
+        slots.entry(self.id.clone()).or_default().claim = Some(claim);
+        Ok(())
     }
 
     /// The record, with what is installed taken out of it.
-    pub(super) async fn current(&self, id: &str) -> Result<(Record, Installed), Error> {
-        let mut record = self.slot(id, |slot| slot.record.clone());
+    pub(super) async fn current(&self) -> Result<(Record, Installed), Error> {
+        let mut record = self.slot(|slot| slot.record.clone());
         let installed = record.as_mut().and_then(|record| record.installed.take());
         let (record, mut installed) =
-            record.zip(installed).ok_or_else(|| Error::NotFound(id.to_owned()))?;
+            record.zip(installed).ok_or_else(|| Error::NotFound(self.id.clone()))?;
         if installed.awaits_pages() && self.has_run(&installed.current).await? {
             installed.trial = None;
         }
         Ok((record, installed))
     }
 
-    fn turn_down(&self, id: &str, diagnostic: Diagnostic) -> Outcome {
-        self.note(id, Some(diagnostic));
+    fn turn_down(&self, diagnostic: Diagnostic) -> Outcome {
+        self.note(Some(diagnostic));
         Outcome::Failed
     }
 }

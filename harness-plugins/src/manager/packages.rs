@@ -21,18 +21,19 @@ impl Inner {
         let revision = Arc::new(unpacked.await.map_err(failed)??);
         let id = revision.manifest.id().to_owned();
 
+        self.converge().await?;
         // From here on in the queue, so that it is compared with the revision that it replaces.
-        let head = self.queue_head().await;
-        head.converge().await?;
-        let old = head.slot(&id, |slot| Some(Arc::clone(&slot.installed()?.current)));
+        let head = self.queue_head(&id).await;
+        head.catch_up().await?;
+        let old = head.slot(|slot| Some(Arc::clone(&slot.installed()?.current)));
         let asked = asks_for(&revision, old.as_deref());
         if consent == Consent::NothingMore && !asked.is_empty() {
             return Err(Error::NeedsConsent { plugin_id: id, asked });
         }
         let outcome = match old {
-            Some(_) => head.update(&id, None, Ok(revision)).await?,
+            Some(_) => head.update(None, Ok(revision)).await?,
             None => head.add(None, revision, true).await?,
         };
-        head.await_pages(&id, outcome).await
+        head.await_pages(outcome).await
     }
 }

@@ -3,6 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use harness_agent::StoreError;
 use harness_bridge::Verdict;
 use harness_core::Actor;
@@ -38,11 +39,9 @@ impl Inner {
         loop {
             let reported = self.bridge.next_report();
             let on_trial: Vec<_> = self.slots.lock().values().filter_map(Slot::on_trial).collect();
-            let mut outcome = Ok(());
-            for revision in on_trial {
-                outcome = outcome.and(self.heed_pages(&revision).await);
-            }
-            match outcome {
+            let outcomes =
+                join_all(on_trial.iter().map(|revision| self.heed_pages(revision))).await;
+            match outcomes.into_iter().collect::<Result<(), Error>>() {
                 Ok(()) => reported.await,
                 Err(error) => {
                     tracing::warn!("what the pages say of an update was not stored: {error}");
@@ -55,7 +54,7 @@ impl Inner {
     async fn heed_pages(&self, revision: &Revision) -> Result<(), Error> {
         match self.bridge.verdict(&revision.identity(), may_reject) {
             verdict @ (Verdict::Runs | Verdict::Fails(_)) => {
-                self.queue_head().await.end_trial(revision, verdict).await
+                self.queue_head(revision.manifest.id()).await.end_trial(revision, verdict).await
             }
             _ => Ok(()),
         }
@@ -65,12 +64,9 @@ impl Inner {
 impl QueueHead<'_> {
     /// Leaves the queue, and gives the open pages a moment to try an update, so that its caller
     /// hears if it fails there.
-    pub(super) async fn await_pages(
-        self,
-        id: &str,
-        mut outcome: Outcome,
-    ) -> Result<Operation, Error> {
-        let (manager, on_trial) = (self.manager, self.slot(id, |slot| slot.on_trial()));
+    pub(super) async fn await_pages(self, mut outcome: Outcome) -> Result<Operation, Error> {
+        let (manager, id) = (self.manager, self.id.clone());
+        let on_trial = self.slot(|slot| slot.on_trial());
         drop(self);
         if let (Outcome::Succeeded, Some(revision)) = (outcome, on_trial) {
             let tried = async {
@@ -86,12 +82,12 @@ impl QueueHead<'_> {
             // The update itself is stored, and `follow_pages` tries this again.
             manager.heed_pages(&revision).await.ok();
             // Whoever else is undoing it has finished by then.
-            let fault = manager.queue_head().await.slot(id, |slot| slot.diagnostic.clone());
+            let fault = manager.queue_head(&id).await.slot(|slot| slot.diagnostic.clone());
             if fault.is_some_and(|it| it.revision.as_ref() == Some(&revision.id)) {
                 outcome = Outcome::Failed;
             }
         }
-        Ok(Operation::new(outcome, manager.info(id).ok()))
+        Ok(Operation::new(outcome, manager.info(&id).ok()))
     }
 
     /// Whether a page of any host has run `revision`.
@@ -102,8 +98,7 @@ impl QueueHead<'_> {
     }
 
     async fn end_trial(&self, revision: &Revision, verdict: Verdict) -> Result<(), Error> {
-        let id = revision.manifest.id();
-        if self.slot(id, |slot| slot.on_trial()).is_none_or(|it| it.id != revision.id) {
+        if self.slot(|slot| slot.on_trial()).is_none_or(|it| it.id != revision.id) {
             return Ok(());
         }
         let is_proven = self.manager.inventory.is_proven(revision).await?;
@@ -113,7 +108,7 @@ impl QueueHead<'_> {
             Verdict::Fails(cause) => return self.undo_update(revision, &cause).await,
             _ => self.manager.inventory.prove(revision).await?,
         }
-        self.slot(id, |slot| {
+        self.slot(|slot| {
             if let Some(installed) = slot.record.as_mut().and_then(|it| it.installed.as_mut()) {
                 installed.trial = None;
             }
@@ -122,20 +117,19 @@ impl QueueHead<'_> {
     }
 
     async fn undo_update(&self, revision: &Revision, cause: &str) -> Result<(), Error> {
-        let id = revision.manifest.id();
-        let (mut record, mut installed) = self.current(id).await?;
+        let (mut record, mut installed) = self.current().await?;
         if installed.trial.is_none() {
             return Ok(());
         }
         installed.roll_back();
         record.installed = Some(installed);
-        match self.commit(id, record, IfBroken::Drop).await {
+        match self.commit(record, IfBroken::Drop).await {
             Ok(Outcome::Succeeded) => {
                 // Whoever views the page wrote the cause, so it is quoted.
                 let message =
                     format!("its browser half failed, so the update is undone: {cause:?}");
                 let diagnostic = Diagnostic::new("CLIENT_FAILED", message);
-                self.note(id, Some(diagnostic.of_revision(&revision.id)));
+                self.note(Some(diagnostic.of_revision(&revision.id)));
                 Ok(())
             }
             // The old revision no longer loads, or another host has changed the plugin since.

@@ -118,3 +118,40 @@ async fn of_racing_changes_one_wins_and_the_rest_are_told_how_it_is() {
     assert_eq!(after.mutation_version, before.mutation_version + 1);
     assert_eq!(after.state, PluginState::Active);
 }
+
+#[tokio::test]
+async fn updates_that_hang_hold_up_no_change_to_another_plugin() {
+    let site = Site::new();
+    for name in ["a", "b", "c"] {
+        site.put(name, 1, "");
+    }
+    let (host, other) = (site.start_durable().await, site.start_durable().await);
+    site.put("a", 2, "load = 'held'");
+    let others = async {
+        site.controls.load.reached().await;
+        host.change("b", Change::Disable).await;
+        site.put("c", 2, "");
+        other.change("c", Change::Update).await;
+        host.until_serving("c", 2).await;
+        assert_eq!((host.version("a").await, host.fault("a")), (Some(1), None));
+        site.controls.load.open();
+    };
+    tokio::join!(host.change("a", Change::Update), others);
+}
+
+#[tokio::test]
+async fn a_prefix_is_taken_from_the_moment_that_an_update_asks_for_it() {
+    let site = Site::new();
+    site.put("a", 1, "");
+    site.put("b", 1, "");
+    let host = site.start().await;
+    site.put("a", 2, "load = 'held'\n[tools]\nprefix = 'shared'");
+    site.put("b", 2, "[tools]\nprefix = 'shared'");
+    let rival = async {
+        site.controls.load.reached().await;
+        assert_eq!(host.attempt("b", Change::Update).await, Outcome::Failed);
+        site.controls.load.open();
+    };
+    tokio::join!(host.change("a", Change::Update), rival);
+    assert_eq!(host.fault("b"), Some("PREFIX_TAKEN"));
+}

@@ -156,3 +156,17 @@ async fn a_catalog_that_is_replaced_is_watched_again() {
         host.until_serving("a", version).await;
     }
 }
+
+#[tokio::test]
+async fn an_edit_that_hangs_holds_up_no_later_edit_of_another_folder() {
+    let (site, host) = watching(OnCreate::default(), OnDelete::default()).await;
+    site.put("a", 2, "load = 'held'");
+    site.controls.load.reached().await;
+    site.put("z", 2, "");
+    host.until_serving("z", 2).await;
+    assert_eq!((host.version("a").await, host.fault("a")), (Some(1), None));
+
+    site.put("a", 3, "");
+    site.controls.load.open();
+    host.until_serving("a", 3).await;
+}

@@ -3,6 +3,7 @@
 mod call;
 mod folder;
 mod launch;
+mod layout;
 mod result;
 mod server;
 mod stderr;

@@ -3,7 +3,7 @@
 use std::{cell::Cell, env, fs, path::Path, process::Stdio};
 
 use futures::future::{join_all, pending};
-use harness_plugins::{Change, Outcome, PluginState};
+use harness_plugins::{Change, Outcome, PluginState, Plugins};
 use serde_json::Value;
 
 use super::support::{DIRECT, Host, Site, assert_has, is_running, kill, until};
@@ -114,6 +114,34 @@ async fn a_killed_host_takes_its_servers_with_it() {
 
     host.kill().await.unwrap();
     until("the server and its child to die", || !has_processes(&run)).await;
+}
+
+/// Each host is this same test, run again as a process of its own, and has no data folder.
+#[tokio::test]
+async fn a_host_removes_the_temporary_folders_of_killed_hosts_but_for_what_servers_wrote() {
+    const CATALOG: &str = "HARNESS_TEST_CATALOG";
+    if let Some(catalog) = env::var_os(CATALOG) {
+        let _host = Host::with(Plugins::new().catalog(catalog), None).await;
+        return pending().await;
+    }
+    let site = Site::probe(DIRECT);
+    let start = async |number: usize| {
+        let mut host = tokio::process::Command::new(env::current_exe().unwrap());
+        host.arg("a_host_removes_the_temporary_folders").env(CATALOG, site.path("catalog"));
+        let host = host.env("TMPDIR", site.path("")).stdout(Stdio::null()).kill_on_drop(true);
+        let host = host.spawn().unwrap();
+        (host, folder(&site.await_events("started", number).await[number - 1]).to_owned())
+    };
+    let [(_alive, in_use), (mut first, unwritten), (mut second, written)] =
+        [start(1).await, start(2).await, start(3).await];
+    fs::write(written.join("saved"), "1").unwrap();
+    first.kill().await.unwrap();
+    second.kill().await.unwrap();
+
+    let _next = start(4).await;
+    assert!(!unwritten.ancestors().nth(2).unwrap().exists());
+    assert!(written.join("saved").exists() && !written.join("server.py").exists());
+    assert!(in_use.join("server.py").exists());
 }
 
 #[tokio::test]
