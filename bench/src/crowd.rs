@@ -3,7 +3,7 @@
 //! The host is a child process, new for each size, so that its CPU time and its peak memory are
 //! its own. It needs Linux, to read those.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Router;
 use harness_host::prelude::*;
@@ -16,6 +16,7 @@ use crate::{
     child::{self, Server},
     provider,
     task::{SLOWLY, check_answer},
+    usage::Usage,
 };
 
 pub(crate) const HOST: &str = "crowd-host";
@@ -32,9 +33,8 @@ pub(crate) async fn run() -> Result<(), BoxError> {
         let turns =
             (0..size).map(|_| turn(client.clone(), format!("{}/v1/chat/completions", host.url)));
         JoinSet::from_iter(turns).join_all().await.into_iter().collect::<Result<(), _>>()?;
-        let (wall, (cpu, peak)) =
-            (start.elapsed(), cost(host.process.id().ok_or("the host died")?)?);
-        println!("| {size} | {wall:.1?} | {:.2?} | {} MiB |", cpu / size, peak >> 10);
+        let (wall, usage) = (start.elapsed(), Usage::of(&host.process)?);
+        println!("| {size} | {wall:.1?} | {:.2?} | {} MiB |", usage.cpu / size, usage.peak_mib);
     }
     Ok(())
 }
@@ -59,15 +59,4 @@ async fn turn(client: Client, url: String) -> Result<(), BoxError> {
         text.extend(chunk["choices"][0]["delta"]["content"].as_str());
     }
     check_answer(&text)
-}
-
-/// A process's CPU time, and its peak resident memory in KiB.
-fn cost(pid: u32) -> Result<(Duration, u64), BoxError> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let user_and_system = stat.rsplit(')').next().unwrap_or_default().split(' ').skip(12).take(2);
-    let ticks = user_and_system.map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    // Linux always reports a hundred ticks to the second.
-    Ok((Duration::from_millis(ticks * 10), peak.ok_or("no peak")?.trim().parse()?))
 }

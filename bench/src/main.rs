@@ -2,6 +2,7 @@
 //! a Markdown table.
 
 mod agent;
+mod binary;
 mod bridge;
 mod child;
 mod compare;
@@ -10,11 +11,14 @@ mod echo;
 mod fleet;
 mod governance;
 mod long_session;
+mod neighbour;
 mod opening;
 mod provider;
 mod scripts;
 mod search;
+mod soak;
 mod task;
+mod usage;
 
 use futures::future::BoxFuture;
 use harness_host::{plugins::Sandbox, prelude::BoxError};
@@ -22,8 +26,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::task::{cpu_time, median};
 
-const NAMES: &str =
-    "bridge, compare, crowd, fleet, governance, long-session, opening, scripts, search";
+const NAMES: &str = "bridge, compare, crowd, fleet, governance, long-session, neighbour, opening, scripts, search, soak";
 
 fn main() -> Result<(), BoxError> {
     let (sandbox, mut args) = (Sandbox::this_program(), std::env::args().skip(1));
@@ -34,9 +37,11 @@ fn main() -> Result<(), BoxError> {
         Some("fleet") => Box::pin(fleet::run()),
         Some("governance") => Box::pin(governance::run()),
         Some("long-session") => Box::pin(long_session::run()),
+        Some("neighbour") => Box::pin(neighbour::run(args.collect())),
         Some("opening") => Box::pin(opening::run()),
         Some("scripts") => Box::pin(scripts::run(sandbox)),
         Some("search") => Box::pin(search::run(sandbox)),
+        Some("soak") => Box::pin(soak::run()),
         Some(compare::CONTEND) => Box::pin(compare::contend(args.collect())),
         Some(crowd::HOST) => Box::pin(crowd::host(args.collect())),
         Some(provider::COMMAND) => Box::pin(provider::serve()),

@@ -1,15 +1,18 @@
 //! A Chat Completions server in a child process, so that its CPU time is not counted.
 //!
-//! To a user's message it answers with a call of `lookup` in 5 fragments, and to a result with 200
-//! chunks of text. Those come with no pause, or over 2 s if the user said [`SLOWLY`]. Its usage
-//! reports the request's size in bytes as the input.
+//! If a user asks it to look something up, it answers with a call of `lookup` in 5 fragments. To a
+//! result, or any other message, it answers with 200 chunks of text. Those come with no pause, over
+//! 2 s if the user said [`SLOWLY`], and not at all for [`NEVER`]. Its usage reports the request's
+//! size in bytes as the input.
 
 use std::{convert::Infallible, time::Duration};
 
 use axum::{
     Router,
     body::{Body, Bytes},
-    response::IntoResponse,
+    extract::DefaultBodyLimit,
+    http::StatusCode,
+    response::{IntoResponse, Response},
 };
 use futures::{StreamExt, stream};
 use harness_host::prelude::BoxError;
@@ -18,10 +21,13 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     child::{self, Server},
-    task::{CITY, SLOWLY, WORD, WORDS},
+    task::{AT_ONCE, CITY, SLOWLY, WORD, WORDS},
 };
 
 pub(crate) const COMMAND: &str = "provider";
+pub(crate) const NEVER: &str = "Take your time.";
+/// Its context holds one of the largest inputs that a host takes, but not two.
+const CONTEXT_BYTES: usize = 10 << 20;
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub(crate) async fn spawn() -> Result<Server, BoxError> {
@@ -29,19 +35,28 @@ pub(crate) async fn spawn() -> Result<Server, BoxError> {
 }
 
 pub(crate) async fn serve() -> Result<(), BoxError> {
-    child::serve(Router::new().fallback(answer)).await
+    child::serve(Router::new().fallback(answer).layer(DefaultBodyLimit::disable())).await
 }
 
-async fn answer(body: Bytes) -> impl IntoResponse {
+async fn answer(body: Bytes) -> Response {
+    if body.len() > CONTEXT_BYTES {
+        let error =
+            json!({ "error": { "code": "context_length_exceeded", "message": "Too long." } });
+        return (StatusCode::BAD_REQUEST, error.to_string()).into_response();
+    }
     let request: Value = serde_json::from_slice(&body).unwrap_or_default();
     let messages = request["messages"].as_array().map_or(&[][..], Vec::as_slice);
     let has_result = messages.last().is_some_and(|last| last["role"] == "tool");
     let said = messages.iter().rfind(|it| it["role"] == "user").map(|it| it["content"].to_string());
-    let is_slow = has_result && said.is_some_and(|said| said.contains(SLOWLY));
+    let has_said = |words: &str| said.as_ref().is_some_and(|said| said.contains(words));
+    if has_said(NEVER) {
+        return std::future::pending().await;
+    }
+    let is_slow = has_result && has_said(SLOWLY);
 
-    let (mut events, reason) = match has_result {
-        true => (vec![chunk(json!({ "content": WORD }), None); WORDS], "stop"),
-        false => (call(messages.len()), "tool_calls"),
+    let (mut events, reason) = match !has_result && (has_said(AT_ONCE) || has_said(SLOWLY)) {
+        true => (call(messages.len(), lookup_tool(&request)), "tool_calls"),
+        false => (vec![chunk(json!({ "content": WORD }), None); WORDS], "stop"),
     };
     let (input, output) = (body.len(), events.len());
     let usage = json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output });
@@ -54,11 +69,18 @@ async fn answer(body: Bytes) -> impl IntoResponse {
         }
         Ok::<_, Infallible>(event)
     });
-    ([("content-type", "text/event-stream")], Body::from_stream(events))
+    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
 }
 
-fn call(number: usize) -> Vec<Bytes> {
-    let function = json!({ "name": "lookup", "arguments": "" });
+/// A plugin's tool has a prefix.
+fn lookup_tool(request: &Value) -> &str {
+    let tools = request["tools"].as_array().into_iter().flatten();
+    let mut names = tools.filter_map(|tool| tool["function"]["name"].as_str());
+    names.find(|name| name.ends_with("lookup")).unwrap_or("lookup")
+}
+
+fn call(number: usize, name: &str) -> Vec<Bytes> {
+    let function = json!({ "name": name, "arguments": "" });
     let id = format!("call_{number}");
     let first = json!({ "index": 0, "id": id, "type": "function", "function": function });
     let pieces = ["{\"ci", "ty\":\"", CITY, "\"}"];
