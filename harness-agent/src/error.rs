@@ -1,5 +1,7 @@
+use harness_core::Exhausted;
+
 use crate::{
-    record::{CallError, TurnError},
+    record::{CallError, ErrorCode, TurnError},
     store::StoreError,
 };
 
@@ -29,9 +31,14 @@ pub enum Error {
     /// Too many turns wait in this session.
     #[error("the session has {limit} turns waiting (`queued_turns`); wait for one to finish")]
     QueueFull { limit: usize },
-    /// Too many turns are running on this host.
-    #[error("the host is running {limit} turns (`running_turns`); try again shortly")]
+    /// The actor has its share of the turns that may run on this host.
+    #[error("you have your share of the host's {limit} turns (`running_turns`); try again shortly")]
     Busy { limit: usize },
+    /// The actor has its share of the memory for work in progress.
+    #[error(
+        "you have your share of the host's {limit} bytes (`in_flight_bytes`); try again shortly"
+    )]
+    Overloaded { limit: usize },
     /// The agent is shutting down. A turn that it had accepted is kept for the next host.
     #[error("the host is shutting down; send the same request again once it is back")]
     ShuttingDown,
@@ -55,12 +62,17 @@ impl Error {
             Self::NoRoute { .. } => "NO_ROUTE",
             Self::Conflict { .. } | Self::NotWaiting { .. } => "CONFLICT",
             Self::QueueFull { .. } => "QUEUE_FULL",
-            Self::Busy { .. } => "BUSY",
+            Self::Busy { .. } | Self::Overloaded { .. } => "BUSY",
             Self::ShuttingDown => "SHUTTING_DOWN",
             Self::Refused(error) => error.code.as_str(),
             Self::Turn(error) => error.code(),
             Self::Store(error) => error.code(),
         }
+    }
+
+    /// For a refusal by [`Agent::in_flight`](crate::Agent::in_flight).
+    pub fn overloaded(Exhausted { limit, .. }: Exhausted) -> Self {
+        Self::Overloaded { limit }
     }
 
     pub(crate) fn not_found(what: &'static str, id: &str) -> Self {
@@ -71,6 +83,16 @@ impl Error {
 impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         Self::Refused(error)
+    }
+}
+
+impl CallError {
+    /// The same as [`Error::overloaded`], for a call whose caller can only be given an envelope.
+    pub(crate) fn overloaded(Exhausted { limit, .. }: Exhausted) -> Self {
+        let message = format!(
+            "The call did not run, because you have your share of the host's {limit} bytes (`in_flight_bytes`). Try again shortly."
+        );
+        Self::new(ErrorCode::PolicyDenied, message).with_retryable(true)
     }
 }
 

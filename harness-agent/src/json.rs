@@ -1,6 +1,9 @@
 //! JSON helpers that behave the same whichever `serde_json` features the application switches on.
 
-use harness_core::json::{check_outline, is_reserved_key};
+use std::io::{self, Write};
+
+use harness_core::json::{OutlineFault, is_reserved_key, weigh};
+pub(crate) use harness_core::json::{cost, offload, weight};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -51,15 +54,44 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Damaged
     T::deserialize(&mut deserializer).map_err(Damaged)
 }
 
-/// Reads text from a provider, a model or a client.
+/// Reads text from a provider.
+#[cfg(any(feature = "provider", test))]
 pub(crate) fn parse_foreign<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
-    // Not `custom`, which would say that the text is JSON of the wrong shape.
-    let refuse = |fault| serde_json::Error::io(std::io::Error::other(format!("it {fault}")));
-    check_outline(text.as_bytes(), MAX_DEPTH).map_err(refuse)?;
+    harness_core::json::check_outline(text.as_bytes(), MAX_DEPTH).map_err(refuse)?;
+    parse_checked(text)
+}
+
+/// Reads text from a model or a client, within `json_tree_bytes`.
+pub(crate) fn parse_within<'a, T: Deserialize<'a>>(
+    text: &'a str,
+    tree_bytes: usize,
+) -> serde_json::Result<T> {
+    weigh(text.as_bytes(), MAX_DEPTH, tree_bytes).map_err(|fault| refuse(with_setting(fault)))?;
+    parse_checked(text)
+}
+
+fn parse_checked<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
     let mut deserializer = serde_json::Deserializer::from_str(text);
     // Its own limit is one less.
     deserializer.disable_recursion_limit();
     T::deserialize(&mut deserializer).and_then(|value| deserializer.end().map(|()| value))
+}
+
+/// Not `custom`, which would say that the text is JSON of the wrong shape.
+fn refuse(fault: impl std::fmt::Display) -> serde_json::Error {
+    serde_json::Error::io(io::Error::other(format!("it {fault}")))
+}
+
+pub(crate) fn with_setting(fault: OutlineFault) -> String {
+    match fault {
+        OutlineFault::TooHeavy(_) => format!("{fault} (`json_tree_bytes`)"),
+        _ => fault.to_string(),
+    }
+}
+
+/// The weight of text that was accepted once, and so is under no limit now.
+pub(crate) fn weigh_stored(text: &str) -> usize {
+    weigh(text.as_bytes(), usize::MAX, usize::MAX).unwrap_or(text.len())
 }
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
@@ -68,10 +100,28 @@ pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 /// The SHA-256 of a value written with sorted keys and exact integers.
 pub(crate) fn digest(value: &Value) -> String {
-    sha256(encode(&Sorted(value)))
+    digest_in_order(&Sorted(value))
 }
 
-struct Sorted<'a>(&'a Value);
+/// The same for what holds only arrays, scalars and [`Sorted`] values. No copy of it is made.
+pub(crate) fn digest_in_order(value: &impl Serialize) -> String {
+    struct Hashing<'a>(&'a mut Sha256);
+    impl Write for Hashing<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut hasher = Sha256::new();
+    serde_json::to_writer(Hashing(&mut hasher), value).expect("a hasher takes any bytes");
+    hex::encode(hasher.finalize())
+}
+
+pub(crate) struct Sorted<'a>(pub(crate) &'a Value);
 
 impl Serialize for Sorted<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -119,13 +169,13 @@ pub(crate) fn has_reserved_key(value: &Value) -> bool {
 /// Whether `value` serialises to at most `limit` bytes. It stops counting at the limit.
 pub(crate) fn fits_within(value: &Value, limit: usize) -> bool {
     struct Budget(usize);
-    impl std::io::Write for Budget {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 = self.0.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
+    impl Write for Budget {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
             Ok(bytes.len())
         }
 
-        fn flush(&mut self) -> std::io::Result<()> {
+        fn flush(&mut self) -> io::Result<()> {
             Ok(())
         }
     }

@@ -23,8 +23,14 @@ pub struct Settings {
     pub queued_turns: usize,
     /// Approvals that one actor may have waiting. 256 by default.
     pub pending_approvals: usize,
-    /// Turns that may run on this host at once. 4096 by default.
+    /// Turns that may run on this host at once, [shared fairly](harness_core::Budget). 4096 by default.
     pub running_turns: usize,
+    /// Memory for the inputs that are being read or worked on and the histories of running turns,
+    /// [shared fairly](harness_core::Budget). 256 MiB by default.
+    pub in_flight_bytes: usize,
+    /// Memory for the arrays, objects and keys of one parsed request, or of a model's arguments.
+    /// 80 MiB by default.
+    pub json_tree_bytes: usize,
     /// The largest output of a capability, as JSON. 4 MiB by default.
     pub tool_result_bytes: usize,
     /// How much of one tool result the model sees. The log keeps it whole. 64 KiB by default.
@@ -51,6 +57,8 @@ impl Default for Settings {
             queued_turns: 32,
             pending_approvals: 256,
             running_turns: 4096,
+            in_flight_bytes: 256 << 20,
+            json_tree_bytes: harness_core::json::TREE_BYTES,
             tool_result_bytes: 4 << 20,
             model_tool_result_bytes: 64 << 10,
             required_policies: Vec::new(),
@@ -67,6 +75,7 @@ impl Settings {
         let rules = [
             (self.max_steps > 0, "`max_steps` must be at least 1"),
             (self.running_turns > 0, "`running_turns` must be at least 1"),
+            (self.in_flight_bytes > 0, "`in_flight_bytes` must be at least 1"),
             ((shortest..=longest).contains(&self.lease), "the lease must be from 0.1 s to a day"),
         ];
         rules.into_iter().try_for_each(|(holds, fault)| holds.then_some(()).ok_or(fault))

@@ -7,12 +7,13 @@ use futures::{
     future::{AbortHandle, Abortable, BoxFuture},
     stream::FuturesUnordered,
 };
-use harness_core::Actor;
+use harness_core::{Actor, Budget, Share, json::offload};
 use serde_json::Value;
 use tokio::time::{timeout, timeout_at};
 
 use crate::{
     bridge::Bridge,
+    frame::Received,
     handlers,
     mailbox::Mailbox,
     output::{CallKey, Closed, ConnectionId, Output},
@@ -41,6 +42,8 @@ type Answered = (CallKey, Result<Value, RpcError>);
 struct Connection<'a> {
     bridge: &'a Bridge,
     id: ConnectionId,
+    actor: Actor,
+    memory: &'a Budget,
     calls: FuturesUnordered<Abortable<BoxFuture<'static, Answered>>>,
     aborts: HashMap<CallKey, AbortHandle>,
 }
@@ -59,9 +62,22 @@ impl Bridge {
         incoming: impl Stream<Item = impl Into<Incoming>>,
         outgoing: impl Sink<String>,
     ) -> Closed {
-        let (id, mailbox) = self.connect(actor, prefix);
-        let mut connection =
-            Connection { bridge: self, id, calls: FuturesUnordered::new(), aborts: HashMap::new() };
+        self.serve_within(&Budget::of_bytes(usize::MAX), actor, prefix, incoming, outgoing).await
+    }
+
+    /// The same, with each frame and each call in flight counted in `memory`. A call for which the
+    /// actor has no room is refused, and an event is dropped.
+    pub async fn serve_within(
+        &self,
+        memory: &Budget,
+        actor: Actor,
+        prefix: &str,
+        incoming: impl Stream<Item = impl Into<Incoming>>,
+        outgoing: impl Sink<String>,
+    ) -> Closed {
+        let (id, mailbox) = self.connect(actor.clone(), prefix);
+        let (calls, aborts) = Default::default();
+        let mut connection = Connection { bridge: self, id, actor, memory, calls, aborts };
         tokio::select! {
             biased;
             why = mailbox.closed() => why,
@@ -107,7 +123,7 @@ impl Bridge {
 
 impl Connection<'_> {
     async fn read(&mut self, incoming: impl Stream<Item = Incoming>) -> Closed {
-        let (mut incoming, id) = (pin!(incoming), self.id);
+        let mut incoming = pin!(incoming);
         loop {
             // A page that never pauses must not keep this task from writing to it.
             tokio::task::coop::consume_budget().await;
@@ -115,10 +131,7 @@ impl Connection<'_> {
                 biased;
                 Some(answered) = self.calls.next() => answered.into_iter().for_each(|it| self.answer(it)),
                 message = incoming.next() => match message {
-                    Some(Incoming::Text(text)) => {
-                        let ((), work) = self.bridge.drive(|machine, now| machine.handle_frame(now, id, &text));
-                        work.into_iter().for_each(|output| self.perform(output));
-                    }
+                    Some(Incoming::Text(text)) => self.receive(text).await,
                     Some(Incoming::Binary) => return Closed::BinaryFrame,
                     None => return Closed::Left,
                 },
@@ -126,14 +139,31 @@ impl Connection<'_> {
         }
     }
 
-    fn perform(&mut self, output: Output) {
+    async fn receive(&mut self, text: String) {
+        let (id, frame_bytes) = (self.id, self.bridge.0.limits.frame_bytes);
+        let mut memory = self.memory.empty_share(&self.actor);
+        let read = move |text: String| (Received::read(&text, frame_bytes, &mut memory), memory);
+        let (received, memory) = offload(text.len(), || read(text)).await;
+        let ((), work) =
+            self.bridge.drive(|machine, now| machine.handle_received(now, id, received));
+        let mut memory = Some(memory);
+        work.into_iter().for_each(|output| self.perform(output, &mut memory));
+    }
+
+    /// A call takes its frame's `memory` with it.
+    fn perform(&mut self, output: Output, memory: &mut Option<Share>) {
         let (ctx, limit) = (&self.bridge.0.ctx, self.bridge.0.limits.call_timeout);
         match output {
             Output::Call { key, plugin, method, arguments, page } => {
                 let (abort, aborted) = AbortHandle::new_pair();
                 self.aborts.insert(key.clone(), abort);
                 let call = handlers::call(ctx, plugin, (&method, arguments), page, limit);
-                self.calls.push(Abortable::new(call.map(|result| (key, result)).boxed(), aborted));
+                let memory = memory.take();
+                let call = call.map(|result| {
+                    drop(memory);
+                    (key, result)
+                });
+                self.calls.push(Abortable::new(call.boxed(), aborted));
             }
             Output::Abort(key) => self.aborts.remove(&key).iter().for_each(AbortHandle::abort),
             Output::Event { plugin, name, payload, page } => {

@@ -2,6 +2,10 @@
 
 use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
+use harness_core::{
+    Exhausted, Share,
+    json::{self, OutlineFault},
+};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -110,10 +114,69 @@ pub(crate) enum Unreadable {
     Malformed(String),
 }
 
+/// Why a frame's arguments or payload were not read.
+#[derive(Clone, Copy)]
+pub(crate) enum Skipped {
+    TooLarge,
+    TooHeavy(OutlineFault),
+    NoMemory(Exhausted),
+}
+
+/// A page's frame, read before the machine is locked.
+pub(crate) struct Received {
+    pub(crate) frame: Result<PageFrame, Unreadable>,
+    pub(crate) skipped: Option<Skipped>,
+}
+
+impl Received {
+    /// `memory` grows to what the frame will take before that is made. Of one that is over a limit,
+    /// only enough is read to answer a call.
+    pub(crate) fn read(text: &str, frame_bytes: usize, memory: &mut Share) -> Self {
+        let skipped = match json::weigh(text.as_bytes(), MAX_DEPTH, json::TREE_BYTES) {
+            _ if text.len() > frame_bytes => Some(Skipped::TooLarge),
+            Ok(weight) => memory.resize(json::cost(weight)).err().map(Skipped::NoMemory),
+            Err(fault @ OutlineFault::TooHeavy(_)) => Some(Skipped::TooHeavy(fault)),
+            Err(_) => None,
+        };
+        let frame =
+            if skipped.is_some() { PageFrame::parse_head(text) } else { PageFrame::parse(text) };
+        Self { frame, skipped }
+    }
+}
+
 impl PageFrame {
+    /// A call with no arguments in place of its own. Any other frame is malformed.
+    fn parse_head(text: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Head {
+            protocol: Name,
+            r#type: Name,
+            page_id: Name,
+            call_id: Name,
+            plugin_id: Name,
+            revision: Name,
+            method: Name,
+        }
+        let Head { protocol, r#type, page_id, call_id, plugin_id, revision, method } =
+            serde_json::from_str(text).map_err(|error| Unreadable::Malformed(error.to_string()))?;
+        match (&*protocol, &*r#type) {
+            (PROTOCOL, "rpc-call") => Ok(Self::RpcCall {
+                page_id,
+                call_id,
+                plugin_id,
+                revision,
+                method,
+                arguments: Map::new(),
+            }),
+            (PROTOCOL, _) => Err(Unreadable::Malformed("it is over a limit".to_owned())),
+            _ => Err(Unreadable::OtherVersion),
+        }
+    }
+
     pub(crate) fn parse(text: &str) -> Result<Self, Unreadable> {
         let malformed = |error: serde_json::Error| Unreadable::Malformed(error.to_string());
-        harness_core::json::check_outline(text.as_bytes(), MAX_DEPTH)
+        json::check_outline(text.as_bytes(), MAX_DEPTH)
             .map_err(|fault| Unreadable::Malformed(fault.to_string()))?;
         let mut fields: Map<String, Value> = serde_json::from_str(text).map_err(malformed)?;
         match fields.remove("protocol") {

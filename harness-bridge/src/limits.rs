@@ -14,7 +14,7 @@ pub struct Limits {
     pub page_timeout: Duration,
     /// For a handler to answer one call. 60 s by default.
     pub call_timeout: Duration,
-    /// Connections in all. 10,000 by default.
+    /// Connections in all, [shared fairly](harness_core::Budget). 10,000 by default.
     pub connections: usize,
 }
 

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::Agent;
 use crate::{
-    capability::{self, Call, CapabilityInfo, Filter, Listing, Request, Target},
+    capability::{self, Call, CapabilityInfo, Filter, Listing, Target},
     error::Error,
     execution::CallRequest,
     record::{CallError, Envelope, Surface},
@@ -161,7 +161,8 @@ impl ToolSet {
     /// Runs a call as the model wrote it. The filter only shapes the list; to keep a capability
     /// from being called, use a policy.
     pub async fn call(&self, name: &str, arguments: &str) -> Result<Envelope, Error> {
-        let (target, input) = (Target::ToolName(name.to_owned()), Request::parse(arguments));
+        let input = self.agent.engine.pipeline.parse(arguments);
+        let target = Target::ToolName(name.to_owned());
         let request = CallRequest::on(Surface::Agent, Arc::clone(&self.actor), target, input);
         self.agent.call(request.scope(self.filter.seen_from().clone())).await
     }

@@ -46,6 +46,9 @@ async fn approval_status(
 ) -> Result<Approval, HandlerError> {
     let found = match agent.approval(call.actor(), &which.approval_id).await {
         Err(Error::Store(error)) => return Err(error.into()),
+        Err(busy @ Error::Overloaded { .. }) => {
+            return Err(HandlerError::transient(busy.to_string()));
+        }
         found => found.ok().filter(|it| *it.requester.id == *call.actor().id()),
     };
     found.ok_or_else(|| HandlerError::public("You have asked for no such approval."))
@@ -64,6 +67,9 @@ async fn deferred_result(
 ) -> Result<Envelope, HandlerError> {
     let found = match agent.engine.execution(Some(call.actor()), &which.execution_id).await {
         Err(Error::Store(error)) => return Err(error.into()),
+        Err(busy @ Error::Overloaded { .. }) => {
+            return Err(HandlerError::transient(busy.to_string()));
+        }
         // A capability that is kept off this surface must not show its results on it.
         found => found.ok().filter(|it| it.surface() == call.surface()),
     };

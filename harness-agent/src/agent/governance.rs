@@ -65,17 +65,18 @@ impl AuditQuery {
 
 /// # Approvals and audit
 impl Agent {
-    /// The approvals that `actor` asked for or may decide, newest first.
+    /// The approvals that `actor` asked for or may decide, newest first. Large ones make a part
+    /// short, so only its cursor says whether there are more.
     pub async fn approvals(
         &self,
         actor: &Actor,
         query: &ApprovalQuery,
         paging: Paging,
     ) -> Result<Paged<Approval>, Error> {
-        let read = |before: Option<i64>, limit| {
-            self.engine.approvals(actor, query.status, before.unwrap_or(i64::MAX), limit)
-        };
-        paging.read(read).await
+        let (limit, before) = paging.parse()?;
+        let page = self.engine.approvals(actor, query.status, before.unwrap_or(i64::MAX), limit);
+        let (items, next) = page.await?;
+        Ok(Paged { items, next_cursor: next.map(|no| no.to_string()) })
     }
 
     /// One approval that `actor` asked for or may decide.

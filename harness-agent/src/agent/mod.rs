@@ -10,7 +10,7 @@ mod state;
 
 use std::{fmt, sync::Arc};
 
-use harness_core::{Actor, BoxError, Context, Plugin, ServiceKey, ServiceName};
+use harness_core::{Actor, BoxError, Budget, Context, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
 use tracing::Instrument;
 
@@ -95,6 +95,17 @@ impl Agent {
     /// Its store, in which an application may keep [values](Store::values) of its own.
     pub fn store(&self) -> &Store {
         &self.engine.store
+    }
+
+    /// The settings that it was started with.
+    pub fn settings(&self) -> &Settings {
+        self.engine.settings()
+    }
+
+    /// The host's [memory for work in progress](Settings::in_flight_bytes). Turns and calls take
+    /// their own shares. A server in front takes one for each request while it reads that.
+    pub fn in_flight(&self) -> &Budget {
+        &self.engine.in_flight
     }
 
     /// From now on, also continues the turns and executions of hosts that have died, and ends

@@ -1,6 +1,6 @@
 //! An execution that waits for a person: asking, reading and deciding.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, mem::replace, sync::Arc};
 
 use harness_core::{Actor, Cause, Parallel};
 use tracing::Instrument;
@@ -13,8 +13,9 @@ use crate::{
     audit::Records,
     capability::{ApprovalDecision, Denied, Rights, Unapproved, Verdict, is_inside_handler},
     error::{Error, check_id, new_id},
-    record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode, Job, State},
-    store::{ApprovalFilter, Created, Due, Lookup, MayDecide, Owner, Stored},
+    json,
+    record::{Approval, ApprovalStatus, AuditKind, CallError, ErrorCode, Job, State, Terms},
+    store::{ApprovalFilter, Created, Due, Lookup, MayDecide, Owner, StoreError, Stored},
 };
 
 /// When an approval has been stored: the place to tell its approvers. The call waits for the
@@ -22,6 +23,8 @@ use crate::{
 pub const APPROVAL_REQUESTED: Parallel<Approval> = Parallel::new("approval/requested");
 
 const MAX_COMMENT_BYTES: usize = 4096;
+/// A page of approvals ends with the one that brings it to this weight.
+const PAGE_WEIGHT: usize = 8 << 20;
 
 /// What can be refused on the caller's own task, before the decision gets one of its own.
 pub(crate) fn check_decision(decision: &ApprovalDecision) -> Result<(), Error> {
@@ -80,8 +83,10 @@ impl Executor {
                 return Err(error);
             }
         };
-        call.leave_waiting();
-        let execution = self.open(row)?;
+        let _memory = call.leave_waiting();
+        let executor = Arc::clone(self);
+        let length = row.payload.as_ref().map_or(0, String::len);
+        let execution = json::offload(length, move || executor.open(row)).await?;
         if let Some(approval) = execution.approval().filter(|approval| approval.id == id) {
             let told =
                 async { Ok(self.pipeline.ctx.parallel(&APPROVAL_REQUESTED, approval).await?) };
@@ -98,12 +103,12 @@ impl Executor {
         self: &Arc<Self>,
         actor: &Actor,
         id: &str,
-    ) -> Result<(Execution, Approval), Error> {
+        edit_weight: usize,
+    ) -> Result<Execution, Error> {
         check_id("an approval's id", id)?;
-        let found = self.find(Lookup::Id(id)).await?;
-        let found = found.filter(|it| it.terms.actor.tenant() == actor.tenant());
-        let found = found.and_then(|it| it.approval().map(|approval| (it, approval)));
-        found.ok_or_else(|| Error::not_found("approval", id))
+        let is_visible = |it: &Terms| it.actor.tenant() == actor.tenant();
+        let found = self.find_for(Some(actor), Lookup::Id(id), edit_weight, is_visible).await?;
+        found.filter(|it| it.row.status.is_some()).ok_or_else(|| Error::not_found("approval", id))
     }
 
     pub(crate) async fn approval(
@@ -111,46 +116,62 @@ impl Executor {
         reader: &Actor,
         id: &str,
     ) -> Result<Approval, Error> {
-        let (execution, approval) = self.open_approval(reader, id).await?;
-        execution.check_may_read(&Rights::current(&self.pipeline.ctx), reader)?;
-        Ok(approval)
+        let execution = self.open_approval(reader, id, 0).await?;
+        check_may_read(&execution.terms, &Rights::current(&self.pipeline.ctx), reader)?;
+        execution.into_approval().ok_or_else(|| Error::not_found("approval", id))
     }
 
-    /// Up to `limit` approvals that `reader` may read, newest first, each with its number.
+    /// Up to `limit` approvals that `reader` may read, newest first, and fewer if they are large.
+    /// While there are more, it also gives the number to go on from.
     pub(crate) async fn approvals(
         self: &Arc<Self>,
         reader: &Actor,
         status: Option<ApprovalStatus>,
         before: i64,
         limit: usize,
-    ) -> Result<Vec<(i64, Approval)>, Error> {
+    ) -> Result<(Vec<Approval>, Option<i64>), Error> {
         let rights = Rights::current(&self.pipeline.ctx);
         // An empty list would tell an approver that nothing waits.
         rights.check_complete()?;
         let may_decide = |types: &BTreeSet<String>| rights.has_roles(types, reader);
         let may_decide = rights.has_any(reader).then_some(&may_decide as MayDecide<'_>);
-        let mut query =
-            ApprovalFilter { reader: &Owner::of(reader), may_decide, status, before, limit };
-        let mut readable = Vec::new();
+        let mut query = ApprovalFilter {
+            reader: &Owner::of(reader),
+            may_decide,
+            status,
+            before,
+            limit: limit + 1,
+        };
+        // One damaged row must not keep a tenant from all the others.
+        let leave_out =
+            |no, error: &StoreError| tracing::error!(no, "an approval is left out: {error}");
+        let (mut page, mut page_weight, mut memory) = (Vec::new(), 0, Vec::new());
         loop {
             let rows = self.store.backend.approvals(query).await?;
-            let is_last_page = rows.len() < limit;
+            let is_last = rows.len() < query.limit;
             for row in rows {
-                query.before = row.no;
-                match self.open(row) {
-                    Ok(it) if it.check_may_read(&rights, reader).is_ok() => {
-                        readable.extend(it.approval().map(|approval| (query.before, approval)));
+                let (no, previous) = (row.no, replace(&mut query.before, row.no));
+                let terms = row.read_terms().inspect_err(|error| leave_out(no, error));
+                if !terms.is_ok_and(|terms| check_may_read(&terms, &rights, reader).is_ok()) {
+                    continue;
+                } else if page.len() == limit || page_weight >= PAGE_WEIGHT {
+                    return Ok((page, Some(previous)));
+                }
+                let Some(row) = self.with_payload(row).await? else { continue };
+                let weight = row.weight();
+                page_weight += weight;
+                match self.open_for(Some(reader), row, weight).await {
+                    Ok(mut execution) => {
+                        memory.push(execution.memory.take());
+                        page.extend(execution.into_approval());
                     }
-                    Ok(_) => {}
-                    // One damaged row must not keep a tenant from all the others.
-                    Err(error) => {
-                        tracing::error!(no = query.before, "an approval is left out: {error}")
-                    }
+                    Err(Error::Store(error)) => leave_out(no, &error),
+                    Err(_) if !page.is_empty() => return Ok((page, Some(previous))),
+                    Err(refusal) => return Err(refusal),
                 }
             }
-            if is_last_page || readable.len() >= limit {
-                readable.truncate(limit);
-                return Ok(readable);
+            if is_last {
+                return Ok((page, None));
             }
         }
     }
@@ -160,10 +181,12 @@ impl Executor {
         id: String,
         decision: ApprovalDecision,
     ) -> Result<Approval, Error> {
+        let edit_weight = decision.input.as_deref().map_or(0, json::weight);
         // If someone else is first, the next round says what became of it.
         loop {
-            let (mut execution, approval) = self.open_approval(&decision.by, &id).await?;
-            execution.check_decision(&approval, &decision).await?;
+            let mut execution = self.open_approval(&decision.by, &id, edit_weight).await?;
+            let approval = execution.approval().ok_or_else(|| Error::not_found("approval", &id))?;
+            execution.check_decision(approval, &decision).await?;
             let (state, kind, due) = match decision.approves {
                 true => (State::Ready, AuditKind::Approved, Due::In(self.host.lease)),
                 false => (State::Done, AuditKind::Rejected, Due::Never),
@@ -176,10 +199,17 @@ impl Executor {
                 if decision.approves && !execution.resume().await? {
                     execution.reload().await?;
                 }
-                return execution.approval().ok_or_else(|| Error::not_found("approval", &id));
+                return execution.into_approval().ok_or_else(|| Error::not_found("approval", &id));
             }
         }
     }
+}
+
+fn check_may_read(terms: &Terms, rights: &Rights, reader: &Actor) -> Result<(), CallError> {
+    if terms.actor.id() == reader.id() {
+        return Ok(());
+    }
+    rights.check(&terms.types, &terms.actor, reader)
 }
 
 impl Execution {
@@ -199,18 +229,10 @@ impl Execution {
         Ok(())
     }
 
-    fn check_may_read(&self, rights: &Rights, reader: &Actor) -> Result<(), CallError> {
-        let requester = &self.terms.actor;
-        if requester.id() == reader.id() {
-            return Ok(());
-        }
-        rights.check(&self.terms.types, requester, reader)
-    }
-
     /// Puts the decision in the payload, unless it must be refused, which leaves the approval pending.
     async fn check_decision(
         &mut self,
-        approval: &Approval,
+        approval: Approval,
         decision: &ApprovalDecision,
     ) -> Result<(), CallError> {
         let ApprovalDecision { by, comment, .. } = decision.clone();
@@ -233,7 +255,8 @@ impl Execution {
             ApprovalStatus::Rejected => return already(ErrorCode::ApprovalRejected, "rejected"),
             _ => return already(ErrorCode::ApprovalConsumed, "granted"),
         }
-        self.payload.correction = decision.correction(approval, &rights)?;
+        self.payload.correction = decision.correction(&approval, &rights)?;
+        drop(approval);
         if self.payload.correction.is_none() {
             return Ok(());
         }

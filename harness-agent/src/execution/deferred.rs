@@ -11,7 +11,7 @@ use crate::{
     capability::ResultFrom,
     error::{Error, check_id},
     json,
-    record::{AuditKind, CallError, Envelope, ErrorCode, State},
+    record::{AuditKind, AuditRecord, CallError, Envelope, ErrorCode, State, Terms},
     store::{Due, Lookup, Owner, SessionNo, Stored},
     text::clip,
 };
@@ -25,10 +25,18 @@ impl Executor {
         caller: Option<&Actor>,
         id: &str,
     ) -> Result<Execution, Error> {
+        self.execution_to_complete(caller, id, 0).await
+    }
+
+    async fn execution_to_complete(
+        self: &Arc<Self>,
+        caller: Option<&Actor>,
+        id: &str,
+        result_weight: usize,
+    ) -> Result<Execution, Error> {
         check_id("an execution's id", id)?;
-        let is_own =
-            |it: &Execution| caller.is_none_or(|who| Owner::of(who) == Owner::of(&it.terms.actor));
-        let found = self.find(Lookup::ExecutionId(id)).await?.filter(is_own);
+        let is_own = |it: &Terms| caller.is_none_or(|who| Owner::of(who) == Owner::of(&it.actor));
+        let found = self.find_for(caller, Lookup::ExecutionId(id), result_weight, is_own).await?;
         found.ok_or_else(|| Error::not_found("execution", id))
     }
 
@@ -39,9 +47,13 @@ impl Executor {
         id: &str,
         result: Result<Value, String>,
     ) -> Result<(), Error> {
-        while !self.execution(caller, id).await?.complete(caller.is_some(), result.clone()).await? {
+        let weight = result.as_ref().map_or_else(String::len, json::weight);
+        loop {
+            let mut execution = self.execution_to_complete(caller, id, weight).await?;
+            if execution.complete(caller.is_some(), &result).await? {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// A fork's log names the waits of its original too, and those are not its to end.
@@ -65,7 +77,7 @@ impl Executor {
                 return Ok(Some(execution).filter(|it| it.continuation() == Some(invocation)));
             };
             execution.payload.continuation = Some(invocation.to_owned());
-            match execution.complete(false, Ok(json!({ field: text }))).await {
+            match execution.complete(false, &Ok(json!({ field: text }))).await {
                 Ok(true) => return Ok(Some(execution)),
                 Ok(false) => {}
                 Err(Error::Store(error)) => return Err(error),
@@ -114,9 +126,10 @@ impl Execution {
     async fn complete(
         &mut self,
         is_by_caller: bool,
-        result: Result<Value, String>,
+        result: &Result<Value, String>,
     ) -> Result<bool, Error> {
-        let (id, hash) = (self.terms.execution_id.to_string(), json::digest(&json!(result)));
+        let id = self.terms.execution_id.to_string();
+        let hash = json::digest_in_order(&result.as_ref().map(json::Sorted));
         let gone = || CallError::not_found().with_retryable(true);
         let (info, check) = self.executor.pipeline.output_check(&self.terms).ok_or_else(gone)?;
         if is_by_caller && info.deferred != Some(ResultFrom::Caller) {
@@ -134,13 +147,12 @@ impl Execution {
             return Err(Error::NotWaiting { id });
         }
         let outcome = match result {
-            Ok(data) => Ok(check(data).map_err(|fault| {
+            Ok(data) => Ok(check(data.clone()).map_err(|fault| {
                 CallError::new(ErrorCode::OutputInvalid, format!("The result {fault}."))
             })?),
-            Err(message) => Err(CallError::new(
-                ErrorCode::ExecutionFailed,
-                clip(&message, MAX_ERROR_BYTES, "…"),
-            )),
+            Err(message) => {
+                Err(CallError::new(ErrorCode::ExecutionFailed, clip(message, MAX_ERROR_BYTES, "…")))
+            }
         };
         (self.payload.outcome, self.payload.result_hash) = (Some(outcome.into()), Some(hash));
         if self.payload.state == State::Running {
@@ -184,12 +196,12 @@ impl Execution {
     }
 
     /// The record that closes its audit trail when its session is deleted.
-    pub(crate) fn audit_deletion(mut self) {
+    pub(crate) fn deletion_record(mut self) -> AuditRecord {
         let (kind, error) = match self.payload.start {
             None => (AuditKind::Denied, CallError::expired()),
             Some(_) => (AuditKind::Cancelled, CallError::cancelled()),
         };
         self.payload.outcome = Some(error.into());
-        drop(self.audit(kind, Some("session_deleted")));
+        self.audit_record(kind, Some("session_deleted"))
     }
 }

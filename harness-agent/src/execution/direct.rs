@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use harness_core::Actor;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -93,6 +93,12 @@ impl CallRequest {
         Self { idempotency_key: Some(key.into()), ..self }
     }
 
+    /// Equal for two calls exactly if one idempotency key may stand for both.
+    fn hash(&self) -> String {
+        let input = self.input.as_deref().map(json::Sorted);
+        json::digest_in_order(&(self.target.name(), self.surface, &self.scope, input))
+    }
+
     fn to_request(&self, cancel: CancellationToken) -> Request {
         let call = Call::new(Arc::clone(&self.actor), self.surface, cancel);
         Request::new(self.target.clone(), self.scope.clone(), self.input.clone(), call)
@@ -105,13 +111,16 @@ impl Executor {
         call: CallRequest,
         cancel: CancellationToken,
     ) -> Result<Envelope, Error> {
+        let weight = call.input.as_deref().map_or(0, json::weight);
+        let memory = self.in_flight.take(&call.actor, json::cost(weight));
+        let _memory = memory.map_err(Error::overloaded)?;
         let Some(key) = &call.idempotency_key else {
             let envelope = self.call_anew(call.to_request(cancel), Origin::Direct).await?;
             return Ok(envelope.unwrap_or_else(|| CallError::outcome_unknown().into()));
         };
         check_id("an idempotency key", key)?;
-        let request_hash =
-            json::digest(&json!([call.target.name(), call.surface, call.scope, call.input]));
+        let hashed = call.clone();
+        let request_hash = json::offload(weight, move || hashed.hash()).await;
         let stored_key = Origin::key(&Owner::of(&call.actor), key);
         loop {
             let request = call.to_request(cancel.clone());
@@ -182,7 +191,8 @@ impl Executor {
         call.progress.clone_from(&outer.progress);
         if outer.running.as_ref().is_some_and(|it| it.idempotent) {
             // A repeat of the outer call must hand on the same idempotency key.
-            call.execution_id = json::digest(&json!([outer.execution_id, id, input])).into();
+            let same_call = (&outer.execution_id, &id, json::Sorted(&input));
+            call.execution_id = json::digest_in_order(&same_call).into();
         }
         let request = Request::new(Target::Id(id), outer.scope.clone(), Ok(Arc::new(input)), call);
         let denied = match outer.running.as_deref() {
@@ -194,7 +204,7 @@ impl Executor {
                 let error = denied(format!("Calls within calls may go only {MAX_DEPTH} deep."));
                 self.pipeline.deny(&request, error, "nested_too_deep")
             }
-            Some(caller) => match self.pipeline.authorize(request).await {
+            Some(caller) => match self.admit(request).await {
                 Verdict::Authorized(call) => match check_class(caller, call.info()) {
                     Ok(()) => return self.run_unstored(call).await,
                     Err((error, reason)) => call.deny(error, reason),

@@ -97,13 +97,16 @@ pub(crate) async fn drive<L: Ledger>(
         let cancelled = || call.is_cancelled().then(|| (CallError::not_started(), "cancelled"));
         if let Some((error, reason)) = refusal.or_else(cancelled) {
             let Denied { error, audit } = call.deny(error, reason);
-            return (Finished { ended: Ended::Result(error.into()), has_run: false }, audit);
+            return (Finished { ended: Ended::Result(error.into()), has_run: false }, audit, None);
         }
-        let (ended, audit) = pipeline.execute(call).await;
-        (Finished { ended, has_run: true }, audit)
+        let mut memory = executor.in_flight.empty_share(call.actor());
+        let (ended, audit) = pipeline.execute(call, &mut memory).await;
+        (Finished { ended, has_run: true }, audit, Some(memory))
     };
     let (mut ends, mut audit) = (Vec::new(), Records::new(&pipeline.ctx));
-    for (finished, mut records) in join_all(calls.into_iter().map(run)).await {
+    let mut outputs_memory = Vec::new();
+    for (finished, mut records, memory) in join_all(calls.into_iter().map(run)).await {
+        outputs_memory.push(memory);
         ends.push(finished);
         audit.append(&mut records);
     }

@@ -18,12 +18,14 @@ mod approval;
 mod deferred;
 mod direct;
 mod driver;
+mod memory;
 mod notice;
 mod resume;
 mod stored;
 
 use std::{collections::HashSet, sync::Arc};
 
+use harness_core::Budget;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +47,8 @@ pub(crate) struct Executor {
     pub(crate) store: Store,
     pub(crate) host: Host,
     pub(crate) feeds: Feeds,
+    /// The memory for all work in progress.
+    pub(crate) in_flight: Budget,
     /// Stops running work, and leaves it for another host.
     pub(crate) halt: CancellationToken,
     /// Is handed the lease of a session whose inbox has just got news.

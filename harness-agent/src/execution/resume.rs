@@ -129,7 +129,7 @@ impl Executor {
             (payload.input, payload.forwarding) = Default::default();
         }
         let (executor, row) = (Arc::clone(self), ExecutionRow::default());
-        let mut execution = Execution { executor, row, terms, payload };
+        let mut execution = Execution { executor, row, terms, payload, memory: None };
         let is_ours = execution.run(call, Some(origin)).await?;
         Ok((is_ours || (execution.row.no != 0 && execution.reload().await?)).then_some(execution))
     }
@@ -141,7 +141,10 @@ impl Executor {
             if self.running.lock().contains(&row.no) {
                 continue;
             }
-            let mut execution = match self.open(row.clone()) {
+            let Some(row) = self.with_payload(row).await?.filter(|row| row.is_due) else {
+                continue;
+            };
+            let mut execution = match self.open_for(None, row.clone(), row.weight()).await {
                 Ok(execution) => execution,
                 Err(error) => {
                     tracing::error!(

@@ -2,15 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
+use harness_core::Share;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
 use super::Executor;
 use crate::{
     audit::Records,
     capability::{Call, Progress, Request, Target, audit_record},
     json,
     record::{
-        Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode, Input,
-        Item, Job, LogEvent, Payload, Queued, Review, Settlement, State, Surface, Terms, Wait,
-        WaitKind,
+        ActorRef, Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, Envelope, ErrorCode,
+        Input, Item, Job, LogEvent, Payload, Queued, Review, Settlement, State, Surface, Terms,
+        Wait, WaitKind,
     },
     store::{
         Created, Due, ExecutionRow, Lookup, Moved, NewExecution, NewTurn, Owner, SessionLease,
@@ -23,6 +27,8 @@ pub(crate) struct Execution {
     pub(super) row: ExecutionRow,
     pub(super) terms: Terms,
     pub(super) payload: Payload,
+    /// The memory for its payload, unless its caller holds that.
+    pub(super) memory: Option<Share>,
 }
 
 /// Where a call comes from, as far as its execution must remember.
@@ -44,22 +50,28 @@ impl Origin {
     }
 }
 
+impl ExecutionRow {
+    pub(super) fn read_terms(&self) -> Stored<Terms> {
+        self.decode(&self.terms)
+    }
+
+    fn decode<T: DeserializeOwned>(&self, text: &str) -> Stored<T> {
+        // Without the parser's message, which is logged and could quote the input.
+        json::decode(text)
+            .map_err(|_| StoreError::Unreadable(format!("execution `{}` is damaged", self.id)))
+    }
+}
+
 impl Executor {
     pub(crate) async fn find(self: &Arc<Self>, by: Lookup<'_>) -> Stored<Option<Execution>> {
         self.store.backend.execution(by).await?.map(|row| self.open(row)).transpose()
     }
 
     pub(crate) fn open(self: &Arc<Self>, row: ExecutionRow) -> Stored<Execution> {
-        // Without the parser's message, which is logged and could quote the input.
-        let damaged = |_| StoreError::Unreadable(format!("execution `{}` is damaged", row.id));
-        let terms = json::decode(&row.terms).map_err(damaged)?;
-        let payload = row.payload.as_deref().map(json::decode).transpose().map_err(damaged)?;
-        Ok(Execution {
-            executor: Arc::clone(self),
-            row,
-            terms,
-            payload: payload.unwrap_or_default(),
-        })
+        let terms = row.read_terms()?;
+        let payload = row.payload.as_deref().map(|text| row.decode(text)).transpose()?;
+        let (executor, payload) = (Arc::clone(self), payload.unwrap_or_default());
+        Ok(Execution { executor, row, terms, payload, memory: None })
     }
 
     /// Stores an execution under `id`, with its records, unless one already stands for it.
@@ -147,6 +159,14 @@ impl Execution {
         Some(approval)
     }
 
+    /// The same without a copy of the input, which may be large.
+    pub(super) fn into_approval(mut self) -> Option<Approval> {
+        let input = Arc::unwrap_or_clone(std::mem::take(&mut self.payload.input));
+        let approval = self.approval()?;
+        let is_redacted = self.payload.redacted_input.is_some();
+        Some(if is_redacted { approval } else { Approval { input, ..approval } })
+    }
+
     pub(crate) fn wait(&self, call_id: &str) -> Wait {
         let kind = if self.row.status.is_some() { WaitKind::Approval } else { WaitKind::Result };
         let waited_through = self.payload.deferral.as_ref().is_some_and(|it| it.is_waited_through);
@@ -203,8 +223,14 @@ impl Execution {
     }
 
     pub(crate) fn review(&self) -> Option<Review> {
-        let Approval { id, status, approver, comment, corrected_input, .. } = self.approval()?;
-        Some(Review { approval_id: id, status, approver, comment, corrected_input })
+        let Payload { approver, comment, correction, .. } = &self.payload;
+        Some(Review {
+            approval_id: self.row.id.clone(),
+            status: self.row.effective_status()?,
+            approver: approver.as_deref().map(ActorRef::of),
+            comment: comment.clone(),
+            corrected_input: correction.as_ref().map(|it| Value::clone(&it.input)),
+        })
     }
 
     pub(crate) fn settlement(&self) -> Settlement {
@@ -249,10 +275,19 @@ impl Execution {
 
     /// A record of a move that the pipeline does not see.
     pub(super) fn audit(&self, kind: AuditKind, reason: Option<&'static str>) -> Records {
-        let Self { executor, row, terms, payload } = self;
+        let mut records = Records::new(&self.executor.pipeline.ctx);
+        records.push(self.audit_record(kind, reason));
+        records
+    }
+
+    pub(super) fn audit_record(
+        &self,
+        kind: AuditKind,
+        reason: Option<&'static str>,
+    ) -> AuditRecord {
+        let Self { row, terms, payload, .. } = self;
         let input_hash = payload.correction.as_ref().map_or(&terms.input_hash, |it| &it.input_hash);
-        let mut records = Records::new(&executor.pipeline.ctx);
-        records.push(AuditRecord {
+        AuditRecord {
             capability_id: Some(Arc::clone(&terms.capability_id)),
             input_hash: Some(Arc::clone(input_hash)),
             revision: terms.revision.clone(),
@@ -260,8 +295,7 @@ impl Execution {
             code: payload.outcome.as_ref().and_then(Envelope::code),
             reason: reason.map(Into::into),
             ..audit_record(kind, &self.call())
-        });
-        records
+        }
     }
 
     /// Ends it with an error that the pipeline has not given. False if it has moved since it was read.
@@ -333,7 +367,7 @@ impl Execution {
     /// False if it is gone.
     pub(super) async fn reload(&mut self) -> Stored<bool> {
         let found = self.executor.find(Lookup::Id(&self.row.id)).await?;
-        Ok(found.map(|found| *self = found).is_some())
+        Ok(found.map(|found| *self = Self { memory: self.memory.take(), ..found }).is_some())
     }
 
     fn status(&self) -> ApprovalStatus {

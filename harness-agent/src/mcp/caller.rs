@@ -2,7 +2,8 @@
 
 use std::{pin::pin, sync::Arc};
 
-use harness_core::Actor;
+use harness_core::{Actor, Share};
+use parking_lot::Mutex;
 use rmcp::{
     ErrorData,
     model::{CallToolRequestParams, CallToolResult, Tool, ToolAnnotations},
@@ -23,11 +24,13 @@ pub(super) struct Caller {
     actor: Arc<Actor>,
     /// Kept, because rmcp runs each request on a task and in a span of its own.
     span: Span,
+    /// The memory for a message over HTTP, until its call takes its own.
+    pub(super) memory: Arc<Mutex<Option<Share>>>,
 }
 
 impl Caller {
     pub(super) fn new(agent: Agent, face: Arc<dyn Face>, actor: Actor) -> Self {
-        Self { agent, face, actor: Arc::new(actor), span: Span::current() }
+        Self { agent, face, actor: Arc::new(actor), span: Span::current(), memory: Arc::default() }
     }
 
     pub(super) async fn tools(&self) -> Result<Vec<Tool>, ErrorData> {
@@ -47,6 +50,7 @@ impl Caller {
         let input = Arc::new(Value::Object(params.arguments.unwrap_or_default()));
         let request = CallRequest::on(Surface::Mcp, Arc::clone(&self.actor), target, Ok(input));
 
+        drop(self.memory.lock().take());
         let cancel = self.agent.engine.halt.child_token();
         let call = self.agent.call_until(request, cancel.clone());
         let mut call = pin!(call.instrument(self.span.clone()));
@@ -87,7 +91,7 @@ fn may_be_taken_to_only_add(CapabilityInfo { side_effect, risk, .. }: &Capabilit
     side_effect.is_read_only() || (*side_effect == SideEffect::Write && *risk < Risk::High)
 }
 
-fn protocol_error(error: Error) -> ErrorData {
+pub(super) fn protocol_error(error: Error) -> ErrorData {
     let message = match &error {
         // A driver's own words may name a file, a server or an account.
         Error::Store(cause) => {

@@ -6,10 +6,10 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use futures::{Stream, stream};
+use futures::{FutureExt, Stream, stream};
 use harness_core::{
     Actor,
-    json::{OutlineFault, check_outline},
+    json::{OutlineFault, weigh},
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body::Body;
@@ -29,8 +29,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{McpServer, cancellations::CallKey, changes::ToolWatch, handler::Handler};
-use crate::{error::new_id, store::Owner};
+use super::{
+    McpServer, caller::protocol_error, cancellations::CallKey, changes::ToolWatch, handler::Handler,
+};
+use crate::{
+    error::{Error, new_id},
+    json,
+    store::Owner,
+};
 
 /// It only tells one actor's clients apart. Nothing is stored under it, and it grants nothing.
 const CLIENT_LABEL: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -62,17 +68,28 @@ impl McpServer {
         headers: HeaderMap,
         message: Bytes,
     ) -> Response<impl Body<Data = Bytes, Error = Infallible> + Send + use<>> {
-        // rmcp's parser bounds the nesting that it can see.
-        if let Err(fault) = check_outline(&message, usize::MAX) {
-            return refusal(fault);
-        }
-        let Outline { method, id, params } = serde_json::from_slice(&message).unwrap_or_default();
+        let (tree_bytes, text) = (self.agent.settings().json_tree_bytes, message.clone());
+        let outline = json::offload(message.len(), move || {
+            // rmcp's parser bounds the nesting that it can see.
+            let weight = weigh(&text, usize::MAX, tree_bytes)?;
+            Ok((weight, serde_json::from_slice(&text).unwrap_or_default()))
+        });
+        let (weight, Outline { method, id, params }) = match outline.await {
+            Ok(outline) => outline,
+            Err(fault) => return unreadable(fault),
+        };
+        let memory = match self.agent.in_flight().take(&actor, json::cost(weight)) {
+            Ok(memory) => memory,
+            Err(exhausted) => return busy(Error::overloaded(exhausted), id),
+        };
         let subject = id.or(params.and_then(|params| params.request_id));
         let key = headers.get(CLIENT_LABEL).cloned().zip(subject);
         let key =
             key.map(|(client, request)| CallKey { owner: Owner::of(&actor), client, request });
 
-        let handler = Handler::new(&method, self.caller(actor), CancellationToken::new()).await;
+        let caller = self.caller(actor);
+        *caller.memory.lock() = Some(memory);
+        let handler = Handler::new(&method, caller, CancellationToken::new()).await;
         let answer = self.answer(handler, headers, message);
         match (&*method, key) {
             (InitializeResultMethod::VALUE, _) => with_new_label(answer.await),
@@ -109,17 +126,33 @@ impl McpServer {
 
         // The real one is the front server's to judge, and rmcp insists on one of its own.
         headers.insert(header::HOST, HeaderValue::from_static("localhost"));
-        let mut request = Request::new(Full::new(message));
+        let (length, mut request) = (message.len(), Request::new(Full::new(message)));
         (*request.method_mut(), *request.headers_mut()) = (Method::POST, headers);
-        service.handle(request).await
+        // rmcp parses the message before it first has to wait.
+        let mut answering = Box::pin(async move { service.handle(request).await });
+        let first_poll = move || (answering.as_mut().now_or_never(), answering);
+        match json::offload(length, first_poll).await {
+            (Some(answer), _) => answer,
+            (None, answering) => answering.await,
+        }
     }
 }
 
-fn refusal(fault: OutlineFault) -> Answer {
-    let error = ErrorData::parse_error(format!("the message {fault}"), None);
-    let body = crate::json::encode(&ServerJsonRpcMessage::error(error, None));
+fn unreadable(fault: OutlineFault) -> Answer {
+    let error = ErrorData::parse_error(format!("the message {}", json::with_setting(fault)), None);
+    refusal(StatusCode::BAD_REQUEST, error, None)
+}
+
+fn busy(error: Error, id: Option<RequestId>) -> Answer {
+    let mut answer = refusal(StatusCode::TOO_MANY_REQUESTS, protocol_error(error), id);
+    answer.headers_mut().insert(header::RETRY_AFTER, 1.into());
+    answer
+}
+
+fn refusal(status: StatusCode, error: ErrorData, id: Option<RequestId>) -> Answer {
+    let body = json::encode(&ServerJsonRpcMessage::error(error, id));
     let mut answer = Response::new(Full::from(body).boxed());
-    *answer.status_mut() = StatusCode::BAD_REQUEST;
+    *answer.status_mut() = status;
     answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     answer
 }

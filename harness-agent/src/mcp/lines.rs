@@ -16,6 +16,8 @@ use tokio::io::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::json::{offload, parse_within};
+
 pub(super) struct Lines {
     /// A stream, because rmcp drops `receive` halfway and a line must survive that.
     incoming: BoxStream<'static, ClientJsonRpcMessage>,
@@ -35,6 +37,7 @@ impl Lines {
         input: impl AsyncRead + Send + 'static,
         output: impl AsyncWrite + Send + 'static,
         limit: usize,
+        tree_bytes: usize,
     ) -> Self {
         let link = Arc::new(Link {
             output: tokio::sync::Mutex::new(Box::pin(output)),
@@ -43,7 +46,7 @@ impl Lines {
         });
         let state = (BufReader::new(Box::pin(input)), Arc::clone(&link));
         let incoming = futures::stream::unfold(state, move |(mut input, link)| async move {
-            let reading = link.read(&mut input, limit);
+            let reading = link.read(&mut input, limit, tree_bytes);
             match link.hung_up.run_until_cancelled(reading).await? {
                 Ok(Some(message)) => return Some((message, (input, link))),
                 Ok(None) => link.hung_up.cancel(),
@@ -97,6 +100,7 @@ impl Link {
         &self,
         input: &mut (impl AsyncBufRead + Unpin),
         limit: usize,
+        tree_bytes: usize,
     ) -> io::Result<Option<ClientJsonRpcMessage>> {
         loop {
             let fault = match read_line(input, limit).await? {
@@ -108,10 +112,12 @@ impl Link {
                     ErrorData::invalid_request(message, None)
                 }
                 Line::Whole(line) if line.trim_ascii().is_empty() => continue,
-                Line::Whole(line) => match parse(&line) {
-                    Ok(message) => return Ok(Some(message)),
-                    Err(fault) => fault,
-                },
+                Line::Whole(line) => {
+                    match offload(line.len(), move || parse(&line, tree_bytes)).await {
+                        Ok(message) => return Ok(Some(message)),
+                        Err(fault) => fault,
+                    }
+                }
             };
             self.write(ServerJsonRpcMessage::error(fault, None)).await?;
         }
@@ -149,10 +155,10 @@ async fn read_line(input: &mut (impl AsyncBufRead + Unpin), limit: usize) -> io:
     }
 }
 
-fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
+fn parse(line: &[u8], tree_bytes: usize) -> Result<ClientJsonRpcMessage, ErrorData> {
     let invalid = |why: String| ErrorData::parse_error(format!("not valid JSON: {why}"), None);
     let text = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
-    crate::json::parse_foreign(text).map_err(|error| match error.is_data() {
+    parse_within(text, tree_bytes).map_err(|error| match error.is_data() {
         true => ErrorData::invalid_request("the line is not a JSON-RPC message", None),
         false => invalid(error.to_string()),
     })

@@ -36,7 +36,8 @@ impl McpServer {
         input: impl AsyncRead + Send + 'static,
         output: impl AsyncWrite + Send + 'static,
     ) -> io::Result<()> {
-        let lines = Lines::new(input, output, self.message_bytes);
+        let tree_bytes = self.agent.settings().json_tree_bytes;
+        let lines = Lines::new(input, output, self.message_bytes, tree_bytes);
         let link = Arc::clone(&lines.link);
         let connection = Connection {
             caller: self.caller(actor),

@@ -1,5 +1,6 @@
 use std::{collections::HashSet, ops::AddAssign, sync::Arc};
 
+use harness_core::json::weight;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -56,6 +57,19 @@ impl Message {
             Self::Assistant(message) => &message.calls,
             _ => &[],
         }
+    }
+
+    /// About the memory that it takes.
+    pub(crate) fn weight(&self) -> usize {
+        let rest = match self {
+            Self::User { .. } => 0,
+            Self::Tool { call_id, .. } => call_id.len(),
+            Self::Assistant(AssistantMessage { reasoning, calls, reasoning_details, .. }) => {
+                let details = reasoning_details.iter().map(|it| size_of::<Value>() + weight(it));
+                reasoning.len() + details.chain(calls.iter().map(ToolCall::weight)).sum::<usize>()
+            }
+        };
+        size_of::<Self>() + self.content().len() + rest
     }
 
     /// The rule that every provider holds a history to: each call has exactly one result, and the
@@ -126,6 +140,15 @@ impl ToolCall {
     /// Nine letters or digits is the one form that every provider accepts.
     pub(crate) fn invent_id() -> String {
         std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()
+    }
+
+    fn weight(&self) -> usize {
+        let Self { id, name, arguments, extra } = self;
+        size_of::<Self>()
+            + id.len()
+            + name.len()
+            + arguments.len()
+            + extra.as_ref().map_or(0, weight)
     }
 
     /// A call with no opaque data.

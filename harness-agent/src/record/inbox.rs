@@ -6,8 +6,9 @@ use harness_core::Actor;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{LogEvent, Settlement};
+use super::{Envelope, LogEvent, Settlement};
 use crate::{
+    json,
     model::{Message, RouteId, ToolDefinition},
     scope::Scope,
 };
@@ -30,6 +31,27 @@ pub(crate) struct Input {
     pub(crate) item: Item,
     #[serde(flatten)]
     pub(crate) options: Options,
+}
+
+impl Input {
+    /// About the memory that it takes.
+    pub(crate) fn weight(&self) -> usize {
+        let item = match &self.item {
+            Item::Resolution { settlement, .. } => match &settlement.outcome {
+                Envelope::Ok { data } => json::weight(data),
+                _ => 0,
+            },
+            item => item.messages().iter().map(|message| message.weight()).sum(),
+        };
+        let Options { instructions, tools, caller_tools, .. } = &self.options;
+        let names = tools.iter().flatten().map(|name| size_of::<String>() + name.len());
+        let definitions = caller_tools.iter().flatten().map(|tool| {
+            size_of::<ToolDefinition>() + tool.description().len() + json::weight(tool.parameters())
+        });
+        // A step has twice as many copies of these as of the rest.
+        let sampling = 2 * self.options.sampling_weight();
+        item + instructions.len() + sampling + names.chain(definitions).sum::<usize>()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +110,12 @@ pub(crate) struct Options {
     pub(crate) attached: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) append_only: bool,
+}
+
+impl Options {
+    pub(crate) fn sampling_weight(&self) -> usize {
+        self.sampling.values().map(json::weight).sum()
+    }
 }
 
 /// What a waiting call keeps of its turn, so that any host can go on with the job.

@@ -188,6 +188,7 @@ impl Conversation {
     /// Kept, an input that the provider refuses would fail every later turn too.
     pub(super) fn drop_input(&mut self) {
         self.messages.truncate(self.input.start);
+        self.bytes = self.messages.iter().map(|message| message.weight()).sum();
         self.excerpts.clear();
     }
 
@@ -236,10 +237,8 @@ impl Conversation {
     }
 
     fn push(&mut self, message: Arc<Message>) {
-        self.bytes += size_of::<Message>() + message.content().len();
+        self.bytes += message.weight();
         if let Message::Assistant(assistant) = &*message {
-            self.bytes += assistant.reasoning.len();
-            self.bytes += assistant.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
             self.call_ids.extend(assistant.calls.iter().map(|call| call.id.clone()));
         }
         self.messages.push(message);

@@ -87,7 +87,9 @@ impl History {
 
     /// Roughly, the memory that this takes.
     pub(crate) fn bytes(&self) -> usize {
-        self.conversation.bytes + 128 * self.defined.len() + self.states.bytes()
+        let sampling = self.latest_request.iter().flat_map(|request| request.sampling.values());
+        let sampling: usize = sampling.map(json::weight).sum();
+        self.conversation.bytes + 128 * self.defined.len() + self.states.bytes() + sampling
     }
 
     /// The hash of the tools that the latest step offered.

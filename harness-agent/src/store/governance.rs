@@ -63,6 +63,7 @@ pub(crate) struct ExecutionRow {
     pub(crate) created_at: Timestamp,
     pub(crate) expires_at: Timestamp,
     pub(crate) terms: String,
+    /// It goes when its session is deleted. A list may also leave out one that is large.
     pub(crate) payload: Option<String>,
 }
 

@@ -77,9 +77,17 @@ impl TestAgent {
 
     /// The pending approvals that `approver` asked for or may decide, oldest first.
     pub async fn pending(&self, approver: &Actor) -> Result<Vec<Approval>, Error> {
-        let pending = Some(ApprovalStatus::Pending);
-        let found = self.engine.approvals(approver, pending, i64::MAX, usize::MAX).await?;
-        Ok(found.into_iter().rev().map(|(_, approval)| approval).collect())
+        let (mut all, mut next) = (Vec::new(), Some(i64::MAX));
+        while let Some(before) = next {
+            let page;
+            (page, next) = self
+                .engine
+                .approvals(approver, Some(ApprovalStatus::Pending), before, 1000)
+                .await?;
+            all.extend(page);
+        }
+        all.reverse();
+        Ok(all)
     }
 
     /// Approves all that are [`pending`](Self::pending), and gives them with their outcomes. A

@@ -355,7 +355,7 @@ impl Run<'_> {
         if self.capability(&call).is_some_and(|it| !self.may_use(&it)) {
             return deny(CallError::not_found(), "not_in_turn");
         }
-        Ok(Box::pin(self.pipeline.authorize(self.request(open, &call))).await)
+        Ok(Box::pin(self.executor.admit(self.request(open, &call))).await)
     }
 
     async fn pre_execute(&self, call: &ToolCall) -> Result<Result<ToolCall, CallError>, TurnError> {
@@ -374,8 +374,8 @@ impl Run<'_> {
     }
 
     fn request(&self, open: &OpenCall, call: &ToolCall) -> Request {
-        let (target, input) =
-            (Target::ToolName(call.name.clone()), Request::parse(&call.arguments));
+        let input = self.pipeline.parse(&call.arguments);
+        let target = Target::ToolName(call.name.clone());
         let progress =
             Some(Progress(self.journal.feed().reporter(&self.info.turn_id, &open.call.id)));
         let request =

@@ -7,24 +7,21 @@ use std::{
     time::Duration,
 };
 
-use harness_core::Context;
+use harness_core::{Budget, Context};
 use parking_lot::Mutex;
-use tokio::{
-    runtime::Handle,
-    sync::{OwnedSemaphorePermit, Semaphore, futures::Notified},
-    task::JoinHandle,
-    time::timeout,
-};
+use tokio::{runtime::Handle, sync::futures::Notified, task::JoinHandle, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use tracing::Span;
 
 use super::{
     request::TurnRequest,
+    room::Room,
     takeover::TakeoverPolicy,
     worker::{Head, Worker},
 };
 use crate::{
+    audit::Records,
     capability::Pipeline,
     error::{Error, check_id, new_id},
     execution::{Execution, Executor},
@@ -47,8 +44,8 @@ pub(crate) struct Engine {
     pub(super) takeover: TakeoverPolicy,
     pub(super) histories: Mutex<HistoryCache>,
     pub(super) workers: Mutex<BTreeMap<SessionNo, Arc<Worker>>>,
-    /// One permit for each worker.
-    pub(super) capacity: Arc<Semaphore>,
+    /// One for each worker that runs turns.
+    pub(super) places: Budget,
     tokio: Handle,
     /// Workers and direct calls: what shutdown gives a grace period.
     pub(crate) work: TaskTracker,
@@ -85,15 +82,14 @@ impl Engine {
                 takeover: TakeoverPolicy::new(),
                 histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
                 workers: Mutex::default(),
-                capacity: Arc::new(Semaphore::new(
-                    settings.running_turns.min(Semaphore::MAX_PERMITS),
-                )),
+                places: Budget::of_places(settings.running_turns),
                 tokio: Handle::current(),
                 work: TaskTracker::new(),
                 closing: CancellationToken::new(),
                 closed: CancellationToken::new(),
                 executor: Arc::new(Executor {
                     host: Host { id: new_id().into(), lease: settings.lease },
+                    in_flight: Budget::of_bytes(settings.in_flight_bytes),
                     pipeline: Pipeline { ctx, settings },
                     store,
                     feeds: Default::default(),
@@ -132,20 +128,25 @@ impl Engine {
         request: TurnRequest,
     ) -> Result<(Accepted, impl FnOnce() + use<>), Error> {
         request.check()?;
+        let room = Room::take(self, &request.actor, &request.input);
         self.check_named_tools(&request).await?;
-        let (owner, fingerprint) = (Owner::of(&request.actor), request.fingerprint());
-        let title = request.title();
+        let (owner, title) = (Owner::of(&request.actor), request.title());
+        let weight = request.input.weight();
+        let (fingerprint, request) =
+            json::offload(weight, || (request.fingerprint(), request)).await;
         let TurnRequest { actor, session_id, invocation_id, route, input } = request;
         let invocation_id = invocation_id.unwrap_or_else(new_id);
         let kind =
             if matches!(input.item, Item::Steer(_)) { TurnKind::Steer } else { TurnKind::Prompt };
 
-        let room = self.resolve_route(route).and_then(|route| Ok((route, self.reserve()?)));
+        let room = self.resolve_route(route).and_then(|route| Ok((route, room?)));
         let (submitted, room) = match room {
-            Ok((route, permit)) => {
+            Ok((route, room)) => {
                 let (accepted_by, session_id) =
                     (Arc::clone(&self.host.id), session_id.unwrap_or_else(new_id));
                 let queued = Queued { accepted_by, actor, session_id, route, input };
+                let (request, queued) =
+                    json::offload(weight, || (json::encode(&queued), queued)).await;
                 let turn = NewTurn {
                     owner: owner.clone(),
                     session_id: queued.session_id.clone(),
@@ -155,11 +156,11 @@ impl Engine {
                     fingerprint: fingerprint.clone(),
                     attached: queued.input.options.attached,
                     kind,
-                    request: json::encode(&queued),
+                    request,
                 };
                 let max_queued = self.settings().queued_turns;
                 let submitted = self.store.backend.submit(&self.host, turn, max_queued).await?;
-                (submitted, Some((permit, queued)))
+                (submitted, Some((room, queued)))
             }
             // What would refuse a new turn is no reason to withhold a known one.
             Err(refusal) => {
@@ -168,7 +169,7 @@ impl Engine {
             }
         };
 
-        let (permit, queued) = room.unzip();
+        let (mut room, queued) = room.unzip();
         let (row, lease, claimed) = match submitted {
             Submitted::Claimed { row, lease, summary_seq } => {
                 let work = queued.map(|queued| Work {
@@ -188,14 +189,18 @@ impl Engine {
                 return Err(Error::QueueFull { limit: self.settings().queued_turns });
             }
         };
-        if kind == TurnKind::Steer {
-            self.worker(row.session)
-                .inspect(|worker| worker.flag(None, Flags { steered: true, ..Flags::default() }));
+        if kind == TurnKind::Steer
+            && let Some(worker) = self.worker(row.session)
+        {
+            if claimed.is_none() {
+                worker.keep_for_steer(room.take());
+            }
+            worker.flag(None, Flags { steered: true, ..Flags::default() });
         }
         let engine = Arc::clone(self);
         let start = move || {
-            if let Some((lease, permit)) = lease.zip(permit) {
-                engine.start_worker(lease, permit, claimed);
+            if let Some(lease) = lease {
+                engine.start_worker(lease, room, claimed);
             }
         };
         Ok((Accepted { owner, invocation_id, row }, start))
@@ -225,25 +230,24 @@ impl Engine {
         if let Some(worker) = self.worker(lease.session) {
             worker.flag(None, Flags { noted: true, ..Flags::default() });
         }
-        if let Ok(permit) = self.reserve() {
-            self.start_worker(lease, permit, None);
+        if self.has_room() {
+            self.start_worker(lease, None, None);
         }
     }
 
-    pub(super) fn reserve(&self) -> Result<OwnedSemaphorePermit, Error> {
-        self.check_open()?;
-        let permit = Arc::clone(&self.capacity).try_acquire_owned();
-        permit.map_err(|_| Error::Busy { limit: self.settings().running_turns })
+    /// Whose work it is shows only in the inbox, so it is the worker that waits for a fair share.
+    fn has_room(&self) -> bool {
+        self.check_open().is_ok() && self.places.held() < self.settings().running_turns
     }
 
     /// Works on a session if nobody else does and there is room.
     pub(super) async fn adopt(self: &Arc<Self>, session: SessionNo) -> Result<(), Error> {
         if self.worker(session).is_none()
             && !self.takeover.has_declined(session)
-            && let Ok(permit) = self.reserve()
+            && self.has_room()
             && let Some(lease) = self.store.backend.acquire(&self.host, session).await?
         {
-            self.start_worker(lease, permit, None);
+            self.start_worker(lease, None, None);
         }
         Ok(())
     }
@@ -252,7 +256,7 @@ impl Engine {
     fn start_worker(
         self: &Arc<Self>,
         lease: SessionLease,
-        permit: OwnedSemaphorePermit,
+        room: Option<Room>,
         claimed: Option<Head>,
     ) {
         let feed = self.feeds.open(lease.session);
@@ -268,7 +272,7 @@ impl Engine {
         // From now on, so that the turn's caller has no cause to ask the store about it.
         claimed.iter().for_each(|it| feed.begin(lease, &it.turn_id.as_str().into(), it.last_seq));
         drop(workers);
-        self.spawn(worker.serve(Arc::clone(self), feed, claimed, permit));
+        self.spawn(worker.serve(Arc::clone(self), feed, claimed, room));
     }
 
     pub(super) fn worker(&self, session: SessionNo) -> Option<Arc<Worker>> {
@@ -311,9 +315,15 @@ impl Engine {
     }
 
     pub(crate) async fn delete(&self, session: SessionNo) -> Result<(), Error> {
-        let open = self.store.backend.open_executions(session).await?;
+        let mut endings = Vec::new();
+        for row in self.store.backend.open_executions(session).await? {
+            let open = self.with_payload(row).await?.and_then(|row| self.open(row).ok());
+            endings.extend(open.map(Execution::deletion_record));
+        }
         self.store.backend.delete(session).await?;
-        open.into_iter().filter_map(|row| self.open(row).ok()).for_each(Execution::audit_deletion);
+        for record in endings {
+            Records::new(&self.pipeline.ctx).push(record);
+        }
         if let Some(worker) = self.worker(session) {
             worker.halt();
         }

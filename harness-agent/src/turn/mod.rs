@@ -11,6 +11,7 @@ mod open;
 mod prompt;
 mod recover;
 mod request;
+mod room;
 mod run;
 mod spans;
 mod step;

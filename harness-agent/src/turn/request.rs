@@ -12,6 +12,9 @@ use crate::{
     session::TurnLog,
 };
 
+/// Each request and its record has a copy of them, and a large response format needs under 1 MiB.
+const MAX_SAMPLING_BYTES: usize = 16 << 20;
+
 /// One input for the agent, and how to treat it.
 ///
 /// ```
@@ -136,6 +139,10 @@ impl TurnRequest {
     pub(super) fn check(&self) -> Result<(), Error> {
         self.session_id.as_deref().map_or(Ok(()), |id| check_id("a session id", id))?;
         self.invocation_id.as_deref().map_or(Ok(()), |id| check_id("an invocation id", id))?;
+        if self.input.options.sampling_weight() > MAX_SAMPLING_BYTES {
+            let rule = format!("the sampling settings may take at most {MAX_SAMPLING_BYTES} bytes");
+            return Err(Error::Invalid(rule + " once parsed"));
+        }
         let fault = match self.input.item.messages().last().map(AsRef::as_ref) {
             None => "the input has no messages",
             Some(Message::User { content }) if content.trim().is_empty() => "the input is empty",

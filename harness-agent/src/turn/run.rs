@@ -14,6 +14,7 @@ use super::{
     hooks::{self, TURN_ENDED, TurnEnded},
     next::{Action, Circumstances, next},
     request::TurnInfo,
+    room::Room,
     spans,
 };
 use crate::{
@@ -35,6 +36,7 @@ pub(super) struct Run<'a> {
     pub(super) pipeline: &'a Pipeline,
     pub(super) settings: &'a Settings,
     pub(super) journal: &'a mut Journal,
+    pub(super) room: &'a mut Room,
     pub(super) info: Arc<TurnInfo>,
     pub(super) invocation_id: String,
     pub(super) options: Options,
@@ -117,6 +119,7 @@ impl Run<'_> {
 
     async fn work(&mut self) -> Result<Outcome, Exit> {
         loop {
+            self.room.cover(&self.journal.history);
             let now = Circumstances {
                 max_steps: self.settings.max_steps,
                 has_caller_tools: self.options.caller_tools.is_some(),

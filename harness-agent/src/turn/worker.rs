@@ -9,14 +9,19 @@ use std::{
 };
 
 use futures::TryStreamExt;
-use harness_core::Cause;
+use harness_core::{Cause, Share};
 use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use tracing::{Instrument, Span};
 
-use super::{engine::Engine, request::TurnInfo, run::Run, spans};
+use super::{
+    engine::Engine,
+    request::TurnInfo,
+    room::{NoRoom, Room},
+    run::Run,
+    spans,
+};
 use crate::{
     compaction::Compactor,
     error::Error,
@@ -37,6 +42,14 @@ pub(super) struct Worker {
     running: Mutex<Option<(Arc<str>, CancellationToken)>>,
     /// Whether it is worth looking for steers and notes.
     steered: AtomicBool,
+    /// While a turn runs, the memory for the steers that it will read all at once.
+    steers: Mutex<Option<Vec<Share>>>,
+}
+
+/// Why a turn cannot begin.
+enum Unready {
+    NoRoom(NoRoom),
+    Failed(Error),
 }
 
 impl Worker {
@@ -47,6 +60,7 @@ impl Worker {
             gone: CancellationToken::new(),
             running: Mutex::default(),
             steered: AtomicBool::new(false),
+            steers: Mutex::default(),
         }
     }
 
@@ -68,16 +82,22 @@ impl Worker {
         }
     }
 
+    pub(super) fn keep_for_steer(&self, room: Option<Room>) {
+        if let Some(steers) = &mut *self.steers.lock() {
+            steers.extend(room.map(Room::into_memory));
+        }
+    }
+
     pub(super) async fn serve(
         self: Arc<Self>,
         engine: Arc<Engine>,
         feed: Arc<Feed>,
         claimed: Option<Head>,
-        _room: OwnedSemaphorePermit,
+        mut room: Option<Room>,
     ) {
         let session = self.lease.session;
         // Boxed, or the task would have room for it twice.
-        let drain = Box::pin(self.drain(&engine, &feed, claimed));
+        let drain = Box::pin(self.drain(&engine, &feed, claimed, &mut room));
         // A worker that stayed listed after a panic would have its lease renewed for ever.
         let drained = Cause::catch(async { Ok(drain.await) }).await;
         feed.end(self.lease, None);
@@ -101,11 +121,15 @@ impl Worker {
         engine: &Engine,
         feed: &Arc<Feed>,
         mut claimed: Option<Head>,
+        room: &mut Option<Room>,
     ) -> Result<(), Interrupted> {
         let backend = &engine.store.backend;
         while !engine.closing.is_cancelled() && !self.halt.is_cancelled() {
             let head = match claimed.take() {
-                None => backend.next(&engine.host, self.lease).await?.map(decoded),
+                None => match backend.next(&engine.host, self.lease).await? {
+                    Some(work) => Some(json::offload(work.request.len(), || decoded(work)).await),
+                    None => None,
+                },
                 claimed => claimed,
             };
             let Some(work) = head else { return Ok(()) };
@@ -114,19 +138,23 @@ impl Worker {
             if !work.cancelled && work.request.as_ref().is_ok_and(declines) {
                 return Ok(backend.leave(self.lease).await?);
             }
-            if Box::pin(self.work(engine, feed, work)).await?.is_break() {
+            let flow = Box::pin(self.work(engine, feed, work, room)).await;
+            *self.steers.lock() = None;
+            if flow?.is_break() {
                 return Ok(());
             }
         }
         Ok(backend.release(self.lease).await?)
     }
 
-    /// Breaks if the turn's last commit has freed the lease.
+    /// Breaks if the turn's last commit has freed the lease. If there is no room for the turn, it
+    /// leaves it in the inbox and only waits.
     async fn work(
         &self,
         engine: &Engine,
         feed: &Arc<Feed>,
         work: Head,
+        room: &mut Option<Room>,
     ) -> Result<ControlFlow<()>, Interrupted> {
         let Work { request: queued, last_seq, summary_seq, .. } = work;
         let (turn_id, cancel): (Arc<str>, _) =
@@ -140,25 +168,39 @@ impl Worker {
             Journal::open(lease, Arc::clone(feed), Arc::clone(&turn_id), history)
         };
 
-        let (Queued { actor, session_id, route, input: Input { item, options }, .. }, history) =
-            match async { Ok((queued?, self.history(engine, last_seq, summary_seq).await?)) }.await
-            {
-                // Another host has the session. No append would succeed, but on a later history
-                // this turn's message could still answer a question that it was not meant for.
-                Ok((_, history)) if history.last_seq > last_seq => {
-                    return Err(Interrupted::Fenced);
+        let loaded = match queued {
+            Err(error) => Err(error.into()),
+            Ok(queued) => {
+                let room = room.get_or_insert_with(|| Room::empty(engine, &queued.actor));
+                match self.history(engine, (last_seq, summary_seq), &queued.input, room).await {
+                    Ok(history) => Ok((queued, history, room)),
+                    Err(Unready::Failed(error)) => Err(error),
+                    Err(Unready::NoRoom(wanted)) => {
+                        drop(queued);
+                        let waiting = self.halt.run_until_cancelled(room.wait(wanted));
+                        engine.closing.run_until_cancelled(waiting).await;
+                        return Ok(ControlFlow::Continue(()));
+                    }
                 }
-                Ok(loaded) => loaded,
-                // Trying again cannot help, so the turn ends, in the inbox alone.
-                Err(Error::Store(StoreError::Unreadable(message))) => {
-                    let outcome = TurnError::Unreadable { message }.into();
-                    let mut journal = journal(History::skipping(last_seq));
-                    journal.commit_outcome(&outcome).await?;
-                    return Ok(flow(&journal));
-                }
-                Err(Error::Store(error)) => return Err(error.into()),
-                Err(_) => return Err(Interrupted::Fenced),
-            };
+            }
+        };
+        let (queued, history, room) = match loaded {
+            // Another host has the session. No append would succeed, but on a later history
+            // this turn's message could still answer a question that it was not meant for.
+            Ok((_, history, _)) if history.last_seq > last_seq => return Err(Interrupted::Fenced),
+            Ok(loaded) => loaded,
+            // Trying again cannot help, so the turn ends, in the inbox alone.
+            Err(Error::Store(StoreError::Unreadable(message))) => {
+                let outcome = TurnError::Unreadable { message }.into();
+                let mut journal = journal(History::skipping(last_seq));
+                journal.commit_outcome(&outcome).await?;
+                return Ok(flow(&journal));
+            }
+            Err(Error::Store(error)) => return Err(error.into()),
+            Err(_) => return Err(Interrupted::Fenced),
+        };
+        let Queued { actor, session_id, route, input: Input { item, options }, .. } = queued;
+        *self.steers.lock() = Some(Vec::new());
         let mut journal = journal(history);
         journal.owner = Some(Owner::of(&actor));
         journal.recover_drafts().await?;
@@ -178,6 +220,7 @@ impl Worker {
             pipeline: &engine.pipeline,
             settings: engine.settings(),
             journal: &mut journal,
+            room: &mut *room,
             info: Arc::new(info),
             invocation_id: work.invocation_id,
             options,
@@ -189,29 +232,39 @@ impl Worker {
         };
         run.run(item).instrument(span).await?;
         engine.histories.lock().put(self.lease.session, std::mem::take(&mut journal.history));
+        room.free_memory();
         Ok(flow(&journal))
     }
 
     /// The cached history, advanced over what other hosts have logged since. A summary holds all
-    /// that comes before it, so nothing earlier is read.
+    /// that comes before it, so nothing earlier is read. `room` grows with it.
     async fn history(
         &self,
         engine: &Engine,
-        last_seq: u64,
-        summary_seq: u64,
-    ) -> Result<History, Error> {
-        let mut history = engine.histories.lock().take(self.lease.session);
+        (last_seq, summary_seq): (u64, u64),
+        input: &Input,
+        room: &mut Room,
+    ) -> Result<History, Unready> {
+        let (session, for_input) = (self.lease.session, json::cost(input.weight()));
+        let mut history = engine.histories.lock().take(session);
         if history.last_seq < summary_seq {
             history = History::skipping(summary_seq - 1);
         }
-        if history.last_seq < last_seq {
-            let mut entries =
-                std::pin::pin!(engine.log(self.lease.session).entries(history.last_seq));
-            while let Some(entry) = entries.try_next().await? {
+        let mut grown = room.grow(for_input + Room::cost_of(&history));
+        if grown.is_ok() && history.last_seq < last_seq {
+            let mut entries = std::pin::pin!(engine.log(session).entries(history.last_seq));
+            while grown.is_ok()
+                && let Some(entry) = entries.try_next().await.map_err(Unready::Failed)?
+            {
                 history.apply(&entry);
+                grown = room.grow(for_input + Room::cost_of(&history));
             }
         }
-        Ok(history)
+        let Err(NoRoom(bytes)) = grown else { return Ok(history) };
+        // How much is still to come is not known, and asking for double keeps the tries few.
+        let unread = if history.last_seq < last_seq { Room::cost_of(&history) } else { 0 };
+        engine.histories.lock().put(session, history);
+        Err(Unready::NoRoom(NoRoom(bytes + unread)))
     }
 }
 

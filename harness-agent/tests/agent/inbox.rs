@@ -172,3 +172,28 @@ async fn two_hosts_racing_on_one_file_run_each_turn_once() {
     futures::future::try_join_all(asks).await.unwrap();
     assert_eq!(save.starts(), 12);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_is_taken_over_goes_before_its_actors_new_ones() {
+    let (store, never) = (harness_agent::Store::memory(), Gate::new());
+    let first = scripted([halfway(&never)]).store(store.clone()).start().await.unwrap();
+    begin(&first, "interrupted").await;
+    never.reached().await;
+
+    let gates = Vec::from_iter((0..8).map(|_| Gate::new()));
+    let second = scripted(gates.iter().map(halfway).chain([done()])).store(store);
+    let second = second.configure(|settings| settings.running_turns = 10).start().await.unwrap();
+    let new = || second.start(harness_agent::TurnRequest::new(TestAgent::actor(), "go"));
+    for gate in &gates {
+        new().await.unwrap();
+        gate.reached().await;
+    }
+    first.shutdown().await;
+    tokio::time::sleep(std::time::Duration::from_secs(60)).await;
+    assert_eq!(second.model().requests().len(), 8, "it took more than its actor's share");
+
+    gates[0].open();
+    assert_eq!(new().await.unwrap_err(), Error::Busy { limit: 10 });
+    let taken_over = second.turn(&TestAgent::actor(), "interrupted").await.unwrap();
+    assert_eq!(taken_over.finish().await.unwrap().message.content, "done");
+}

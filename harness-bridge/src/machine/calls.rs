@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Instant};
 
-use harness_core::PluginIdentity;
+use harness_core::{Exhausted, PluginIdentity};
 use serde_json::{Value, value::RawValue};
 
 use super::Machine;
 use crate::{
-    frame::{HostFrame, is_name},
+    frame::{HostFrame, Skipped, is_name},
     output::{Audience, CallKey, ConnectionId, Output, RpcRecord, Unsendable},
     page::Page,
     rpc_error::RpcCode,
@@ -99,13 +99,12 @@ impl Machine {
         OpenCall { number: self.counter, began, page, plugin, method }
     }
 
-    /// With no `arguments`, its frame was too large.
     pub(super) fn begin_call(
         &mut self,
         id: ConnectionId,
         call_id: Arc<str>,
         call: OpenCall,
-        arguments: Option<Value>,
+        arguments: Result<Value, Skipped>,
     ) {
         let (connection, most) = (&self.connections[&id], self.limits.calls_per_page);
         let admitted = if connection.calls.contains_key(&call_id) {
@@ -118,7 +117,13 @@ impl Machine {
                 "A page may have {most} calls in flight (`bridge_calls`)."
             )))
         } else {
-            arguments.ok_or_else(|| self.too_large("call"))
+            arguments.map_err(|skipped| match skipped {
+                Skipped::TooLarge => self.too_large("call"),
+                Skipped::TooHeavy(fault) => RpcError::public(format!("The call {fault}.")),
+                Skipped::NoMemory(Exhausted { limit, .. }) => RpcError::public(format!(
+                    "You have your share of the host's {limit} bytes (`in_flight_bytes`). Try again shortly."
+                )),
+            })
         };
         match admitted {
             Ok(arguments) => {

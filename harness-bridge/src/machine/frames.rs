@@ -6,7 +6,7 @@ use harness_core::PluginIdentity;
 
 use super::{Machine, operation_number};
 use crate::{
-    frame::{Name, PageFrame, PluginReport, Unreadable},
+    frame::{Name, PageFrame, PluginReport, Received, Skipped, Unreadable},
     handlers::CAUSES,
     output::{Closed, ConnectionId, Output},
     page::{Held, Page, Plugins},
@@ -14,10 +14,10 @@ use crate::{
 
 impl Machine {
     /// Takes one frame from a page. One that is merely bad changes nothing.
-    pub(crate) fn handle_frame(&mut self, now: Instant, id: ConnectionId, text: &str) {
+    pub(crate) fn handle_received(&mut self, now: Instant, id: ConnectionId, received: Received) {
         let Some(connection) = self.connections.get(&id) else { return };
-        let (page, is_too_large) = (connection.page.clone(), text.len() > self.limits.frame_bytes);
-        let frame = match PageFrame::parse(text) {
+        let (page, Received { frame, skipped }) = (connection.page.clone(), received);
+        let frame = match frame {
             Ok(frame) => frame,
             Err(Unreadable::OtherVersion) => return self.close(now, id, Closed::UnknownVersion),
             Err(Unreadable::Malformed(_)) if page.is_none() => {
@@ -28,15 +28,20 @@ impl Machine {
             }
         };
         match (page, frame) {
-            (None, PageFrame::Hello { page_id, loaded }) if !is_too_large => {
-                self.greet(now, id, page_id, loaded)
-            }
+            (None, PageFrame::Hello { page_id, loaded }) => self.greet(now, id, page_id, loaded),
             (None, _) => self.close(now, id, Closed::NoHello),
             (Some(page), frame) if frame.page_id().is_some_and(|it| it != page.id()) => {
                 self.close(now, id, Closed::FalsePageId);
             }
-            (Some(page), frame) => self.act(now, id, page, frame, is_too_large),
+            (Some(page), frame) => self.act(now, id, page, frame, skipped),
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn handle_frame(&mut self, now: Instant, id: ConnectionId, text: &str) {
+        let anyone = harness_core::Actor::user("anyone");
+        let mut memory = harness_core::Budget::of_bytes(usize::MAX).empty_share(&anyone);
+        self.handle_received(now, id, Received::read(text, self.limits.frame_bytes, &mut memory));
     }
 
     fn greet(
@@ -82,16 +87,15 @@ impl Machine {
         id: ConnectionId,
         page: Page,
         frame: PageFrame,
-        is_too_large: bool,
+        skipped: Option<Skipped>,
     ) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         match frame {
             PageFrame::RpcCall { call_id, plugin_id, revision, method, arguments, .. } => {
                 let plugin = PluginIdentity::new(plugin_id.0, revision.0);
                 let call = self.new_call(now, page, plugin, method.0);
-                self.begin_call(id, call_id.0, call, (!is_too_large).then(|| arguments.into()));
+                self.begin_call(id, call_id.0, call, skipped.map_or(Ok(arguments.into()), Err));
             }
-            _ if is_too_large => tracing::debug!("a page sent a frame that is over the limit"),
             PageFrame::Hello { .. } => tracing::debug!("a page said hello twice"),
             PageFrame::PluginResult {
                 operation_id,

@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use harness_core::{Actor, PluginIdentity};
+use harness_core::{Actor, Budget, PluginIdentity, Share};
 
 use self::calls::OpenCall;
 use crate::{
@@ -31,6 +31,8 @@ use crate::{
 /// so whatever that still brings touches nothing.
 pub(crate) struct Machine {
     limits: Limits,
+    /// One for each connection.
+    places: Budget,
     published: BTreeMap<Arc<str>, Publication>,
     /// By plugin, the last revision whose failure on a page was logged.
     warned: HashMap<Arc<str>, Arc<str>>,
@@ -54,6 +56,7 @@ struct Connection {
     calls: HashMap<Arc<str>, OpenCall>,
     /// For its `hello`, or for its open operation.
     deadline: Option<Instant>,
+    _place: Share,
 }
 
 impl Machine {
@@ -62,6 +65,7 @@ impl Machine {
         let (published, warned, proven, connections, by_page, outputs) = Default::default();
         Self {
             limits,
+            places: Budget::of_places(limits.connections),
             published,
             warned,
             proven,
@@ -94,10 +98,19 @@ impl Machine {
         let (id, prefix) = (ConnectionId(self.counter), prefix.trim_end_matches('/').to_owned());
         let (plugins, calls, deadline) =
             (Plugins::default(), HashMap::new(), now.checked_add(self.limits.page_timeout));
-        let connection =
-            Connection { actor: actor.into(), prefix, page: None, plugins, calls, deadline };
+        let mut place = self.places.empty_share(&actor);
+        let has_place = place.resize(1).is_ok();
+        let connection = Connection {
+            actor: actor.into(),
+            prefix,
+            page: None,
+            plugins,
+            calls,
+            deadline,
+            _place: place,
+        };
         self.connections.insert(id, connection);
-        if self.connections.len() > self.limits.connections {
+        if !has_place {
             self.close(now, id, Closed::TooManyPages);
         }
         id

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     error::HttpError,
-    extract::{Caller, Id, Paging, Query, list_body},
+    extract::{Caller, Id, Paging, Query},
     json_body::JsonBody,
 };
 
@@ -34,16 +34,25 @@ pub(super) struct Filter {
     status: Option<ApprovalStatus>,
 }
 
+/// Not a `Value`, which would be a second tree of every input.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Listed {
+    approvals: Vec<Seen>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
 pub(super) async fn list(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Value>, HttpError> {
+) -> Result<Json<Listed>, HttpError> {
     let (agent, actor) = caller.with_any_role();
     let query = filter.status.into_iter().fold(ApprovalQuery::default(), ApprovalQuery::status);
     let page = agent.approvals(&actor, &query, paging.of_store()).await?;
-    let seen = Vec::from_iter(page.items.into_iter().map(|it| Seen::by(&actor, &agent, it)));
-    Ok(list_body("approvals", seen, page.next_cursor))
+    let approvals = Vec::from_iter(page.items.into_iter().map(|it| Seen::by(&actor, &agent, it)));
+    Ok(Json(Listed { approvals, next_cursor: page.next_cursor }))
 }
 
 pub(super) async fn show(caller: Caller, Id(id): Id) -> Result<Json<Seen>, HttpError> {
@@ -69,7 +78,7 @@ enum Verb {
 pub(super) async fn decide(
     caller: Caller,
     Id(id): Id,
-    JsonBody(body): JsonBody<DecisionBody>,
+    JsonBody(body, memory): JsonBody<DecisionBody>,
 ) -> Result<Json<Seen>, HttpError> {
     let (agent, actor) = caller.with_any_role();
     let decision = match body.decision {
@@ -78,6 +87,7 @@ pub(super) async fn decide(
     };
     let decision = body.comment.into_iter().fold(decision, ApprovalDecision::comment);
     let decision = body.input.into_iter().fold(decision, ApprovalDecision::input);
+    drop(memory);
     let approval = agent.decide(&id, decision).await?;
     Ok(Json(Seen { approval, may_decide: false, may_edit: false }))
 }

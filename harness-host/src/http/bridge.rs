@@ -1,22 +1,22 @@
 //! The bridge's socket, and the files that it tells pages to fetch.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{future::ready, io::ErrorKind, sync::Arc, time::Duration};
 
 use axum::{
-    extract::{
-        Extension, FromRequestParts, Path, State, WebSocketUpgrade,
-        rejection::PathRejection,
-        ws::{CloseFrame, Message, WebSocket, close_code, rejection::WebSocketUpgradeRejection},
-    },
+    extract::{Extension, FromRequestParts, Path, State, rejection::PathRejection},
     response::{IntoResponse, Response},
 };
 use futures::{SinkExt, StreamExt, channel::mpsc, stream};
-use harness_core::{Actor, Context};
+use harness_core::{Actor, Budget, Context};
 use harness_plugins::bridge::{Bridge, Incoming};
 use http::{HeaderMap, StatusCode, header, request::Parts};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     time::{sleep, timeout},
+};
+use tokio_tungstenite::tungstenite::{
+    Error, Message,
+    protocol::{CloseFrame, frame::coding::CloseCode},
 };
 
 use super::{
@@ -24,15 +24,15 @@ use super::{
     error::HttpError,
     extract::{Chatter, PublicPath, Shared},
     login::Logout,
+    websocket::{Upgrade, WebSocket},
 };
 
 /// Keeps proxies from closing a quiet socket, and finds out a peer that has vanished.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// A browser that offers subprotocols, as it does to send its sign-in, needs one of them chosen.
-const PROTOCOL: &str = "harness";
 const SIGNED_OUT: &str = "the sign-in has ended";
 const UNREADABLE: &str = "the message is far over `bridge_frame_bytes`, or cannot be read";
+const NO_MEMORY: &str = "you have your share of the host's memory (`in_flight_bytes`)";
 
 /// The bridge, for a caller with the role `chat`.
 pub(super) struct Viewer(Bridge, Actor);
@@ -52,18 +52,20 @@ pub(super) async fn connect(
     State(shared): State<Arc<Shared>>,
     Extension(PublicPath(prefix)): Extension<PublicPath>,
     logout: Logout,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Result<Response, HttpError> {
-    let upgrade = upgrade
-        .map_err(|why| HttpError::invalid(format!("this is a WebSocket: {}", why.body_text())))?;
+    upgrade: Upgrade,
+) -> Response {
     // Above the bridge's own limit, so that a call which is somewhat too large can be told so.
     let longest = bridge.limits().frame_bytes.saturating_mul(4);
-    let upgrade =
-        upgrade.max_message_size(longest).max_frame_size(longest).read_buffer_size(8 << 10);
     let kernel = Context::clone(shared.harness.kernel());
-    Ok(upgrade.protocols([PROTOCOL]).on_upgrade(move |socket| async move {
-        joined_by(&kernel, bridge.clone(), serve(&bridge, actor, &prefix, socket, logout)).await;
-    }))
+    let memory = shared.harness.agent().in_flight().clone();
+    let (response, socket) = upgrade.accept(longest, memory.empty_share(&actor));
+    tokio::spawn(async move {
+        if let Some(socket) = socket.await {
+            let serving = serve(&bridge, &memory, actor, &prefix, socket, logout);
+            joined_by(&kernel, bridge.clone(), serving).await;
+        }
+    });
+    response
 }
 
 /// An upgraded socket outlives its server's graceful shutdown. So the kernel's waits for it, and the
@@ -84,11 +86,23 @@ async fn joined_by(kernel: &Context, bridge: Bridge, serving: impl Future<Output
     }
 }
 
-async fn serve(bridge: &Bridge, actor: Actor, prefix: &str, socket: WebSocket, logout: Logout) {
+async fn serve(
+    bridge: &Bridge,
+    memory: &Budget,
+    actor: Actor,
+    prefix: &str,
+    socket: impl WebSocket,
+    logout: Logout,
+) {
     let (mut sink, messages) = socket.split();
-    let mut is_unreadable = false;
+    let mut unreadable = None;
     let messages = messages.take_while(|message| {
-        is_unreadable = message.is_err();
+        unreadable = message.as_ref().err().map(|error| match error {
+            Error::Io(error) if error.kind() == ErrorKind::OutOfMemory => {
+                (CloseCode::Again, NO_MEMORY)
+            }
+            _ => (CloseCode::Size, UNREADABLE),
+        });
         ready(!matches!(message, Err(_) | Ok(Message::Close(_))))
     });
     let incoming = messages.filter_map(|message| {
@@ -105,14 +119,12 @@ async fn serve(bridge: &Bridge, actor: Actor, prefix: &str, socket: WebSocket, l
     let writing = stream::select(frames.map(Message::text), pings).map(Ok).forward(&mut sink);
     let (code, reason) = tokio::select! {
         biased;
-        () = logout.wait() => (close_code::POLICY, SIGNED_OUT.to_owned()),
-        why = bridge.serve(actor, prefix, incoming, outgoing) => (why.code(), why.to_string()),
+        () = logout.wait() => (CloseCode::Policy, SIGNED_OUT.to_owned()),
+        why = bridge.serve_within(memory, actor, prefix, incoming, outgoing) => (why.code().into(), why.to_string()),
         _ = writing => return,
     };
-    let farewell = Message::Close(Some(match is_unreadable {
-        true => CloseFrame { code: close_code::SIZE, reason: UNREADABLE.into() },
-        false => CloseFrame { code, reason: reason.into() },
-    }));
+    let (code, reason) = unreadable.unwrap_or((code, &reason));
+    let farewell = Message::Close(Some(CloseFrame { code, reason: reason.into() }));
     let closing = async {
         // It fails if the page closed first, and then only the answer to that is left to flush.
         sink.send(farewell).await.ok();

@@ -40,10 +40,11 @@ pub(super) async fn call(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
     headers: HeaderMap,
-    JsonBody(body): JsonBody<CallBody>,
+    JsonBody(body, memory): JsonBody<CallBody>,
 ) -> Result<(StatusCode, Json<Envelope>), HttpError> {
     let key = text_header(&headers, "idempotency-key")?;
     let request = CallRequest::new(actor, &id, body.input.unwrap_or_else(|| json!({})));
+    drop(memory);
     let envelope = agent.call(key.into_iter().fold(request, CallRequest::idempotency_key)).await?;
     // HTTP clients and proxies retry a 5xx by themselves, and only a key would make that harmless.
     let status = match key.is_none() && may_have_written(&agent, &id, &envelope) {

@@ -4,8 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use axum::{
     Json,
-    body::Body,
-    extract::{FromRequestParts, State},
+    extract::{FromRequestParts, Request, State},
 };
 use harness_core::Inspection;
 use harness_plugins::{Change, Consent, Error, Expected, Manager, Operation, PluginInfo};
@@ -68,7 +67,7 @@ pub(super) struct Install {
 
 pub(super) async fn install(
     Admin(manager): Admin,
-    JsonBody(body): JsonBody<Install>,
+    JsonBody(body, _memory): JsonBody<Install>,
 ) -> Result<Json<Operation>, HttpError> {
     if !body.expected_absent {
         return Err(HttpError::invalid(
@@ -89,10 +88,12 @@ pub(super) async fn install_package(
     Admin(manager): Admin,
     Query(Acceptance { accept_permissions }): Query<Acceptance>,
     State(shared): State<Arc<Shared>>,
-    body: Body,
+    request: Request,
 ) -> Result<Json<Operation>, HttpError> {
     let limit = Limit(manager.max_package_bytes(), "plugin_bytes");
-    let package = upload::read(body, shared.limits.body_timeout, |it| limit.admit(it)).await?;
+    let (mut memory, body) = (shared.memory_for(request.extensions()), request.into_body());
+    let package = upload::read(body, shared.limits.body_timeout, &mut memory, |it| limit.admit(it));
+    let package = package.await?;
     let consent = if accept_permissions { Consent::Everything } else { Consent::NothingMore };
     Ok(Json(manager.install_package(package, consent).await?))
 }
@@ -110,7 +111,7 @@ pub(super) async fn mutate(
     change: Option<Change>,
     Admin(manager): Admin,
     Id(id): Id,
-    JsonBody(body): JsonBody<Mutation>,
+    JsonBody(body, _memory): JsonBody<Mutation>,
 ) -> Result<Json<Operation>, HttpError> {
     let change = change.xor(body.target_revision.map(Change::Rollback));
     let change = change

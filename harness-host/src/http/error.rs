@@ -100,6 +100,9 @@ impl IntoResponse for HttpError {
         let mut response = (self.status, Json(self.body())).into_response();
         if let Some(wait) = self.provider.as_deref().and_then(ModelError::retry_after) {
             response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
+        } else if matches!(&*self.code, "BUSY" | "QUEUE_FULL") {
+            // Room comes as other work ends, which can be at any moment.
+            response.headers_mut().insert(RETRY_AFTER, 1.into());
         }
         response.extensions_mut().insert(self);
         response
@@ -170,7 +173,9 @@ fn status(error: &Error) -> StatusCode {
             ErrorCode::CapabilityNotFound => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         },
-        Error::QueueFull { .. } | Error::Busy { .. } => StatusCode::TOO_MANY_REQUESTS,
+        Error::QueueFull { .. } | Error::Busy { .. } | Error::Overloaded { .. } => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
         Error::Turn(TurnError::StepLimit { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
         // Clients do not retry this status, and a retry would only be stopped again.
         Error::Turn(TurnError::Stopped { .. }) => StatusCode::FAILED_DEPENDENCY,

@@ -35,7 +35,7 @@ enum Failure {
 pub(super) async fn complete(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
-    JsonBody(body): JsonBody<Map<String, Value>>,
+    JsonBody(body, memory): JsonBody<Map<String, Value>>,
 ) -> Result<Json<Envelope>, HttpError> {
     let result = match serde_json::from_value(body.into()) {
         Ok(Given::Data(data)) => Ok(data),
@@ -46,6 +46,7 @@ pub(super) async fn complete(
             return Err(HttpError::invalid(rule));
         }
     };
+    drop(memory);
     agent.complete_as(&actor, &id, result).await?;
     Ok(Json(agent.result(&actor, &id).await?))
 }

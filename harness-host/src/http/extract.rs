@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
+use futures::Stream;
 use harness_agent::{Agent, AuditKind, AuditRecord};
-use harness_core::Actor;
-use http::{HeaderMap, Uri, request::Parts};
+use harness_core::{Actor, ActorKind, Share};
+use http::{Extensions, HeaderMap, Uri, request::Parts};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Authenticate,
     error::HttpError,
     limits::{HttpLimits, StreamRoom},
+    login::Logout,
 };
 use crate::{auth::roles, builder::Harness};
 
@@ -22,6 +24,15 @@ pub(super) struct Shared {
     pub(super) authenticate: Authenticate,
     #[cfg(feature = "mcp")]
     pub(super) mcp: std::sync::OnceLock<harness_agent::mcp::McpServer>,
+}
+
+impl Shared {
+    /// An empty share of the host's memory for a request's caller. All who have yet to sign in count
+    /// as one.
+    pub(super) fn memory_for(&self, request: &Extensions) -> Share {
+        let nobody = Actor::new(ActorKind::Anonymous, "");
+        self.harness.agent().in_flight().empty_share(request.get().unwrap_or(&nobody))
+    }
 }
 
 /// The path before every route as a browser sees it, with no `/` at its end.
@@ -54,6 +65,15 @@ impl Caller {
         require_role(&self.actor, role).map(|()| &self.actor)
     }
 
+    /// Counts `stream` as one of the caller's own, whoever's events it has.
+    pub(super) fn admit<S: Stream>(
+        &self,
+        stream: S,
+        logout: Logout,
+    ) -> Result<impl Stream<Item = S::Item> + use<S>, HttpError> {
+        self.shared.streams.admit(&self.actor, stream, logout)
+    }
+
     /// Gives an admin the actor by which to open the sessions of `owner_id`, in its own tenant, and
     /// records that it has.
     pub(super) fn as_admin_of(
@@ -83,7 +103,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
     type Rejection = HttpError;
 
     async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Self, HttpError> {
-        let actor = head.extensions.remove().ok_or_else(HttpError::no_such_route)?;
+        let actor = head.extensions.get().cloned().ok_or_else(HttpError::no_such_route)?;
         Ok(Self { agent: shared.harness.agent().clone(), actor, shared: Arc::clone(shared) })
     }
 }

@@ -47,7 +47,7 @@ pub(super) async fn invoke(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
     Query(patience): Query<Patience>,
-    JsonBody(invocation): JsonBody<Invocation>,
+    JsonBody(invocation, memory): JsonBody<Invocation>,
 ) -> Result<Json<Reply>, HttpError> {
     let mut request = TurnRequest::new(actor, invocation.input).invocation(id);
     if let Some(session_id) = invocation.session_id {
@@ -62,6 +62,7 @@ pub(super) async fn invoke(
     if invocation.steer == Some(true) {
         request = request.steer();
     }
+    drop(memory);
     patience.reply(agent.start(request).await?).await
 }
 

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request};
-use harness_core::json::{OutlineFault, check_outline};
+use harness_agent::Agent;
+use harness_core::{
+    Share,
+    json::{OutlineFault, offload, weigh},
+};
 use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use serde::de::DeserializeOwned;
 
@@ -11,24 +15,32 @@ use super::{
     error::HttpError,
     extract::Shared,
     limits::{HttpLimits, MAX_JSON_DEPTH},
-    upload::{Limit, read},
+    upload::{Limit, charge, read},
 };
 
-/// A JSON object. No body at all counts as `{}`.
-pub(super) struct JsonBody<T>(pub(super) T);
+/// A JSON object, and the memory that it takes. No body at all counts as `{}`.
+///
+/// The agent takes memory of its own for what it is given, so drop this before handing that on.
+pub(super) struct JsonBody<T>(pub(super) T, pub(super) Share);
 
-impl<T: DeserializeOwned> FromRequest<Arc<Shared>> for JsonBody<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Shared>> for JsonBody<T> {
     type Rejection = HttpError;
 
     async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self, HttpError> {
         let HttpLimits { request_body_bytes, json_depth, body_timeout, .. } = shared.limits;
         let (limit, (head, body)) =
             (Limit(request_body_bytes, "request_body_bytes"), request.into_parts());
-        let bytes = read(body, body_timeout, |length| {
+        let mut memory = shared.memory_for(&head.extensions);
+        let bytes = read(body, body_timeout, &mut memory, |length| {
             check_media_type(&head.headers, length)?;
             limit.admit(length)
         });
-        parse(&bytes.await?, json_depth).map(Self)
+        let (bytes, shared) = (bytes.await?, Arc::clone(shared));
+        offload(bytes.len(), move || {
+            let value = parse(&bytes, json_depth, shared.harness.agent(), &mut memory)?;
+            Ok(Self(value, memory))
+        })
+        .await
     }
 }
 
@@ -41,16 +53,28 @@ pub(super) fn check_media_type(headers: &HeaderMap, length: u64) -> Result<(), H
     })
 }
 
-pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8], json_depth: usize) -> Result<T, HttpError> {
+/// `memory` grows to what the value will take before that is made.
+pub(super) fn parse<T: DeserializeOwned>(
+    bytes: &[u8],
+    json_depth: usize,
+    agent: &Agent,
+    memory: &mut Share,
+) -> Result<T, HttpError> {
     let bytes = if bytes.is_empty() { b"{}" } else { bytes };
     // serde would fill a struct from an array, by position.
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Err(HttpError::invalid("the body must be a JSON object"));
     }
-    check_outline(bytes, json_depth.min(MAX_JSON_DEPTH)).map_err(|fault| match fault {
+    let weight = weigh(bytes, json_depth.min(MAX_JSON_DEPTH), agent.settings().json_tree_bytes);
+    let weight = weight.map_err(|fault| match fault {
         OutlineFault::TooDeep(_) => HttpError::invalid(format!("the body {fault} (`json_depth`)")),
+        OutlineFault::TooHeavy(_) => {
+            let message = format!("the body {fault} (`json_tree_bytes`)");
+            HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "BODY_TOO_LARGE", message)
+        }
         _ => HttpError::invalid(format!("the body {fault}")),
     })?;
+    charge(memory, weight)?;
 
     let mut json = serde_json::Deserializer::from_slice(bytes);
     json.disable_recursion_limit();

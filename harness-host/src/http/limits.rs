@@ -1,8 +1,8 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use harness_core::{Actor, Budget, Exhausted};
 use http::StatusCode;
-use tokio::sync::Semaphore;
 
 use super::{error::HttpError, login::Logout};
 
@@ -23,7 +23,7 @@ pub struct HttpLimits {
     /// holds. The server closes the connection when it next asks for more. 60 s by default.
     pub stall_timeout: Duration,
     /// Streams of sessions' events, of MCP notifications and of plugins' subscriptions that may be
-    /// open at once. One more gets 429. 4096 by default.
+    /// open at once, [shared fairly](Budget). One more gets 429. 4096 by default.
     pub event_streams: usize,
     /// How long a browser stays signed in. 30 days by default.
     pub sign_in_lifetime: Duration,
@@ -43,24 +43,23 @@ impl Default for HttpLimits {
 }
 
 /// Room for the streams that stay open for as long as their clients like.
-pub(super) struct StreamRoom {
-    limit: usize,
-    room: Arc<Semaphore>,
-}
+pub(super) struct StreamRoom(Budget);
 
 impl StreamRoom {
-    pub(super) fn new(HttpLimits { event_streams: limit, .. }: HttpLimits) -> Self {
-        Self { limit, room: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))) }
+    pub(super) fn new(limits: HttpLimits) -> Self {
+        Self(Budget::of_places(limits.event_streams))
     }
 
     /// The stream has its place until it is dropped, and ends with its caller's sign-in.
     pub(super) fn admit<S: Stream>(
         &self,
+        actor: &Actor,
         stream: S,
         logout: Logout,
     ) -> Result<impl Stream<Item = S::Item> + use<S>, HttpError> {
-        let place = Arc::clone(&self.room).try_acquire_owned().map_err(|_| {
-            let message = format!("{} streams are open already (`event_streams`)", self.limit);
+        let place = self.0.take(actor, 1).map_err(|Exhausted { limit, .. }| {
+            let message =
+                format!("you have your share of the host's {limit} streams (`event_streams`)");
             HttpError::new(StatusCode::TOO_MANY_REQUESTS, "BUSY", message)
         })?;
         Ok(stream.take_until(logout.wait()).inspect(move |_| {

@@ -40,7 +40,7 @@ pub(super) async fn login(
     State(shared): State<Arc<Shared>>,
     Extension(Head(head)): Extension<Head>,
     Extension(path): Extension<PublicPath>,
-    JsonBody(Login { token }): JsonBody<Login>,
+    JsonBody(Login { token }, _memory): JsonBody<Login>,
 ) -> Result<Response, HttpError> {
     let (token, mut head) = (token.trim(), Arc::unwrap_or_clone(head));
     let credential =

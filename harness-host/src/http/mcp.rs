@@ -31,7 +31,7 @@ pub(super) async fn receive(
     Chatter(_, actor): Chatter,
     logout: Logout,
     headers: HeaderMap,
-    JsonBody(message): JsonBody<Box<RawValue>>,
+    JsonBody(message, memory): JsonBody<Box<RawValue>>,
 ) -> Result<Response, HttpError> {
     #[derive(Deserialize)]
     struct Request {
@@ -41,10 +41,11 @@ pub(super) async fn receive(
     let request = serde_json::from_str::<Request>(message.get());
     let stays_open = request.is_ok_and(|it| it.method == "subscriptions/listen");
     let message = Box::<str>::from(message).into_string();
+    drop(memory);
     let (head, body) =
-        shared.mcp().post(actor, headers, message.into()).await.map(Body::new).into_parts();
+        shared.mcp().post(actor.clone(), headers, message.into()).await.map(Body::new).into_parts();
     let body = match stays_open {
-        true => Body::from_stream(shared.streams.admit(body.into_data_stream(), logout)?),
+        true => Body::from_stream(shared.streams.admit(&actor, body.into_data_stream(), logout)?),
         false => body,
     };
     Ok(Response::from_parts(head, body))
@@ -62,6 +63,7 @@ pub(super) async fn notify(
         let message = "this is a stream of notifications; send `Accept: text/event-stream`";
         return Err(HttpError::new(StatusCode::NOT_ACCEPTABLE, "NOT_ACCEPTABLE", message));
     }
-    let notifications = shared.streams.admit(shared.mcp().notifications(actor).await, logout)?;
+    let notifications = shared.mcp().notifications(actor.clone()).await;
+    let notifications = shared.streams.admit(&actor, notifications, logout)?;
     Ok(sse_response(notifications.map(|message| sse_data(&message))))
 }

@@ -33,6 +33,8 @@ mod sessions;
 mod sign_in;
 mod stall;
 mod upload;
+#[cfg(feature = "plugins")]
+mod websocket;
 
 use std::{
     convert::Infallible,

@@ -1,9 +1,6 @@
-use std::sync::Arc;
-
 use axum::{
     Json,
     body::Body,
-    extract::State,
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream};
@@ -16,7 +13,7 @@ use serde_json::{Value, json};
 use super::{
     body::{sse_data, sse_response},
     error::HttpError,
-    extract::{AdminAccess, Caller, Chatter, Id, Paging, Query, Shared, list_body, text_header},
+    extract::{AdminAccess, Caller, Chatter, Id, Paging, Query, list_body, text_header},
     json_body::JsonBody,
     list::streamed_list,
     login::Logout,
@@ -110,7 +107,6 @@ pub(super) async fn log(
 }
 
 pub(super) async fn events(
-    State(shared): State<Arc<Shared>>,
     caller: Caller,
     Id(id): Id,
     Query(whose): Query<Whose>,
@@ -123,7 +119,7 @@ pub(super) async fn events(
     session.check_event_id(after)?;
 
     // After a failure the stream ends, and the client comes back with its last id.
-    let events = shared.streams.admit(session.events(after), logout)?.filter_map(|event| {
+    let events = caller.admit(session.events(after), logout)?.filter_map(|event| {
         let event = event.inspect_err(|error| tracing::warn!("an event stream ended: {error}"));
         ready(event.ok().map(|event| format!("id: {}\n{}", event.id, sse_data(&event))))
     });
@@ -140,7 +136,7 @@ pub(super) struct Fork {
 pub(super) async fn fork(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
-    JsonBody(fork): JsonBody<Fork>,
+    JsonBody(fork, _memory): JsonBody<Fork>,
 ) -> Result<Json<Value>, HttpError> {
     let session_id = agent.session(&actor, &id).await?.fork(fork.turn_id.as_deref()).await?;
     Ok(Json(json!({ "sessionId": session_id })))

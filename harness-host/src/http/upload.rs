@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use futures::TryStreamExt;
+use harness_agent::Error;
+use harness_core::{Share, json};
 use http::StatusCode;
 use http_body::Body as _;
 
@@ -22,18 +24,27 @@ impl Limit {
     }
 }
 
-/// `admit` is asked about the declared length, and then about each that the body comes to.
+/// `admit` is asked about the declared length, and then about each that the body comes to. `memory`
+/// grows first, so a body that is declared is refused before any of it is read.
 pub(super) async fn read(
     body: Body,
     patience: Duration,
+    memory: &mut Share,
     admit: impl Fn(u64) -> Result<(), HttpError>,
 ) -> Result<Vec<u8>, HttpError> {
-    admit(body.size_hint().lower())?;
+    let declared = body.size_hint().lower();
+    admit(declared)?;
+    let declared = usize::try_from(declared).unwrap_or(usize::MAX);
+    charge(memory, declared)?;
     let whole = async {
         let broke_off = |error| HttpError::invalid(format!("the body broke off: {error}"));
         let (mut all, mut chunks) = (Vec::new(), body.into_data_stream());
+        // Growing would copy it. If this fails it still can, as far as the body really goes.
+        all.try_reserve_exact(declared).ok();
         while let Some(chunk) = chunks.try_next().await.map_err(broke_off)? {
-            admit((all.len() + chunk.len()) as u64)?;
+            let length = all.len() + chunk.len();
+            admit(length as u64)?;
+            charge(memory, length.max(declared))?;
             all.extend_from_slice(&chunk);
         }
         Ok(all)
@@ -42,4 +53,9 @@ pub(super) async fn read(
         let message = format!("the body did not arrive within {patience:?} (`body_seconds`)");
         HttpError::new(StatusCode::REQUEST_TIMEOUT, "BODY_TIMEOUT", message)
     })?
+}
+
+/// Makes `memory` enough for a request of this weight.
+pub(super) fn charge(memory: &mut Share, weight: usize) -> Result<(), HttpError> {
+    Ok(memory.resize(json::cost(weight)).map_err(Error::overloaded)?)
 }

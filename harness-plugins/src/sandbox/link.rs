@@ -11,6 +11,7 @@ use std::{
 
 use futures::future::{BoxFuture, OptionFuture};
 use harness_agent::Call;
+use harness_core::json::offload;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -151,7 +152,7 @@ impl Link {
     }
 
     /// Runs the guest's handler `to`. A `call` lends the handler its identity and its cancellation.
-    pub(crate) async fn call<T: DeserializeOwned>(
+    pub(crate) async fn call<T: DeserializeOwned + Send + 'static>(
         &self,
         to: &str,
         args: &(impl Serialize + Sync),
@@ -162,7 +163,7 @@ impl Link {
 
     /// Like [`call`](Self::call) while nothing else calls in, which lets it fail at once if the
     /// guest comes to wait for nothing.
-    pub(crate) async fn call_alone<T: DeserializeOwned>(
+    pub(crate) async fn call_alone<T: DeserializeOwned + Send + 'static>(
         &self,
         to: &str,
         args: &(impl Serialize + Sync),
@@ -172,7 +173,7 @@ impl Link {
         self.exchange(id, to, args, None).await
     }
 
-    async fn exchange<T: DeserializeOwned>(
+    async fn exchange<T: DeserializeOwned + Send + 'static>(
         &self,
         id: u64,
         to: &str,
@@ -211,7 +212,8 @@ impl Link {
         };
         let value = answer.unwrap_or_else(|_| Err(Failure::Died(Death::stopped())))?;
         let unreadable = |fault| Thrown::new(format!("its result cannot be used: {fault}"));
-        decode(&value).map_err(|fault| Failure::Threw(unreadable(fault)))
+        let decoded = offload(value.get().len(), move || decode(&value)).await;
+        decoded.map_err(|fault| Failure::Threw(unreadable(fault)))
     }
 
     /// Runs a handler and waits for nothing. False if the guest is too far behind, or has no room.

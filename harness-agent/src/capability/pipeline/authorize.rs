@@ -145,8 +145,10 @@ impl Authorization<'_> {
             self.ask(&policies, &capability, &attempt).await?;
 
             // 4. Validate the input. Nothing can change it afterwards.
-            let (input, handler) = validate(&capability, &self.request.input)?;
-            let input_hash: Arc<str> = json::digest(&input).into();
+            let (registered, input) = (Arc::clone(&*capability), self.request.input.clone());
+            let validated =
+                json::offload(self.request.weight(), move || validate(&registered, input));
+            let (input, input_hash, handler) = validated.await?;
             self.trail.known.input_hash = Some(Arc::clone(&input_hash));
 
             // 5. Ask the invocation policies.
@@ -425,10 +427,11 @@ impl Validated {
     }
 }
 
+/// Gives the input, its hash, and the handler that is bound to it.
 fn validate(
     capability: &Registered,
-    input: &Result<Arc<Value>, String>,
-) -> Result<(Arc<Value>, Bound), Denial> {
+    input: Result<Arc<Value>, String>,
+) -> Result<(Arc<Value>, Arc<str>, Bound), Denial> {
     let invalid = |details| {
         let error = CallError::new(ErrorCode::InputInvalid, "The input is not valid.");
         CallError { details, ..error }.because("input_invalid")
@@ -442,7 +445,8 @@ fn validate(
     // Binding runs the application's own `Deserialize`.
     let bound = catch_unwind(AssertUnwindSafe(|| (capability.handler)(input)));
     let bound = bound.map_err(|_| whole(&"the capability could not read it"))?;
-    Ok((Arc::clone(input), bound.map_err(|error| whole(&error))?))
+    let bound = bound.map_err(|error| whole(&error))?;
+    Ok((Arc::clone(input), json::digest(input).into(), bound))
 }
 
 /// The input as approvers may see it, if that is not the input itself.

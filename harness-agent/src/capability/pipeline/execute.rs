@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use harness_core::{Actor, Share};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -15,6 +16,7 @@ use super::{
 use crate::{
     audit::Records,
     capability::{catalog::Target, info::CapabilityInfo, later::Later},
+    json,
     record::{AuditKind, CallError, Envelope, Payload, Start, Terms},
 };
 
@@ -27,6 +29,10 @@ pub(crate) enum Ended {
 impl Authorized {
     pub(crate) fn info(&self) -> &CapabilityInfo {
         &self.call.capability.info
+    }
+
+    pub(crate) fn actor(&self) -> &Actor {
+        &self.request.call.actor
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
@@ -82,9 +88,13 @@ impl Authorized {
 }
 
 impl Pipeline {
-    /// Gives the end, and the records to commit with it.
-    pub(crate) async fn execute(&self, authorized: Box<Authorized>) -> (Ended, Records) {
-        let Authorized { mut trail, call, middleware, .. } = *authorized;
+    /// Gives the end, and the records to commit with it. `memory` grows to hold the output.
+    pub(crate) async fn execute(
+        &self,
+        authorized: Box<Authorized>,
+        memory: &mut Share,
+    ) -> (Ended, Records) {
+        let Authorized { request, mut trail, call, middleware } = *authorized;
         let Validated { capability, attempt, handler, .. } = call;
 
         // 8. Run the middleware and the handler.
@@ -101,8 +111,22 @@ impl Pipeline {
                 return (Ended::Deferred(later), trail.records.take());
             }
             Ok(run::Output::Now(output)) => {
-                run::release(&capability, output, self.settings.tool_result_bytes)
-                    .map_err(|fault| run::invalid_output(&capability.info, &fault))
+                let (registered, limit) =
+                    (Arc::clone(&*capability), self.settings.tool_result_bytes);
+                let weight = json::weight(&output);
+                // What was taken for the input has room for an output as large.
+                match run::hold_output(
+                    memory,
+                    weight.saturating_sub(request.weight()),
+                    &capability.info,
+                ) {
+                    Ok(()) => {
+                        json::offload(weight, move || run::release(&registered, output, limit))
+                            .await
+                            .map_err(|fault| run::invalid_output(&capability.info, &fault))
+                    }
+                    Err(error) => Err(error),
+                }
             }
             Err(error) => Err(error),
         };

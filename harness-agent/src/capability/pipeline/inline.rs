@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use harness_core::Cause;
+use harness_core::{Cause, Share};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -105,9 +105,10 @@ impl Unapproved {
         &mut self.trail.records
     }
 
-    /// Ends this stretch of the call, which now waits in the store.
-    pub(crate) fn leave_waiting(mut self: Box<Self>) {
+    /// Ends this stretch of the call, which now waits in the store. It gives the call's memory.
+    pub(crate) fn leave_waiting(mut self: Box<Self>) -> Option<Share> {
         self.trail.close(None);
+        self.request.memory.take()
     }
 
     /// Ends a repeat of a call that has been approved as `id`, and has no outcome yet.

@@ -16,7 +16,10 @@ mod request;
 mod run;
 mod trail;
 
+use std::sync::Arc;
+
 use harness_core::{Context, Lease, Snapshot};
+use serde_json::Value;
 
 pub use self::describe::{Filter, Listing};
 use self::trail::Denial;
@@ -28,7 +31,7 @@ pub(crate) use self::{
     trail::{Denied, audit_record},
 };
 use super::policy::{POLICIES, Policy};
-use crate::{guards::Guards, record::CallError, settings::Settings};
+use crate::{guards::Guards, json, record::CallError, settings::Settings};
 
 pub(crate) struct Pipeline {
     pub(crate) ctx: Context,
@@ -38,6 +41,12 @@ pub(crate) struct Pipeline {
 type Policies = Vec<Lease<Policy>>;
 
 impl Pipeline {
+    /// Reads the arguments that a model wrote.
+    pub(crate) fn parse(&self, arguments: &str) -> Result<Arc<Value>, String> {
+        let parsed = json::parse_within(arguments, self.settings.json_tree_bytes);
+        parsed.map_err(|error| format!("not valid JSON: {error}"))
+    }
+
     /// Every policy, unless one is missing that should be there. `None` asks for a new snapshot.
     fn policies(&self, snapshot: &Snapshot) -> Option<Result<Policies, Denial>> {
         let Guards { present, vacant } = Guards::lease(snapshot, &POLICIES)?;

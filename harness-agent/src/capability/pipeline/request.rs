@@ -1,5 +1,6 @@
 use std::{collections::BTreeSet, sync::Arc};
 
+use harness_core::Share;
 use serde_json::Value;
 
 use crate::{
@@ -20,6 +21,8 @@ pub(crate) struct Request {
     pub(crate) grant: Option<Grant>,
     /// An earlier start of this same execution, which has no result.
     pub(crate) repeats: Option<Start>,
+    /// The memory for its input, unless its caller holds that.
+    pub(crate) memory: Option<Share>,
 }
 
 /// What an approver has allowed.
@@ -40,7 +43,12 @@ impl Request {
         call: Call,
     ) -> Self {
         let (call, forwarding) = (Call { scope, ..call }, Forwarding::default());
-        Self { target, input, call, forwarding, doubts: None, grant: None, repeats: None }
+        let (doubts, grant, repeats, memory) = Default::default();
+        Self { target, input, call, forwarding, doubts, grant, repeats, memory }
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        self.input.as_deref().map_or(0, crate::json::weight)
     }
 
     /// Makes it the call that the approval `id` has allowed on these `terms`.
@@ -61,9 +69,5 @@ impl Request {
             self.call.execution_id = first.id.as_str().into();
         }
         Self { repeats: first, ..self }
-    }
-
-    pub(crate) fn parse(arguments: &str) -> Result<Arc<Value>, String> {
-        crate::json::parse_foreign(arguments).map_err(|error| format!("not valid JSON: {error}"))
     }
 }

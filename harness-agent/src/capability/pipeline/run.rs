@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Cause, Lease};
+use harness_core::{Cause, Exhausted, Lease, Share};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
@@ -28,6 +28,8 @@ use crate::{
 
 /// How long a handler has between its cancellation signal and being dropped.
 const WIND_DOWN: Duration = Duration::from_millis(250);
+/// An output of up to this weight is kept even if there is no room. New work gives way instead.
+const ORDINARY_WEIGHT: usize = 4 << 20;
 
 pub(super) enum Output {
     Now(Value),
@@ -156,6 +158,24 @@ async fn try_until_done(
 fn failed(info: &CapabilityInfo, cause: impl std::fmt::Display) -> CallError {
     tracing::warn!(target: crate::CAUSES, capability = info.id, "the handler failed: {cause}");
     CallError::new(ErrorCode::ExecutionFailed, "The capability failed.")
+}
+
+/// Counts an output. Only a read can be failed for lack of room, since it can be run again.
+pub(super) fn hold_output(
+    memory: &mut Share,
+    weight: usize,
+    info: &CapabilityInfo,
+) -> Result<(), CallError> {
+    if weight <= ORDINARY_WEIGHT || !info.side_effect.is_read_only() {
+        memory.force(json::cost(weight));
+        return Ok(());
+    }
+    memory.resize(json::cost(weight)).map_err(|Exhausted { limit, .. }| {
+        let message = format!(
+            "The output was dropped, because you have your share of the host's {limit} bytes (`in_flight_bytes`). Try again shortly."
+        );
+        CallError::new(ErrorCode::ExecutionFailed, message).with_retryable(true)
+    })
 }
 
 /// The output as its caller may have it, or what is wrong with it.

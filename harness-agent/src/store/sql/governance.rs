@@ -11,7 +11,7 @@ use crate::{json, record::ApprovalStatus, store::*};
 
 const COLUMNS: &str = "no, id, COALESCE(session, 0), status, version, lease_number, \
     CASE WHEN expires_at <= @now THEN 1 ELSE 0 END, CASE WHEN due_at <= @now THEN 1 ELSE 0 END, \
-    fingerprint, created_at, expires_at, terms, payload";
+    fingerprint, created_at, expires_at, terms";
 /// The status of an execution that has no approval.
 const NONE: &str = "none";
 
@@ -36,8 +36,14 @@ pub(super) fn execution_row(mut row: Row) -> Stored<ExecutionRow> {
     })
 }
 
-pub(super) fn select(condition: &str) -> String {
-    format!("SELECT {COLUMNS} FROM harness_executions WHERE {condition}")
+fn select(condition: &str) -> String {
+    format!("SELECT {COLUMNS}, payload FROM harness_executions WHERE {condition}")
+}
+
+/// Leaves out large payloads, so that the size of a list depends only on its length.
+pub(super) fn list(condition: &str) -> String {
+    let payload = "CASE WHEN octet_length(payload) <= 8192 THEN payload END";
+    format!("SELECT {COLUMNS}, {payload} FROM harness_executions WHERE {condition}")
 }
 
 fn find(by: Lookup<'_>) -> Statement {
@@ -62,11 +68,11 @@ impl<D: Database> Governance for Sql<D> {
     }
 
     async fn open_executions(&self, session: SessionNo) -> Stored<Vec<ExecutionRow>> {
-        self.rows(sql!(select("session = $1 AND due_at IS NOT NULL"), session), execution_row).await
+        self.rows(sql!(list("session = $1 AND due_at IS NOT NULL"), session), execution_row).await
     }
 
     async fn due_executions(&self, limit: usize) -> Stored<Vec<ExecutionRow>> {
-        self.rows(sql!(select("due_at <= @now LIMIT $1"), limit), execution_row).await
+        self.rows(sql!(list("due_at <= @now LIMIT $1"), limit), execution_row).await
     }
 
     async fn move_execution(&self, host: &Host, transition: Transition) -> Stored<Moved> {
@@ -147,7 +153,7 @@ async fn create(db: &mut dyn Connection, new: NewExecution) -> Stored<Created> {
         "INSERT INTO harness_executions (id, execution_id, tenant, actor, session, call_key, key, \
             fingerprint, status, created_at, expires_at, due_at, terms, payload, types) \
          VALUES ($1, $2, $3, $4, NULLIF($5, 0), $6, $7, $8, $9, @now, @now + $10, @now + $10, \
-            $11, $12, $13) RETURNING {COLUMNS}"
+            $11, $12, $13) RETURNING {COLUMNS}, payload"
     );
     let create = sql!(
         create,

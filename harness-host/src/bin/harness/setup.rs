@@ -84,6 +84,8 @@ pub(crate) fn governed(args: &HostArgs, config: &Config) -> HarnessBuilder {
         set(&mut settings.queued_turns, limits.queued_turns);
         set(&mut settings.pending_approvals, limits.pending_approvals);
         set(&mut settings.running_turns, limits.running_turns);
+        set(&mut settings.in_flight_bytes, limits.in_flight_bytes);
+        set(&mut settings.json_tree_bytes, limits.json_tree_bytes);
         set(&mut settings.tool_result_bytes, limits.tool_result_bytes);
         set(&mut settings.model_tool_result_bytes, limits.model_tool_result_bytes);
     })

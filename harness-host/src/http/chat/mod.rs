@@ -10,9 +10,10 @@ mod response;
 use std::sync::Arc;
 
 use harness_agent::{
-    Agent, Envelope, Error, EventKind, Reply, Turn, TurnError, WaitKind, model::RouteId,
+    Agent, Envelope, Error, EventKind, Reply, Turn, TurnError, TurnRequest, WaitKind,
+    model::RouteId,
 };
-use harness_core::Actor;
+use harness_core::{Actor, json::offload};
 use http::{HeaderValue, Method, StatusCode};
 
 use self::{
@@ -44,12 +45,21 @@ pub(super) fn routes() -> Vec<HttpRoute> {
     served.into_iter().chain(unserved).map(|route| route.error_body(error::body)).collect()
 }
 
-async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpResponse, HttpError> {
-    let (agent, actor) = (http.agent().clone(), http.actor().clone());
-    let chat: ChatRequest = http.json()?;
+/// A request that has been read and found valid.
+struct Prepared {
+    request: TurnRequest,
+    attempt: Attempt,
+    model: String,
+    streams: bool,
+    wants_usage: bool,
+    continues_session: bool,
+}
+
+fn prepare(http: &HttpRequest, repeats: &Arc<Repeats>) -> Result<Prepared, HttpError> {
+    let (actor, chat) = (http.actor(), http.json::<ChatRequest>()?);
     let session = http.header(SESSION_HEADER)?;
     let attempt = repeats.admit((actor.tenant(), actor.id(), session, &chat))?;
-    let routes = agent.routes();
+    let routes = http.agent().routes();
     let route = chat.model.as_deref().map(|name| models::find(name, &routes)).transpose()?;
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
     let model = chat.model.as_deref().or(routes.first().map(RouteId::model));
@@ -58,14 +68,29 @@ async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpRespon
     if let Some(route) = route {
         request = request.route(route.clone());
     }
+    Ok(Prepared {
+        request,
+        attempt,
+        model,
+        streams,
+        wants_usage,
+        continues_session: session.is_some(),
+    })
+}
+
+async fn complete(http: HttpRequest, repeats: Arc<Repeats>) -> Result<HttpResponse, HttpError> {
+    let (agent, actor) = (http.agent().clone(), http.actor().clone());
+    // Boxed, or the room for the request would be held all through the answer.
+    let preparing = Box::pin(offload(http.body().len(), move || (prepare(&http, &repeats), http)));
+    // The body is dropped here, since the turn takes memory of its own.
+    let Prepared { request, attempt, model, streams, wants_usage, continues_session } =
+        preparing.await.0?;
 
     let turn = Box::new(agent.start(request).await?);
     let session_id = HeaderValue::from_bytes(turn.session_id().as_bytes()).ok();
     let completion = Completion::new(turn.turn_id(), model);
     let deltas = Deltas { agent, actor, turn, paragraph: String::new(), new_step: false };
-    let exchange = Exchange { completion, attempt, continues_session: session.is_some() };
-    // The body may be large, and an answer takes long.
-    drop(http);
+    let exchange = Exchange { completion, attempt, continues_session };
     let response = match streams {
         true => exchange.stream(deltas, wants_usage).await,
         false => Box::pin(exchange.whole(deltas)).await,

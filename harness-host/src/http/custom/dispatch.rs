@@ -82,10 +82,12 @@ impl Table {
         let logout = head.extensions.remove().unwrap_or_default();
         let parameters = route.key.pattern.parameters(&route.path, head.uri.path())?;
         let limit = Limit(limits.request_body_bytes, "request_body_bytes");
-        let body = read(body, limits.body_timeout, |length| limit.admit(length)).await?;
+        let mut memory = harness.agent().in_flight().empty_share(&actor);
+        let body = read(body, limits.body_timeout, &mut memory, |it| limit.admit(it)).await?;
 
         let (agent, json_depth) = (harness.agent().clone(), limits.json_depth);
-        let request = HttpRequest { agent, actor, head, parameters, body, json_depth };
+        let (caller, memory) = (actor.clone(), memory.into());
+        let request = HttpRequest { agent, actor, head, parameters, body, json_depth, memory };
         let answer = Cause::catch(async { Ok((route.handler)(request).await) }).await;
         let HttpResponse { response, is_subscription } = answer.map_err(|cause| {
             tracing::error!(target: CAUSES, route = route.path, "an HTTP route {cause}");
@@ -96,7 +98,8 @@ impl Table {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        let events = streams.admit(body.into_data_stream().take_until(withdrawn), logout)?;
+        let events =
+            streams.admit(&caller, body.into_data_stream().take_until(withdrawn), logout)?;
         Ok(Response::from_parts(head, Body::from_stream(events)))
     }
 

@@ -1,7 +1,10 @@
-use std::fmt;
+use std::{
+    fmt,
+    sync::{Mutex, PoisonError},
+};
 
 use harness_agent::Agent;
-use harness_core::Actor;
+use harness_core::{Actor, Share};
 use http::{StatusCode, request::Parts};
 use serde::de::DeserializeOwned;
 
@@ -9,6 +12,8 @@ use crate::http::{error::HttpError, extract, json_body};
 
 /// What an [`HttpRoute`](super::HttpRoute)'s handler gets. Where a part of it is not as the handler
 /// asks, the error is the 4xx that says so.
+///
+/// Its body counts towards `in_flight_bytes` until it is dropped.
 pub struct HttpRequest {
     pub(super) agent: Agent,
     pub(super) actor: Actor,
@@ -16,6 +21,7 @@ pub struct HttpRequest {
     pub(super) parameters: Vec<(String, String)>,
     pub(super) body: Vec<u8>,
     pub(super) json_depth: usize,
+    pub(super) memory: Mutex<Share>,
 }
 
 impl HttpRequest {
@@ -48,10 +54,12 @@ impl HttpRequest {
         extract::text_header(&self.head.headers, name)
     }
 
-    /// The body as a JSON object, within `json_depth`. An empty one counts as `{}`.
+    /// The body as a JSON object, within `json_depth` and `json_tree_bytes`. An empty one counts as
+    /// `{}`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, HttpError> {
         json_body::check_media_type(&self.head.headers, self.body.len() as u64)?;
-        json_body::parse(&self.body, self.json_depth)
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        json_body::parse(&self.body, self.json_depth, &self.agent, &mut memory)
     }
 
     /// The body as it came.

@@ -31,6 +31,10 @@ const ADA: (&str, &str) = ("authorization", "Bearer ada");
 
 /// `test.all` is for the role `chat`, and `test.staff` for the default one.
 async fn start() -> (Host, TempDir) {
+    start_with(FRAME_BYTES).await
+}
+
+async fn start_with(frame_bytes: usize) -> (Host, TempDir) {
     let catalog = TempDir::new().unwrap();
     for (name, rest) in
         [("all", "roles = ['chat']\n[protocol]\nschema = 'api.json'"), ("staff", "")]
@@ -46,7 +50,7 @@ async fn start() -> (Host, TempDir) {
         }
     }
     let mut limits = Limits::default();
-    (limits.frame_bytes, limits.connections) = (FRAME_BYTES, 2);
+    (limits.frame_bytes, limits.connections) = (frame_bytes, 2);
     let plugins = Plugins::new().catalog(catalog.path()).bridge_limits(limits);
     let plugins = plugins.native("it", |plugin| async move {
         let (who, wait) = (Rpc::<Value, _>::new("who"), Rpc::<Value, ()>::new("wait"));
@@ -235,6 +239,34 @@ async fn a_call_over_the_limit_or_a_bad_frame_costs_only_itself() {
     assert!(refusal["errorMessage"].as_str().unwrap().contains("`bridge_frame_bytes`"));
     socket.0.send(Message::text("{".repeat(4 * FRAME_BYTES))).await.unwrap();
     assert_eq!(socket.ask(call(&host, "test.all", "who", 0)).await["result"], "ada");
+}
+
+#[tokio::test]
+async fn a_pages_calls_and_messages_count_towards_its_viewers_memory() {
+    let (host, _catalog) = start_with(1 << 20).await;
+    let mut socket = Socket::running(&host).await;
+    let with_rows = |method, row: Value, count| {
+        let mut frame = call(&host, "test.all", method, 0);
+        frame["arguments"]["rows"] = vec![row; count].into();
+        frame
+    };
+    let refusal = socket.ask(with_rows("who", json!({ "": 0 }), 140_000)).await;
+    assert!(refusal["errorMessage"].as_str().unwrap().contains("once parsed"), "{refusal}");
+
+    let budget = host.harness.agent().in_flight();
+    let ada = harness_core::Actor::user("ada").with_tenant("acme");
+    let mut other_work = vec![budget.take(&ada, 128 << 20).unwrap()];
+    let heavy = |method| with_rows(method, json!({ "a": 1 }), 20_000);
+    socket.send(heavy("wait")).await;
+    let refusal = socket.ask(heavy("who")).await;
+    assert!(refusal["errorMessage"].as_str().unwrap().contains("`in_flight_bytes`"), "{refusal}");
+    socket.ask(json!({ "type": "rpc-cancel", "pageId": "p", "callId": "wait" })).await;
+    assert_eq!(socket.ask(heavy("who")).await["result"], "ada");
+
+    let mut second = Socket::of(&host, "ada").await;
+    other_work.extend(std::iter::from_fn(|| budget.take(&ada, 16 << 10).ok()));
+    second.0.send(Message::text("x".repeat(20 << 10))).await.unwrap();
+    assert_eq!(second.close_code().await, 1013);
 }
 
 #[tokio::test]

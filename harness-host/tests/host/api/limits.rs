@@ -157,6 +157,8 @@ fn the_defaults_are_those_of_the_manual() {
         ("queued_turns", agent.queued_turns),
         ("pending_approvals", agent.pending_approvals),
         ("running_turns", agent.running_turns),
+        ("in_flight_bytes", agent.in_flight_bytes),
+        ("json_tree_bytes", agent.json_tree_bytes),
         ("tool_result_bytes", agent.tool_result_bytes),
         ("model_tool_result_bytes", agent.model_tool_result_bytes),
         ("max_steps", agent.max_steps as usize),

@@ -21,6 +21,7 @@ mod invocations;
 mod limits;
 mod login;
 mod metrics;
+mod neighbours;
 mod openapi;
 #[cfg(feature = "web")]
 mod page;

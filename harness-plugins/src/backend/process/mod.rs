@@ -5,6 +5,7 @@ mod folder;
 mod launch;
 mod layout;
 mod result;
+mod screen;
 mod server;
 mod stderr;
 mod tools;

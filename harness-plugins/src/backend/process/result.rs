@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use harness_agent::HandlerError;
+use harness_core::json::check_outline;
 use rmcp::{
     ErrorData,
     model::{CallToolResult, ContentBlock, ErrorCode, ResourceContents},
@@ -89,7 +90,8 @@ fn parts_of(structured: &Value) -> HashSet<&Value> {
 fn repeats(block: &ContentBlock, parts: &HashSet<&Value>) -> bool {
     let is_part = |text: &str| {
         parts.contains(&json!(text))
-            || serde_json::from_str::<Value>(text).is_ok_and(|value| parts.contains(&value))
+            || (check_outline(text.as_bytes(), usize::MAX).is_ok()
+                && serde_json::from_str::<Value>(text).is_ok_and(|value| parts.contains(&value)))
     };
     !parts.is_empty()
         && (block.as_text().is_some_and(|it| is_part(&it.text)) || parts.contains(&json!(block)))

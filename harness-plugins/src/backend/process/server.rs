@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::{call::Link, stderr::Stderr, tools};
+use super::{call::Link, screen::screened, stderr::Stderr, tools};
 use crate::{secrets::Secrets, supervise::Group};
 
 /// How long a server has to start and list its tools, or to list them again.
@@ -95,6 +95,7 @@ impl Server {
         let ((output, input), stderr) =
             pipes.ok_or_else(|| Failure::Final("has no pipes".to_owned()))?;
         let stderr = Stderr::follow(stderr, plugin_id.to_owned(), secrets.clone());
+        let output = screened(output, MAX_MESSAGE_BYTES);
         let transport =
             AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
 

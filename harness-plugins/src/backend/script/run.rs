@@ -51,7 +51,7 @@ impl Evaluated {
     }
 }
 
-async fn step<T: DeserializeOwned>(
+async fn step<T: DeserializeOwned + Send + 'static>(
     script: &Script,
     runtime: &Runtime,
     step: &str,
@@ -144,7 +144,7 @@ pub(super) struct Handler {
 
 impl Handler {
     /// While the script starts again, this waits.
-    pub(super) async fn call<T: DeserializeOwned>(
+    pub(super) async fn call<T: DeserializeOwned + Send + 'static>(
         &self,
         args: &(impl Serialize + Sync),
         call: Option<&Call>,

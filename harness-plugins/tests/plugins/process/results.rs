@@ -101,3 +101,15 @@ async fn a_granted_variable_is_masked_in_an_error() {
     }
     host.stop().await;
 }
+
+#[tokio::test]
+async fn an_answer_that_would_take_too_much_memory_costs_only_its_call() {
+    let site = Site::probe(DIRECT);
+    let host = site.host().await;
+    let value = async |code| host.run("probe.inspect", json!({ "code": code })).await;
+    let process = value("os.getpid()").await.unwrap();
+    assert!(value("[{'a': 1}] * 1000").await.is_ok());
+    assert!(value("[{'a': 1}] * 200_000").await.is_err());
+    assert_eq!(value("os.getpid()").await.unwrap(), process);
+    host.stop().await;
+}

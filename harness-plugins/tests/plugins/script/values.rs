@@ -17,6 +17,7 @@ async fn a_value_that_cannot_be_sent_costs_only_its_call(sandbox: Sandbox) {
     for code in [
         "return 'x'.repeat(16 << 20)",
         "let it = []; for (let i = 0; i < 200; i++) it = [it]; return it",
+        "return Array(200_000).fill({ a: 1 })",
         "const it = {}; it.self = it; return it",
         "return 1n",
         "return () => {}",

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use super::{
     Sql,
     database::{Database, Row, Statement, sql},
-    governance::{execution_row, select},
+    governance::{execution_row, list},
     inbox::{actor, name, tenant},
 };
 use crate::{
@@ -59,7 +59,7 @@ pub(super) async fn approvals(
         }
         let numbers = Vec::from_iter(numbers.into_iter().rev().take(wanted));
         let Some(&last) = numbers.last() else { return Ok(found) };
-        let page = sql!(select("no IN @list ORDER BY no DESC"), json::encode(&numbers));
+        let page = sql!(list("no IN @list ORDER BY no DESC"), json::encode(&numbers));
         let fits = |row: &ExecutionRow| {
             row.status.is_some() && (status.is_none() || row.effective_status() == status)
         };

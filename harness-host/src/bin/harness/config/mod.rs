@@ -182,6 +182,8 @@ pub(crate) struct Limits {
     pub(crate) queued_turns: Option<usize>,
     pub(crate) pending_approvals: Option<NonZeroUsize>,
     pub(crate) running_turns: Option<NonZeroUsize>,
+    pub(crate) in_flight_bytes: Option<NonZeroUsize>,
+    pub(crate) json_tree_bytes: Option<NonZeroUsize>,
 }
 
 /// Whole or fractional.
