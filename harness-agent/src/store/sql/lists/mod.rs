@@ -170,5 +170,6 @@ fn audit_row(mut row: Row) -> Stored<(i64, AuditLine)> {
     Ok((no, AuditLine { capability_id, execution_id, body: row.text()? }))
 }
 
-#[cfg(all(test, feature = "sqlite"))]
+#[cfg(test)]
+#[cfg(feature = "sqlite")]
 mod tests;
