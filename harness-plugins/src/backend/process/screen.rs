@@ -2,31 +2,35 @@
 
 use std::io::{self, Cursor};
 
-use futures::TryStreamExt;
+use futures::stream;
 use harness_core::json::{check_outline, offload};
 use rmcp::model::ErrorCode;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
-use tokio::io::AsyncRead;
-use tokio_util::{
-    codec::{AnyDelimiterCodec, FramedRead},
-    io::StreamReader,
-};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio_util::io::StreamReader;
 
 /// `output` with an error in place of each answer that could exhaust the host. A line over
-/// `max_bytes` ends it.
+/// `max_bytes` passes in pieces, since rmcp refuses that itself.
 pub(super) fn screened(
-    output: impl AsyncRead + Send + 'static,
+    output: impl AsyncRead + Send + Unpin + 'static,
     max_bytes: usize,
 ) -> impl AsyncRead + Send + Unpin {
-    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), max_bytes);
-    let lines = FramedRead::new(output, codec).map_err(io::Error::other);
-    let lines =
-        lines.and_then(|line| async { Ok(offload(line.len(), || screen(line.into())).await) });
-    StreamReader::new(Box::pin(lines))
+    let next = move |(mut output, was_cut): (BufReader<_>, bool)| async move {
+        let mut piece = Vec::new();
+        if (&mut output).take(max_bytes as u64 + 1).read_until(b'\n', &mut piece).await? == 0 {
+            return io::Result::Ok(None);
+        }
+        let is_cut = piece.len() > max_bytes && !piece.ends_with(b"\n");
+        if !was_cut && !is_cut {
+            piece = offload(piece.len(), || screen(piece)).await;
+        }
+        Ok(Some((Cursor::new(piece), (output, is_cut))))
+    };
+    StreamReader::new(Box::pin(stream::try_unfold((BufReader::new(output), false), next)))
 }
 
-fn screen(mut line: Vec<u8>) -> Cursor<Vec<u8>> {
+fn screen(line: Vec<u8>) -> Vec<u8> {
     #[derive(Deserialize)]
     struct Head {
         id: u64,
@@ -34,16 +38,9 @@ fn screen(mut line: Vec<u8>) -> Cursor<Vec<u8>> {
     }
 
     // rmcp's parser bounds the nesting that it can see.
-    if let Err(fault) = check_outline(&line, usize::MAX) {
-        line = match serde_json::from_slice(&line) {
-            Ok(Head { id, method: None }) => {
-                let message = format!("the server's answer {fault}");
-                let error = json!({ "code": ErrorCode::INTERNAL_ERROR, "message": message });
-                json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string().into()
-            }
-            _ => return Cursor::default(),
-        };
-    }
-    line.push(b'\n');
-    Cursor::new(line)
+    let Err(fault) = check_outline(&line, usize::MAX) else { return line };
+    let Ok(Head { id, method: None }) = serde_json::from_slice(&line) else { return Vec::new() };
+    let message = format!("the server's answer {fault}");
+    let error = json!({ "code": ErrorCode::INTERNAL_ERROR, "message": message });
+    format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error })).into()
 }
