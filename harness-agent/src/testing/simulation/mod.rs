@@ -103,15 +103,22 @@ fn no_fault_breaks_a_promise() {
     let first = setting("HARNESS_SIMULATION_SEED");
     let faults = setting("HARNESS_SIMULATION_FAULTS").or(first.map(|_| 1)).unwrap_or(400);
     let mut counts = BTreeMap::<_, usize>::new();
-    for seed in (first.unwrap_or(1)..).take(faults.div_ceil(FAULTS_PER_SEED) as usize) {
+    let seeds = faults.div_ceil(FAULTS_PER_SEED);
+    for (run, seed) in (1..).zip(first.unwrap_or(1)..) {
         let report = simulate(seed);
         let breaches = report.breaches.join("\n");
         assert!(breaches.is_empty(), "{breaches}\nreplay it with HARNESS_SIMULATION_SEED={seed}");
         report.counts.iter().for_each(|(name, count)| *counts.entry(*name).or_default() += count);
+
+        // Any change to the code deals the faults anew, so a rare case may need more seeds.
+        let unseen =
+            Vec::from_iter(check::MUST_BE_SEEN.iter().filter(|it| !counts.contains_key(*it)));
+        if run >= seeds && (first.is_some() || unseen.is_empty()) {
+            break;
+        }
+        assert!(run < seeds * 5, "the run shows nothing about {unseen:?}");
     }
     println!("{counts:#?}");
-    let unseen = Vec::from_iter(check::MUST_BE_SEEN.iter().filter(|it| !counts.contains_key(*it)));
-    assert!(first.is_some() || unseen.is_empty(), "the run shows nothing about {unseen:?}");
 }
 
 #[test]
