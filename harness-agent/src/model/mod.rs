@@ -54,6 +54,12 @@ pub trait Model: Send + Sync + 'static {
         let _ = model;
         Box::pin(std::future::ready(None))
     }
+
+    /// Whether the provider's own mode can hold `request`, with its tools, to `schema`.
+    fn takes_output_schema(&self, request: &ModelRequest, schema: &Value) -> bool {
+        let _ = (request, schema);
+        false
+    }
 }
 
 impl<M: Model + ?Sized> Model for Arc<M> {
@@ -63,6 +69,10 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn context_window(&self, model: &str) -> BoxFuture<'static, Option<u64>> {
         M::context_window(self, model)
+    }
+
+    fn takes_output_schema(&self, request: &ModelRequest, schema: &Value) -> bool {
+        M::takes_output_schema(self, request, schema)
     }
 }
 
@@ -119,6 +129,12 @@ pub struct ModelRequest {
     pub tools: Vec<Arc<ToolDefinition>>,
     /// Sampling settings under their Chat Completions names, such as `temperature`.
     pub sampling: Map<String, Value>,
+    /// The most tokens that the model can write, if that is known. It is for a protocol that
+    /// demands a limit when `sampling` has none.
+    pub output_limit: Option<u64>,
+    /// The JSON Schema that the final answer's text must fit. It is set only where the adapter
+    /// [takes it](Model::takes_output_schema).
+    pub output_schema: Option<Arc<Value>>,
 }
 
 /// A tool as a model sees it.

@@ -124,6 +124,7 @@ impl Replay {
             messages,
             tools: self.tools.get(&record.tools)?.clone(),
             sampling: record.sampling,
+            ..ModelRequest::default()
         })
     }
 }

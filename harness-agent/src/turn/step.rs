@@ -110,6 +110,7 @@ impl Run<'_> {
             messages: self.compactor.on_trial().unwrap_or(&projection.messages).to_vec(),
             tools,
             sampling: options.sampling.clone(),
+            ..ModelRequest::default()
         };
         Ok((self.rewrite(route, request, false).await?, listing))
     }
