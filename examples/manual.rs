@@ -9,6 +9,10 @@ struct Readme;
 struct Agent;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/answers.md")]
+struct Answers;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/bridge.md")]
 struct Bridge;
 

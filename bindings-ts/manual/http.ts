@@ -52,7 +52,7 @@ describe("http", { concurrency: true }, () => {
   test("an invocation, its answer and its events", async (t) => {
     const model = await startModel(t, ["deepseek-flash"]);
     const host = await Host.start(t, { config: fill(model.config, { '"mock"': '"deepseek"' }) });
-    const reply = host.json<Reply>("/api/v1/agent/invocations/first", JSON.parse(snippet(PAGE, "json", '"route"')));
+    const reply = host.json<Reply>("/api/v1/agent/invocations/first", JSON.parse(snippet(PAGE, "json", '"Where is order 1?"')));
     (await model.next()).call("now", {});
     (await model.next()).text("On its").text(" way.").end();
     // The mock counts no tokens.
@@ -70,8 +70,8 @@ describe("http", { concurrency: true }, () => {
   });
 
   test("a reply that waits", async (t) => {
-    const model = await startModel(t);
-    const host = await Host.start(t, { config: `${HOLD_PAYMENTS}\n${model.config}` });
+    const model = await startModel(t, ["deepseek-flash"]);
+    const host = await Host.start(t, { config: `${HOLD_PAYMENTS}\n${fill(model.config, { '"mock"': '"deepseek"' })}` });
     const reply = host.json<Reply>("/api/v1/agent/invocations/pay", { input: "Pay.", sessionId: "demo" });
     (await model.next()).call("echo", { text: "pay 900" });
     const usage = { input: 398, output: 21 };

@@ -39,6 +39,15 @@ test("runs a turn, and reads, forks and deletes its session", async (t) => {
   await assert.rejects(client.sessions.get(sessionId), { status: 404, code: "NOT_FOUND" });
 });
 
+test("asks for a typed answer", async (t) => {
+  const { client } = await serve(t);
+  const outputSchema = { type: "object", properties: { total: { type: "number" } }, required: ["total"] };
+  const typed = await client.invoke<{ total: number }>({ input: '/call final_answer {"total": "9.5"}', outputSchema });
+  assert.equal(typed.output?.total, 9.5);
+  assert.deepEqual((await client.reply(typed.invocationId)).output, { total: 9.5 });
+  await assert.rejects(client.invoke({ input: "Hello", outputSchema }), { status: 422, code: "OUTPUT_INVALID" });
+});
+
 test("reads a session from its end, and follows it from there", async (t) => {
   const { client } = await serve(t);
   for (const input of ["One", "Two"]) await client.invoke({ input, sessionId: "s" });

@@ -10,6 +10,9 @@ pub struct Settings {
     pub default_route: Option<RouteId>,
     /// Model requests in one turn, not counting retries. 32 by default.
     pub max_steps: u32,
+    /// How many times in one job a [typed answer](crate::TurnRequest::output_schema) that does not
+    /// fit goes back to the model. 2 by default.
+    pub output_retries: u32,
     /// Whether the default [`Compaction`](crate::Compaction) applies while none is mounted. On by
     /// default. Without any, a conversation ends once it outgrows its model's context.
     pub compaction: bool,
@@ -50,6 +53,7 @@ impl Default for Settings {
         Self {
             default_route: None,
             max_steps: 32,
+            output_retries: 2,
             compaction: true,
             lease: Duration::from_secs(10),
             hook_timeout: Duration::from_secs(30),

@@ -52,16 +52,16 @@ export class Client {
   }
 
   /** Runs a turn, until it has an answer or a call waits. Aborting `signal` ends only the wait; `cancel` ends the turn. */
-  async invoke(
+  async invoke<Output = unknown>(
     body: Invocation,
     { invocationId = randomId(), wait, signal }: InvokeOptions = {},
-  ): Promise<Reply> {
+  ): Promise<Reply<Output>> {
     const route = path`api/v1/agent/invocations/${invocationId}`;
     return this.#http.json("POST", route, { query: { wait }, body, signal });
   }
 
   /** What a repeat of the invocation would give, for a caller that no longer has its input. */
-  async reply(invocationId: string, { wait, signal }: ReplyOptions = {}): Promise<Reply> {
+  async reply<Output = unknown>(invocationId: string, { wait, signal }: ReplyOptions = {}): Promise<Reply<Output>> {
     return this.#http.json("GET", path`api/v1/agent/invocations/${invocationId}`, { query: { wait }, signal });
   }
 

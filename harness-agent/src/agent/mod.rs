@@ -12,6 +12,8 @@ use std::{fmt, sync::Arc};
 
 use harness_core::{Actor, BoxError, Budget, Context, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use tracing::Instrument;
 
 pub use self::{
@@ -70,6 +72,30 @@ impl Agent {
     /// [`start`](Self::start)s a turn and waits for its answer.
     pub async fn ask(&self, request: TurnRequest) -> Result<Reply, Error> {
         self.start(request).await?.finish().await
+    }
+
+    /// Asks for a `T`, and waits for it [through any approval](Turn::finish_job). To have the
+    /// whole reply, or to return at a wait, use [`TurnRequest::output_type`].
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct City {
+    ///     name: String,
+    /// }
+    ///
+    /// # use harness_agent::{TurnRequest, testing::{Script, TestAgent}};
+    /// # #[tokio::main] async fn main() -> Result<(), harness_core::BoxError> {
+    /// # let agent = TestAgent::builder().script([Script::text(r#"{"name": "Lima"}"#)]).start().await?;
+    /// # let ada = TestAgent::actor();
+    /// let city: City = agent.ask_as(TurnRequest::new(ada, "What is the capital of Peru?")).await?;
+    /// assert_eq!(city.name, "Lima");
+    /// # Ok(()) }
+    /// ```
+    pub async fn ask_as<T: DeserializeOwned + JsonSchema>(
+        &self,
+        request: TurnRequest,
+    ) -> Result<T, Error> {
+        self.start(request.output_type::<T>()).await?.finish_job().await?.output_as()
     }
 
     /// The turn of an invocation that any host has accepted, for one that was not started here.

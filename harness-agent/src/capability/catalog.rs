@@ -6,6 +6,7 @@ use harness_core::{BoxError, Context, Effect, Entry, Plugin, Registry, Snapshot}
 use serde_json::Value;
 
 use super::{
+    coerce::coerce,
     definition::{Capability, Redactor},
     flatten,
     forward::Forwarder,
@@ -68,6 +69,20 @@ pub(crate) struct Registered {
     /// The capability through which alone it is reached, if there is one.
     pub(super) front: Option<String>,
     pub(super) handler: Handler,
+}
+
+impl Registered {
+    /// The input as this capability reads it, if that is not as it was written.
+    pub(crate) fn coerce(
+        &self,
+        input: &Value,
+        surface: Surface,
+        tree_bytes: usize,
+    ) -> Option<Value> {
+        // A front's policies have judged the text already, and must not see less than the handler.
+        let reads_text = matches!(surface, Surface::Agent | Surface::Mcp) && self.front.is_none();
+        coerce((&self.input, &self.info.input_schema), input, reads_text.then_some(tree_bytes))
+    }
 }
 
 impl Capability {

@@ -13,7 +13,7 @@ const REFUSED_AT_THE_TOP: [&str; 6] = ["allOf", "anyOf", "oneOf", "enum", "const
 /// Where the branches are kept, if a `$ref` leads into one.
 const KEPT: &str = "branches";
 
-pub(super) fn for_model(schema: &Value) -> Value {
+pub(crate) fn for_model(schema: &Value) -> Value {
     let (top, rest) = schema
         .as_object()
         .cloned()

@@ -3,6 +3,7 @@
 //! The modules here define things, and know nothing of [`pipeline`], which uses them all.
 
 mod catalog;
+mod coerce;
 mod context;
 mod decision;
 mod definition;
@@ -39,10 +40,13 @@ pub use self::{
 };
 pub(crate) use self::{
     catalog::{Target, all},
+    coerce::{coerce, referred},
+    flatten::for_model,
     handler::Progress,
     pipeline::{
         Authorized, Denied, Ended, Pipeline, Request, Unapproved, Verdict, audit_record,
         is_inside_handler,
     },
     rights::Rights,
+    schema::for_answer,
 };

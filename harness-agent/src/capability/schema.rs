@@ -1,8 +1,8 @@
 use std::mem::take;
 
-use jsonschema::{Validator, error::ValidationErrorKind};
+use jsonschema::{PatternOptions, ValidationOptions, Validator, error::ValidationErrorKind};
 use schemars::{JsonSchema, generate::SchemaSettings};
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
 use super::pattern;
 use crate::record::SideEffect;
@@ -28,7 +28,23 @@ pub struct Schema(Validator);
 impl Schema {
     /// The error says what is wrong with the schema.
     pub fn compile(schema: &Value) -> Result<Self, String> {
-        validator(schema).map(Self)
+        validator(schema, jsonschema::options()).map(Self)
+    }
+
+    /// For a typed answer. It holds formats too, as the caller's own types will. Its schema may be
+    /// a stranger's, so a pattern may take only `pattern_bytes`.
+    pub(crate) fn for_answers(schema: &Value, pattern_bytes: usize) -> Result<Self, String> {
+        let patterns =
+            PatternOptions::fancy_regex().size_limit(pattern_bytes).backtrack_limit(100_000);
+        let within = |low: f64, high: f64| {
+            move |number: &Number| number.as_f64().is_some_and(|it| (low..=high).contains(&it))
+        };
+        let options = jsonschema::options()
+            .should_validate_formats(true)
+            .with_number_format("int32", within(i32::MIN.into(), i32::MAX.into()))
+            .with_number_format("uint32", within(0.0, u32::MAX.into()))
+            .with_pattern_options(patterns);
+        validator(schema, options).map(Self)
     }
 
     /// Whether `value` fits. A pattern that is too costly to decide counts as a match, so that a
@@ -40,8 +56,12 @@ impl Schema {
         })
     }
 
+    pub(crate) fn fits(&self, value: &Value) -> bool {
+        self.0.is_valid(value)
+    }
+
     /// A `{path, message}` for each fault. The messages leave out the values at fault.
-    pub(super) fn check(&self, value: &Value) -> Result<(), Vec<Value>> {
+    pub(crate) fn check(&self, value: &Value) -> Result<(), Vec<Value>> {
         if self.0.is_valid(value) {
             return Ok(());
         }
@@ -50,25 +70,23 @@ impl Schema {
     }
 }
 
-fn validator(schema: &Value) -> Result<Validator, String> {
-    build(schema).or_else(|_| {
+fn validator(schema: &Value, options: ValidationOptions<'_>) -> Result<Validator, String> {
+    // Said outright, since the application may switch on the features that fetch.
+    let options = options.offline();
+    options.build(schema).or_else(|_| {
         let mut respelled = schema.clone();
         respell_patterns(&mut respelled);
-        build(&respelled)
+        options.build(&respelled).map_err(|error| error.to_string())
     })
-}
-
-fn build(schema: &Value) -> Result<Validator, String> {
-    // Said outright, since the application may switch on the features that fetch.
-    jsonschema::options().offline().build(schema).map_err(|error| error.to_string())
 }
 
 /// Changes only the patterns that the validator refuses.
 fn respell_patterns(schema: &mut Value) {
-    let respell = |text: String| match build(&json!({ "pattern": text })) {
-        Ok(_) => text,
-        Err(_) => pattern::respell(&text),
-    };
+    let respell =
+        |text: String| match jsonschema::options().offline().build(&json!({ "pattern": text })) {
+            Ok(_) => text,
+            Err(_) => pattern::respell(&text),
+        };
     let keywords = match schema {
         Value::Object(keywords) => keywords,
         Value::Array(schemas) => return schemas.iter_mut().for_each(respell_patterns),
@@ -133,6 +151,11 @@ fn close(schema: &mut Value, is_whole: bool) {
             _ => {}
         }
     }
+}
+
+/// What a model must write for it to be read as a `T`.
+pub(crate) fn for_answer<T: JsonSchema>() -> Value {
+    derive::<T>(SchemaSettings::draft2020_12().for_deserialize())
 }
 
 pub(super) fn for_output<T: JsonSchema>() -> Value {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::model::{Message, ModelRequest};
+use crate::{
+    json,
+    model::{Message, ModelRequest},
+};
 
 /// A message's or a call's role, id and framing.
 const FRAME_BYTES: usize = 24;
@@ -21,7 +24,8 @@ pub fn bytes(messages: &[Arc<Message>]) -> usize {
 
 pub(crate) fn request_bytes(request: &ModelRequest) -> usize {
     let tools: usize = request.tools.iter().map(|tool| tool.json_bytes()).sum();
-    request.prompt.len() + tools + bytes(&request.messages)
+    let schema = request.output_schema.as_ref().map_or(0, json::encoded_len);
+    request.prompt.len() + tools + schema + bytes(&request.messages)
 }
 
 /// The bytes that fill `window` tokens, given the bytes and tokens of a request that was answered.

@@ -67,7 +67,7 @@ pub(crate) enum Replacement {
 }
 
 pub(crate) type Write =
-    Box<dyn FnOnce(Summariser) -> BoxFuture<'static, Result<String, ModelError>> + Send + Sync>;
+    Box<dyn Fn(Summariser) -> BoxFuture<'static, Result<String, ModelError>> + Send + Sync>;
 
 impl Plan {
     /// Replaces the first `count` messages with `text`.
@@ -77,13 +77,14 @@ impl Plan {
 
     /// Replaces the first `count` messages with what `write` gives. It can put questions to a
     /// model, for which `instructions` is the system text, and between two of them it has the
-    /// [hook timeout](crate::Settings::hook_timeout). If it fails, the history stays.
+    /// [hook timeout](crate::Settings::hook_timeout). If it fails, the history stays. If another
+    /// route [stands in](crate::hooks::STAND_IN) after a failure, it starts again.
     pub fn summarise<F, Fut>(count: usize, instructions: impl Into<String>, write: F) -> Self
     where
-        F: FnOnce(Summariser) -> Fut + Send + Sync + 'static,
+        F: Fn(Summariser) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, ModelError>> + Send + 'static,
     {
-        let write: Write = Box::new(|summariser| Box::pin(write(summariser)));
+        let write: Write = Box::new(move |summariser| Box::pin(write(summariser)));
         let instructions = instructions.into();
         Self { count, replacement: Replacement::Summary { instructions, route: None, write } }
     }

@@ -43,19 +43,40 @@ impl fmt::Display for RouteId {
 pub struct ModelRoute {
     id: RouteId,
     context_window: Option<u64>,
+    output_limit: Option<u64>,
+    fallback: Vec<RouteId>,
     pub(crate) adapter: Arc<dyn Model>,
 }
 
 impl ModelRoute {
     /// Serves `provider/model` through `adapter`.
     pub fn new(provider: impl Into<String>, model: impl Into<String>, adapter: impl Model) -> Self {
-        Self { id: RouteId::new(provider, model), context_window: None, adapter: Arc::new(adapter) }
+        Self {
+            id: RouteId::new(provider, model),
+            context_window: None,
+            output_limit: None,
+            fallback: Vec::new(),
+            adapter: Arc::new(adapter),
+        }
     }
 
     /// States how many tokens the model can read.
     #[must_use]
     pub fn with_context_window(self, tokens: u64) -> Self {
         Self { context_window: Some(tokens), ..self }
+    }
+
+    /// States how many tokens the model can write, for a protocol that demands a limit.
+    #[must_use]
+    pub fn with_output_limit(self, tokens: u64) -> Self {
+        Self { output_limit: Some(tokens), ..self }
+    }
+
+    /// Names the routes that [`Retry`](crate::Retry) turns to, in order, when this one's provider
+    /// fails. Those that they name come after them. One that is not registered is passed over.
+    #[must_use]
+    pub fn with_fallback(self, routes: impl IntoIterator<Item = RouteId>) -> Self {
+        Self { fallback: routes.into_iter().collect(), ..self }
     }
 
     /// Its name.
@@ -66,6 +87,16 @@ impl ModelRoute {
     /// How many tokens the model can read, if that was stated.
     pub fn context_window(&self) -> Option<u64> {
         self.context_window
+    }
+
+    /// How many tokens the model can write, if that was stated.
+    pub fn output_limit(&self) -> Option<u64> {
+        self.output_limit
+    }
+
+    /// The routes that it falls back on.
+    pub fn fallback(&self) -> &[RouteId] {
+        &self.fallback
     }
 
     /// Adds the route until the context's plugin unloads.

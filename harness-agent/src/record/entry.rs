@@ -58,6 +58,8 @@ pub(crate) enum LogEvent {
     PromptDefined { hash: String, text: String },
     #[serde(rename = "tools.defined")]
     ToolsDefined { hash: String, tools: Vec<Arc<ToolDefinition>> },
+    #[serde(rename = "schema.defined")]
+    SchemaDefined { hash: String, schema: Arc<Value> },
     #[serde(rename = "model.request")]
     ModelRequest(RequestRecord),
     /// What was streamed, unless the answer that follows holds just that.
@@ -68,6 +70,11 @@ pub(crate) enum LogEvent {
     /// The text that had been streamed when the turn ended.
     #[serde(rename = "model.stopped")]
     AnswerStopped { content: String },
+    /// The answer before it fits the turn's output schema, and reads as this.
+    #[serde(rename = "output.accepted")]
+    OutputAccepted { output: Value },
+    #[serde(rename = "output.rejected")]
+    OutputRejected { faults: Vec<String>, retrying: bool },
     /// With no error, the attempt was interrupted by its host going away.
     #[serde(rename = "step.failed")]
     StepFailed {
@@ -163,6 +170,9 @@ impl LogEvent {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RequestRecord {
     pub(crate) route: RouteId,
+    /// The route that was chosen, if this one stood in for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) in_place_of: Option<RouteId>,
     pub(crate) model: String,
     /// The history is the projection of the log up to here.
     pub(crate) through: u64,
@@ -175,6 +185,11 @@ pub(crate) struct RequestRecord {
     pub(crate) tools: String,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) sampling: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) output_limit: Option<u64>,
+    /// The hash of the schema, if the provider's own mode was used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) output_schema: Option<String>,
     /// The messages that were sent instead, if a hook changed them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rewritten: Option<Vec<Span>>,
@@ -210,6 +225,7 @@ impl RequestRecord {
             (self, earlier);
         (route, model, result_limit) == (&it.route, &it.model, &it.result_limit)
             && (prompt, tools, sampling) == (&it.prompt, &it.tools, &it.sampling)
+            && self.output_schema == it.output_schema
             && self.rewritten.is_none()
             && it.rewritten.is_none()
     }
@@ -252,6 +268,7 @@ impl Entry {
             LogEvent::Input { messages, .. } if messages.len() > 1 => r#","messages":"#,
             LogEvent::PromptDefined { .. } => r#","text":"#,
             LogEvent::ToolsDefined { .. } => r#","tools":"#,
+            LogEvent::SchemaDefined { .. } => r#","schema":"#,
             _ => return None,
         })
     }

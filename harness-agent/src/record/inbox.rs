@@ -50,7 +50,8 @@ impl Input {
         });
         // A step has twice as many copies of these as of the rest.
         let sampling = 2 * self.options.sampling_weight();
-        item + instructions.len() + sampling + names.chain(definitions).sum::<usize>()
+        let schema = self.options.output_schema.as_deref().map_or(0, json::weight);
+        item + instructions.len() + sampling + schema + names.chain(definitions).sum::<usize>()
     }
 }
 
@@ -104,6 +105,8 @@ pub(crate) struct Options {
     pub(crate) tools: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) caller_tools: Option<Vec<Arc<ToolDefinition>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) output_schema: Option<Arc<Value>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) unattended: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -14,8 +14,14 @@ pub(crate) enum Outcome {
         /// The log's entry that has the answer's message, which is then empty here.
         #[serde(rename = "messageSeq", default, skip_serializing_if = "Option::is_none")]
         message_seq: Option<u64>,
+        /// The one that has its typed answer.
+        #[serde(rename = "outputSeq", default, skip_serializing_if = "Option::is_none")]
+        output_seq: Option<u64>,
         #[serde(rename = "waitingFor", default, skip_serializing_if = "Vec::is_empty")]
         waiting_for: Vec<Wait>,
+        /// The model that gave the last answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        route: Option<RouteId>,
     },
     /// It steered the turn of this other invocation, whose outcome is its own.
     Joined {
@@ -96,6 +102,9 @@ pub enum TurnError {
     /// The model kept calling tools.
     #[error("the turn reached its limit of {limit} steps without an answer; raise `max_steps`")]
     StepLimit { limit: u32 },
+    /// The model's last try at a [typed answer](crate::TurnRequest::output_schema) had these faults.
+    #[error("the model's answer does not fit the output schema: {}", .faults.join("; "))]
+    OutputInvalid { faults: Vec<String> },
     /// Its route was withdrawn after it was accepted, or a hook chose one that does not exist.
     #[error("the model route `{route}` is not registered: it was withdrawn, or a hook chose it")]
     RouteGone { route: RouteId },
@@ -125,6 +134,7 @@ impl TurnError {
             Self::Model(error) if error.kind() == ModelErrorKind::Timeout => "PROVIDER_TIMEOUT",
             Self::Model(_) => "PROVIDER_ERROR",
             Self::StepLimit { .. } => "STEP_LIMIT",
+            Self::OutputInvalid { .. } => "OUTPUT_INVALID",
             Self::RouteGone { .. } => "NO_ROUTE",
             Self::Hook { .. } => "HOOK_FAILED",
             Self::Abandoned { .. } => "TURN_ABANDONED",

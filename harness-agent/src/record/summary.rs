@@ -85,4 +85,10 @@ pub(crate) struct TurnSoFar {
     pub(crate) call_ids: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) route: Option<RouteId>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) rejected_outputs: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

@@ -18,6 +18,7 @@ use crate::{
 };
 
 const NO_ANSWER: &str = "[This turn ended without an answer.]";
+const EMPTY: &str = "[This answer was empty.]";
 const INTERRUPTED: &str = "[A new message has arrived.]";
 const STOPPED: &str = "\n[This answer was cut off here.]";
 const AFTER_QUOTE: &str = "[The outcome that you noted above has just arrived. Go on.]";
@@ -125,6 +126,15 @@ impl Conversation {
 
     pub(super) fn add_stopped_answer(&mut self, content: &str) {
         self.push(Arc::new(Message::assistant([content, STOPPED].concat())));
+    }
+
+    pub(super) fn add_faults(&mut self, faults: &[String]) {
+        self.end_with_assistant(EMPTY);
+        let faults = faults.join("\n- ");
+        let note = format!(
+            "[Your answer does not fit its schema:\n- {faults}\nGive all of it again, corrected.]"
+        );
+        self.push(Arc::new(Message::user(note)));
     }
 
     pub(super) fn add_result(

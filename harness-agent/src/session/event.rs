@@ -294,6 +294,7 @@ pub(super) fn abridge(event: &mut LogEvent) {
         }
         LogEvent::PromptDefined { .. }
         | LogEvent::ToolsDefined { .. }
+        | LogEvent::SchemaDefined { .. }
         | LogEvent::ModelRequest(_)
         | LogEvent::PluginEntry { .. } => *event = LogEvent::Ignorable,
         _ => {}
@@ -315,6 +316,10 @@ fn public(event: &LogEvent) -> Option<EventKind> {
         }
         LogEvent::StepFailed { retrying: true, error, wait_ms } => {
             EventKind::Discard { error: error.clone().map(TurnError::Model), wait_ms: *wait_ms }
+        }
+        LogEvent::OutputRejected { faults, retrying: true } => {
+            let error = Some(TurnError::OutputInvalid { faults: faults.clone() });
+            EventKind::Discard { error, wait_ms: None }
         }
         LogEvent::CallStarted { call_id, name, arguments, start, .. } => EventKind::CallStarted {
             call_id: call_id.clone(),

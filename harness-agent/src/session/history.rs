@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{conversation::Conversation, state::States};
 use crate::{
     json,
-    model::{Answer, Chunk, Message, ModelErrorKind, RouteId, Usage},
+    model::{Answer, Chunk, Message, ModelError, ModelErrorKind, RouteId, Usage},
     record::{
         Approval, Doubts, Entry, Halt, LogEvent, PendingApproval, RequestRecord, SeenWindow,
         Settlement, Summary, SummaryCause, TurnError, TurnSoFar,
@@ -24,7 +24,7 @@ pub(crate) struct History {
     pub(crate) conversation: Conversation,
     /// Why the calls that are still open may not all start.
     pub(crate) halt: Option<Halt>,
-    /// The hashes of the prompts and tool lists that the log holds.
+    /// The hashes of the prompts, tool lists and schemas that the log holds.
     pub(super) defined: HashSet<String>,
     pub(crate) doubts: Doubts,
     pub(crate) pending: Vec<PendingApproval>,
@@ -36,6 +36,8 @@ pub(crate) struct History {
     pub(crate) seen_window: Option<SeenWindow>,
     /// Whether the provider failed an earlier turn, and has answered nothing since.
     pub(crate) is_failing: bool,
+    /// How many typed answers of the latest job have not fitted.
+    pub(crate) rejected_outputs: u32,
     pub(crate) states: States,
     pub(crate) open_turn: Option<Arc<str>>,
     pub(crate) turn: Progress,
@@ -63,6 +65,8 @@ pub(crate) struct Progress {
     pub(crate) resolved: Option<String>,
     /// Attempts at the current step that the provider failed.
     pub(crate) failures: u32,
+    /// Those of them that a hook has had tried again.
+    pub(crate) retried: Vec<(RouteId, ModelError)>,
     pub(crate) takeovers: u32,
     suspended: bool,
     /// The route of its latest step.
@@ -77,6 +81,8 @@ pub(crate) struct Progress {
     pub(crate) answer: Option<Answer>,
     /// The entry that has it.
     pub(crate) answer_seq: u64,
+    /// The entry that has it as a value, or the faults for which no other is asked.
+    pub(crate) output: Option<Result<u64, Vec<String>>>,
 }
 
 impl History {
@@ -118,15 +124,28 @@ impl History {
                 *turn = Progress { call_ids, ..Progress::default() };
                 conversation.begin_turn();
             }
-            LogEvent::Input { messages, is_answer: false, .. } => conversation.add_input(messages),
+            LogEvent::Input { messages, is_answer: false, .. } => {
+                // A turn with no message goes on with the job before it.
+                if !messages.is_empty() {
+                    self.rejected_outputs = 0;
+                }
+                conversation.add_input(messages);
+            }
             LogEvent::TurnSteered { messages, .. } => conversation.add_steer(messages),
             LogEvent::TurnSuspended => turn.suspended = true,
             LogEvent::TurnResumed => {
                 turn.takeovers += u32::from(!std::mem::take(&mut turn.suspended));
             }
-            LogEvent::TurnEnded { error, .. } => self.end_turn(error.as_ref()),
+            LogEvent::TurnEnded { error, waiting_for, .. } => {
+                if waiting_for.is_empty() {
+                    self.rejected_outputs = 0;
+                }
+                self.end_turn(error.as_ref());
+            }
 
-            LogEvent::PromptDefined { hash, .. } | LogEvent::ToolsDefined { hash, .. } => {
+            LogEvent::PromptDefined { hash, .. }
+            | LogEvent::ToolsDefined { hash, .. }
+            | LogEvent::SchemaDefined { hash, .. } => {
                 self.defined.insert(hash.clone());
             }
             LogEvent::ModelRequest(request) => {
@@ -145,9 +164,12 @@ impl History {
                     }
                 }
             }
-            LogEvent::StepFailed { error, retrying, .. } => {
+            LogEvent::StepFailed { error, retrying, wait_ms } => {
                 turn.streaming = false;
                 turn.failures += u32::from(error.is_some());
+                if wait_ms.is_some() {
+                    turn.retried.extend(turn.route.clone().zip(error.clone()));
+                }
                 if *retrying {
                     turn.shown.clear();
                 }
@@ -158,6 +180,14 @@ impl History {
             }
             LogEvent::Answer(answer) => self.answer(answer),
             LogEvent::AnswerStopped { content } => conversation.add_stopped_answer(content),
+            LogEvent::OutputAccepted { .. } => turn.output = Some(Ok(entry.seq)),
+            LogEvent::OutputRejected { faults, retrying: false } => {
+                turn.output = Some(Err(faults.clone()));
+            }
+            LogEvent::OutputRejected { faults, retrying: true } => {
+                (turn.answer, self.rejected_outputs) = (None, self.rejected_outputs + 1);
+                conversation.add_faults(faults);
+            }
 
             LogEvent::CallStarted { call_id, start, corrected_input, .. } => {
                 self.halt = self.halt.max(corrected_input.as_ref().map(|_| Halt::Corrected));
@@ -235,6 +265,7 @@ impl History {
                 usage,
                 call_ids,
                 route: self.turn.route.clone(),
+                rejected_outputs: self.rejected_outputs,
             },
             seen_window: self.seen_window.clone(),
             states: self.states.checkpoint(),
@@ -243,8 +274,16 @@ impl History {
 
     /// Nothing is taken from what came before, so a host that starts reading here has the same.
     fn after_summary(&self, entry: &Entry, summary: &Summary) -> Self {
-        let TurnSoFar { input, steps, resolved, takeovers, usage, call_ids, route } =
-            summary.turn.clone();
+        let TurnSoFar {
+            input,
+            steps,
+            resolved,
+            takeovers,
+            usage,
+            call_ids,
+            route,
+            rejected_outputs,
+        } = summary.turn.clone();
         let mut conversation = Conversation::from_summary(&summary.messages, input);
         conversation.call_ids.extend(call_ids.iter().cloned());
         let summarised = Some(summary.cause);
@@ -254,6 +293,7 @@ impl History {
             doubts: summary.doubts.clone(),
             pending: summary.waiting.clone(),
             seen_window: summary.seen_window.clone(),
+            rejected_outputs,
             states: self.states.reset(&summary.states),
             open_turn: Some(Arc::clone(&entry.turn_id)),
             turn: Progress {
@@ -276,6 +316,7 @@ impl History {
         (self.gauge, self.is_failing, self.halt) = (Some(gauge), false, None);
         let turn = &mut self.turn;
         (turn.streaming, turn.failures, turn.summarised) = (false, 0, None);
+        turn.retried.clear();
         turn.shown.clear();
         turn.call_ids.extend(answer.message.calls.iter().map(|call| call.id.clone()));
         turn.steps += 1;

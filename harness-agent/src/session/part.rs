@@ -76,7 +76,8 @@ async fn route_of(said: &Entry, rest: &Page, log: &Log) -> Result<Option<RouteId
     let look_at = |later: Entry| match later.event {
         LogEvent::Ignorable => ControlFlow::Continue(()),
         _ if later.turn_id != said.turn_id => ControlFlow::Break(None),
-        LogEvent::ModelRequest(request) => ControlFlow::Break(Some(request.route)),
+        // A client goes on with this route, so one outage must not move it to the fallback for good.
+        LogEvent::ModelRequest(it) => ControlFlow::Break(it.in_place_of.or(Some(it.route))),
         _ => ControlFlow::Continue(()),
     };
     for line in &rest.lines {

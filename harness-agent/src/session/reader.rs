@@ -1,5 +1,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
+use serde_json::Value;
+
 use super::{
     event::{Event, EventId, Unread},
     feed::{Feed, InMemory},
@@ -109,17 +111,31 @@ impl Reader {
 
     /// The message of the answer that is entry `seq`.
     pub(crate) async fn message(&self, seq: u64) -> Result<AssistantMessage, Error> {
-        let event = match self.feed.recent(seq) {
-            Some(event) => event,
-            None => self.log.entry(seq).await?.event,
-        };
-        let LogEvent::Answer(answer) = event else {
-            let damage =
-                format!("event {seq} of the session's log should be an answer, and is not");
-            return Err(StoreError::Unreadable(damage).into());
-        };
-        Ok(answer.message)
+        match self.event(seq).await? {
+            LogEvent::Answer(answer) => Ok(answer.message),
+            _ => Err(no_answer(seq)),
+        }
     }
+
+    /// The typed answer that the entry `seq` has accepted.
+    pub(crate) async fn output(&self, seq: u64) -> Result<Value, Error> {
+        match self.event(seq).await? {
+            LogEvent::OutputAccepted { output } => Ok(output),
+            _ => Err(no_answer(seq)),
+        }
+    }
+
+    async fn event(&self, seq: u64) -> Result<LogEvent, Error> {
+        match self.feed.recent(seq) {
+            Some(event) => Ok(event),
+            None => Ok(self.log.entry(seq).await?.event),
+        }
+    }
+}
+
+fn no_answer(seq: u64) -> Error {
+    let damage = format!("event {seq} of the session's log should be an answer, and is not");
+    StoreError::Unreadable(damage).into()
 }
 
 impl Log {

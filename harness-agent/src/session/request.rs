@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde_json::Value;
+
 use super::history::History;
 use crate::{
     json,
@@ -15,7 +17,7 @@ impl History {
     /// `result_limit`, before any hook. `kind` says what the request is for.
     pub(crate) fn describe_request(
         &self,
-        kind: fn(RequestRecord) -> LogEvent,
+        kind: impl FnOnce(RequestRecord) -> LogEvent,
         route: &RouteId,
         request: &ModelRequest,
         projected: &[Arc<Message>],
@@ -34,14 +36,25 @@ impl History {
             events
                 .push(LogEvent::ToolsDefined { hash: tools.clone(), tools: request.tools.clone() });
         }
+        let output_schema = request.output_schema.as_ref().map(|schema| {
+            let hash = json::digest_in_order(&("schema", schema));
+            if !self.defined.contains(&hash) {
+                let (hash, schema) = (hash.clone(), Arc::clone(schema));
+                events.push(LogEvent::SchemaDefined { hash, schema });
+            }
+            hash
+        });
         let record = RequestRecord {
             route: route.clone(),
+            in_place_of: None,
             model: request.model.clone(),
             through: self.last_seq,
             result_limit,
             prompt,
             tools,
             sampling: request.sampling.clone(),
+            output_limit: request.output_limit,
+            output_schema,
             rewritten: difference(projected, &request.messages),
         };
         events.push(kind(record.abridged(self.latest_request.as_ref())));
@@ -91,6 +104,7 @@ pub(crate) struct Replay {
     history: History,
     prompts: HashMap<String, String>,
     tools: HashMap<String, Vec<Arc<ToolDefinition>>>,
+    schemas: HashMap<String, Arc<Value>>,
 }
 
 impl Replay {
@@ -99,6 +113,7 @@ impl Replay {
         match entry.event {
             LogEvent::PromptDefined { hash, text } => drop(self.prompts.insert(hash, text)),
             LogEvent::ToolsDefined { hash, tools } => drop(self.tools.insert(hash, tools)),
+            LogEvent::SchemaDefined { hash, schema } => drop(self.schemas.insert(hash, schema)),
             LogEvent::ModelRequest(record) | LogEvent::SummaryRequest(record) => {
                 let damaged = format!("event {} refers to something not in the log", entry.seq);
                 return self.rebuild(record).map(Some).ok_or(StoreError::Unreadable(damaged));
@@ -124,7 +139,11 @@ impl Replay {
             messages,
             tools: self.tools.get(&record.tools)?.clone(),
             sampling: record.sampling,
-            ..ModelRequest::default()
+            output_limit: record.output_limit,
+            output_schema: match record.output_schema {
+                Some(hash) => Some(Arc::clone(self.schemas.get(&hash)?)),
+                None => None,
+            },
         })
     }
 }

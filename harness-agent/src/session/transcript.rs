@@ -23,7 +23,8 @@ pub struct TranscriptItem {
     /// Why an answer of the model ended, which tells whether it [is cut](FinishReason::is_cut).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<FinishReason>,
-    /// The model that a user's message was sent to, from the first request of its turn on.
+    /// The model that a user's message was meant for, from the first request of its turn on. A
+    /// fallback may have answered it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<RouteId>,
     /// The turn that it belongs to.

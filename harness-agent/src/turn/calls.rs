@@ -13,8 +13,11 @@ use crate::{
     audit::Records,
     capability::{Authorized, Call, CapabilityInfo, Denied, Progress, Request, Target, Verdict},
     execution::{Execution, Finished, Ledger, Origin, drive},
+    json,
     model::ToolCall,
-    record::{CallError, Envelope, ErrorCode, Halt, Job, LogEvent, Options, Start, TurnError},
+    record::{
+        CallError, Envelope, ErrorCode, Halt, Job, LogEvent, Options, Start, Surface, TurnError,
+    },
     session::{Interrupted, OpenCall},
     store::LeaseGuard,
 };
@@ -300,7 +303,12 @@ impl Run<'_> {
         }
     }
 
-    fn announce(&mut self, open: &OpenCall, start: Option<Start>, corrected_input: Option<Value>) {
+    pub(super) fn announce(
+        &mut self,
+        open: &OpenCall,
+        start: Option<Start>,
+        corrected_input: Option<Value>,
+    ) {
         if open.announced_at.is_none() {
             let ToolCall { id: call_id, name, arguments, .. } = open.call.clone();
             self.journal.record(LogEvent::CallStarted {
@@ -359,7 +367,7 @@ impl Run<'_> {
     }
 
     async fn pre_execute(&self, call: &ToolCall) -> Result<Result<ToolCall, CallError>, TurnError> {
-        let proposed = PreExecute { turn: Arc::clone(&self.info), call: call.clone() };
+        let proposed = PreExecute { turn: Arc::clone(&self.info), call: self.as_read(call).await };
         let proceed = |proposed: PreExecute| async { hooks::Verdict::Proceed(proposed.call) };
         let verdict = self.pipeline.ctx.waterfall(&PRE_EXECUTE, proposed, proceed);
         match self.hook("tools/pre-execute", verdict).await {
@@ -371,6 +379,23 @@ impl Run<'_> {
             Err(TurnError::Stopped { .. }) => Ok(Err(CallError::not_started())),
             Err(_) => Ok(Err(CallError::policy_failed())),
         }
+    }
+
+    /// A hook that holds an amount to a limit must see the number that `"900"` is going to be.
+    async fn as_read(&self, call: &ToolCall) -> ToolCall {
+        let (snapshot, mut call) = (self.pipeline.ctx.snapshot(), call.clone());
+        let found = Target::ToolName(call.name.clone()).find(&snapshot, &self.info.scope);
+        let Some(capability) = found.map(|it| Arc::clone(it)) else { return call };
+        let tree_bytes = self.settings.json_tree_bytes;
+        json::offload(call.arguments.len(), move || {
+            if let Ok(input) = json::parse_within(&call.arguments, tree_bytes)
+                && let Some(read) = capability.coerce(&input, Surface::Agent, tree_bytes)
+            {
+                call.arguments = json::encode(&read);
+            }
+            call
+        })
+        .await
     }
 
     fn request(&self, open: &OpenCall, call: &ToolCall) -> Request {

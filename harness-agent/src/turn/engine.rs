@@ -130,6 +130,10 @@ impl Engine {
         request.check()?;
         let room = Room::take(self, &request.actor, &request.input);
         self.check_named_tools(&request).await?;
+        let room = match room {
+            Ok(room) => self.check_output_schema(&request).await.map(|()| room),
+            refused => refused,
+        };
         let (owner, title) = (Owner::of(&request.actor), request.title());
         let weight = request.input.weight();
         let (fingerprint, request) =

@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 use tokio::sync::futures::Notified;
 
 use tracing::Span;
@@ -13,8 +14,8 @@ use crate::{
     error::{Error, check_id},
     execution::Execution,
     json,
-    model::{AssistantMessage, FinishReason, Message, Usage},
-    record::{Outcome, TurnStatus, Wait},
+    model::{AssistantMessage, FinishReason, Message, RouteId, Usage},
+    record::{Outcome, TurnError, TurnStatus, Wait},
     session::{Event, EventId, EventKind, Feed, Reader, Said},
     store::{Lookup, Owner, StoreError},
 };
@@ -77,9 +78,27 @@ pub struct Reply {
     pub waiting_for: Vec<Wait>,
     /// Summed over the steps.
     pub usage: Usage,
-    /// The last one.
+    /// The model that gave the last answer, which may be a fallback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<RouteId>,
+    /// The last answer.
     #[serde(serialize_with = "as_said")]
     pub message: AssistantMessage,
+    /// The same as a value that fits the [output schema](TurnRequest::output_schema), if the job has
+    /// one and is not waiting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+}
+
+impl Reply {
+    /// The [`output`](Self::output) as a `T`. If there is none, or `T` demands more than its schema
+    /// says, the error is [`TurnError::OutputInvalid`].
+    pub fn output_as<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        let invalid = |fault: String| TurnError::OutputInvalid { faults: vec![fault] };
+        let missing = || invalid("there is none, since its job waits or has no schema".to_owned());
+        let output = self.output.as_ref().ok_or_else(missing)?;
+        Ok(T::deserialize(output).map_err(|error| invalid(error.to_string()))?)
+    }
 }
 
 fn as_said<S: Serializer>(message: &AssistantMessage, serializer: S) -> Result<S::Ok, S::Error> {
@@ -199,12 +218,21 @@ impl Turn {
         loop {
             match self.end().await? {
                 Outcome::Unanswered { error } => return Err(error.into()),
-                Outcome::Completed { steps, answer, message_seq, waiting_for }
-                    if !is_followed(&waiting_for) =>
-                {
+                Outcome::Completed {
+                    steps,
+                    answer,
+                    message_seq,
+                    output_seq,
+                    waiting_for,
+                    route,
+                } if !is_followed(&waiting_for) => {
                     let message = match message_seq {
                         Some(seq) => self.reader.message(seq).await?,
                         None => answer.message,
+                    };
+                    let output = match output_seq {
+                        Some(seq) => Some(self.reader.output(seq).await?),
+                        None => None,
                     };
                     self.usage += answer.usage;
                     return Ok(Reply {
@@ -215,7 +243,9 @@ impl Turn {
                         finish_reason: answer.finish_reason,
                         waiting_for,
                         usage: self.usage,
+                        route,
                         message,
+                        output,
                     });
                 }
                 _ => self.move_on().await?,

@@ -35,6 +35,10 @@ use crate::{
 /// the route that is asked. A failure fails the turn.
 pub const CHOOSE_ROUTE: Waterfall<ChooseRoute, RouteId> = Waterfall::new("agent/choose-route");
 
+/// After [`CHOOSE_ROUTE`]. The first listener to answer names a route to ask in place of the chosen
+/// one, as [`Retry`](crate::Retry) does for one that has failed. A failure fails the turn.
+pub const STAND_IN: Serial<StandIn, RouteId> = Serial::new("agent/stand-in");
+
 /// Before each attempt at a model request, which it may rewrite. The log keeps what it changed,
 /// but later steps start from the history again. A failure fails the turn.
 pub const PRE_STEP: Waterfall<PreStep, ModelRequest> = Waterfall::new("agent/pre-step");
@@ -73,10 +77,10 @@ pub struct TurnEnded {
 /// ```
 /// use harness_agent::{hooks::CHOOSE_ROUTE, model::RouteId};
 ///
-/// let fallback = harness_core::plugin("fallback", |ctx| async move {
+/// let escalation = harness_core::plugin("escalation", |ctx| async move {
 ///     ctx.on_waterfall(&CHOOSE_ROUTE, |mut choice, next| async move {
-///         if choice.failures >= 2 {
-///             choice.route = RouteId::new("backup", "large");
+///         if choice.step > 8 {
+///             choice.route = RouteId::new("acme", "large");
 ///         }
 ///         Ok(next.run(choice).await?)
 ///     })?;
@@ -98,6 +102,18 @@ pub struct ChooseRoute {
     pub input: Vec<Arc<Message>>,
     /// The route that is asked unless a hook changes it. Each step starts from the turn's again.
     pub route: RouteId,
+}
+
+/// The payload of [`STAND_IN`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StandIn {
+    /// The turn.
+    pub turn: Arc<TurnInfo>,
+    /// The route that [`CHOOSE_ROUTE`] gave.
+    pub chosen: RouteId,
+    /// The failures of this step that a [`STEP_FAILED`] hook has had tried again, oldest first.
+    pub retried: Vec<(RouteId, ModelError)>,
 }
 
 /// The payload of [`PRE_STEP`].
@@ -141,8 +157,12 @@ pub struct StepFailed {
     pub failures: u32,
     /// The route that was asked.
     pub route: RouteId,
+    /// The route that [`CHOOSE_ROUTE`] gave, for which that one may have [stood in](STAND_IN).
+    pub chosen: RouteId,
     /// Why this one failed.
     pub error: ModelError,
+    /// The earlier failures of this step that a hook has had tried again, oldest first.
+    pub retried: Vec<(RouteId, ModelError)>,
 }
 
 /// The answer to [`STEP_FAILED`].
@@ -162,7 +182,8 @@ impl TryAgain {
 pub struct PreExecute {
     /// The turn.
     pub turn: Arc<TurnInfo>,
-    /// The call. Changes to its name and arguments are honoured.
+    /// The call, with its arguments as the pipeline will read them. Changes to its name and
+    /// arguments are honoured.
     pub call: ToolCall,
 }
 

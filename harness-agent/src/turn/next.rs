@@ -11,6 +11,7 @@ use crate::{
 const MAX_TAKEOVERS: u32 = 3;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one, and it is used at once")]
 pub(super) enum Action {
     /// Log the steers and the notes that have come.
     Join,
@@ -39,12 +40,16 @@ pub(super) fn next(history: &History, now: Circumstances<'_>) -> Action {
         fail(TurnError::Abandoned { takeovers: MAX_TAKEOVERS })
     } else if let Some(stopped) = now.stopped {
         fail(stopped.clone())
+    } else if let Some(Err(faults)) = &turn.output {
+        fail(TurnError::OutputInvalid { faults: faults.clone() })
     } else if let Some(answer) = turn.answer.as_ref().filter(is_final) {
         Action::End(Outcome::Completed {
             steps: turn.steps,
             answer: Answer { message: AssistantMessage::default(), usage: turn.usage, ..*answer },
             message_seq: Some(turn.answer_seq),
+            output_seq: turn.output.clone().and_then(Result::ok),
             waiting_for: Vec::new(),
+            route: turn.route.clone(),
         })
     } else if now.is_cancelled {
         fail(TurnError::Cancelled)
@@ -78,7 +83,15 @@ pub(super) fn waiting(History { turn, conversation, .. }: &History) -> Option<Ou
     }
     let answer = Answer { message, finish_reason: FinishReason::Waiting, usage: turn.usage };
     let waiting_for = conversation.waits().cloned().collect();
-    Some(Outcome::Completed { steps: turn.steps, answer, message_seq: None, waiting_for })
+    let (steps, route) = (turn.steps, turn.route.clone());
+    Some(Outcome::Completed {
+        steps,
+        answer,
+        message_seq: None,
+        output_seq: None,
+        waiting_for,
+        route,
+    })
 }
 
 #[cfg(test)]
@@ -116,6 +129,9 @@ mod tests {
                 },
                 meanwhile: CallError::not_found().into(),
             },
+            "fits" => LogEvent::OutputAccepted { output: 1.into() },
+            "again" => LogEvent::OutputRejected { faults: Vec::new(), retrying: true },
+            "unfit" => LogEvent::OutputRejected { faults: Vec::new(), retrying: false },
             "suspend" => LogEvent::TurnSuspended,
             "resume" => LogEvent::TurnResumed,
             other => panic!("{other}"),
@@ -151,6 +167,10 @@ mod tests {
             ("answer", "", "End(Stop)"),
             ("answer", "cancelled joiners", "End(Stop)"),
             ("answer", "stopped", "STOPPED"),
+            ("answer again", "", "Step"),
+            ("answer again", "joiners", "Join"),
+            ("answer again answer fits", "", "End(Stop)"),
+            ("answer again answer unfit", "", "OUTPUT_INVALID"),
             ("call", "", "RunCalls"),
             ("call", "joiners", "Join"),
             ("call", "caller", "End(ToolCalls)"),

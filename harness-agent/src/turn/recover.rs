@@ -6,6 +6,7 @@ use tokio::time::sleep;
 
 use super::{
     hooks::{STEP_FAILED, StepFailed, TryAgain},
+    routing::Routing,
     run::{Exit, Run},
     stream::Streamed,
 };
@@ -18,17 +19,17 @@ use crate::{
 impl Run<'_> {
     pub(super) async fn recover(
         &mut self,
-        route: &RouteId,
+        routing: &Routing,
         step: &Step<'_>,
         mut error: ModelError,
         streamed: &Streamed,
     ) -> Result<(), Exit> {
         let can_retry = !(self.options.append_only && (streamed.text || streamed.reasoning));
         match self.compactor.after_failure(&self.journal.history, step, &mut error, can_retry) {
-            Remedy::Nothing => self.retry(route, error, can_retry, None).await,
-            Remedy::Hopeless => self.retry(route, self.advise(error), can_retry, None).await,
-            Remedy::Try(plan) => self.retry(route, error, can_retry, Some(plan)).await,
-            Remedy::Shorten(plan) => self.make_room(route, error, can_retry, plan).await,
+            Remedy::Nothing => self.retry(routing, error, can_retry, None).await,
+            Remedy::Hopeless => self.retry(routing, self.advise(error), can_retry, None).await,
+            Remedy::Try(plan) => self.retry(routing, error, can_retry, Some(plan)).await,
+            Remedy::Shorten(plan) => self.make_room(routing, error, can_retry, plan).await,
             Remedy::Replan => {
                 self.record_failure(&error, can_retry, None);
                 if can_retry { Ok(()) } else { Err(TurnError::Model(error).into()) }
@@ -39,13 +40,13 @@ impl Run<'_> {
     /// Shortens a history that is known not to fit.
     async fn make_room(
         &mut self,
-        route: &RouteId,
+        routing: &Routing,
         error: ModelError,
         can_retry: bool,
         plan: Planned,
     ) -> Result<(), Exit> {
         self.record_failure(&error, can_retry, None);
-        let error = match Box::pin(self.shorten(route, plan)).await? {
+        let error = match Box::pin(self.shorten(routing, plan)).await? {
             Ok(()) if can_retry => return Ok(()),
             Ok(()) => {
                 // The caller has shown text that it cannot take back, but its next turn will fit.
@@ -72,13 +73,16 @@ impl Run<'_> {
     /// Tries again if a hook says so, or else with the shorter history that `trial` leads to.
     async fn retry(
         &mut self,
-        route: &RouteId,
+        routing: &Routing,
         error: ModelError,
         can_retry: bool,
         trial: Option<Planned>,
     ) -> Result<(), Exit> {
-        let failures = self.journal.history.turn.failures + 1;
-        let wait = if can_retry { self.ask_to_retry(route, &error, failures).await? } else { None };
+        let mut wait = None;
+        if can_retry {
+            let turn = &self.journal.history.turn;
+            wait = self.ask_to_retry(routing, &error, turn.failures + 1, &turn.retried).await?;
+        }
         self.record_failure(&error, wait.is_some() || trial.is_some(), wait);
         if let Some(wait) = wait {
             self.commit().await?;
@@ -86,7 +90,7 @@ impl Run<'_> {
             return Ok(());
         }
         if let Some(plan) = trial
-            && Box::pin(self.shorten(route, plan)).await?.is_ok()
+            && Box::pin(self.shorten(routing, plan)).await?.is_ok()
         {
             return Ok(());
         }
@@ -96,12 +100,19 @@ impl Run<'_> {
     /// How long to wait before another attempt, if a hook wants one.
     pub(super) async fn ask_to_retry(
         &self,
-        route: &RouteId,
+        routing: &Routing,
         error: &ModelError,
         failures: u32,
+        retried: &[(RouteId, ModelError)],
     ) -> Result<Option<Duration>, TurnError> {
-        let (turn, route, error) = (Arc::clone(&self.info), route.clone(), error.clone());
-        let failed = StepFailed { turn, failures, route, error };
+        let failed = StepFailed {
+            turn: Arc::clone(&self.info),
+            failures,
+            route: routing.asked.clone(),
+            chosen: routing.chosen.clone(),
+            error: error.clone(),
+            retried: retried.to_vec(),
+        };
         match self.hook("agent/step-failed", self.pipeline.ctx.serial(&STEP_FAILED, failed)).await {
             Err(TurnError::Hook { .. }) => Ok(None),
             // If it is cancelled, nobody decided against a retry, so a suspended turn goes on later.

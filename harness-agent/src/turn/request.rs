@@ -1,9 +1,12 @@
 use std::sync::Arc;
 
 use harness_core::Actor;
+use schemars::JsonSchema;
 use serde_json::{Value, json};
 
+use super::output::check_outline;
 use crate::{
+    capability::for_answer,
     error::{Error, check_id},
     json,
     model::{Message, RouteId, ToolDefinition},
@@ -99,6 +102,20 @@ impl TurnRequest {
         self
     }
 
+    /// Has the job end in JSON that fits this JSON Schema, which is the reply's
+    /// [`output`](crate::Reply::output). An answer that does not fit goes back to the model with its
+    /// faults, [a few times](crate::Settings::output_retries). A schema that is not valid, is over
+    /// 128 KiB or refers outside itself is [`Error::Invalid`].
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.input.options.output_schema = Some(Arc::new(schema));
+        self
+    }
+
+    /// The same with the schema of `T`, for [`Reply::output_as`](crate::Reply::output_as).
+    pub fn output_type<T: JsonSchema>(self) -> Self {
+        self.output_schema(for_answer::<T>())
+    }
+
     /// Joins the session's running turn before its next step, and gets that turn's reply. Only the
     /// message joins: that turn's options hold, and the calls of its current answer that have not
     /// started do not start. With no turn running, or too late for its last step, this is an
@@ -142,6 +159,16 @@ impl TurnRequest {
         if self.input.options.sampling_weight() > MAX_SAMPLING_BYTES {
             let rule = format!("the sampling settings may take at most {MAX_SAMPLING_BYTES} bytes");
             return Err(Error::Invalid(rule + " once parsed"));
+        }
+        if let Some(schema) = &self.input.options.output_schema {
+            check_outline(schema).map_err(Error::Invalid)?;
+            if matches!(self.input.item, Item::Steer(_))
+                || self.input.options.caller_tools.is_some()
+            {
+                let rule =
+                    "a steer, or a turn with the caller's own tools, cannot have an output schema";
+                return Err(Error::Invalid(rule.to_owned()));
+            }
         }
         let fault = match self.input.item.messages().last().map(AsRef::as_ref) {
             None => "the input has no messages",

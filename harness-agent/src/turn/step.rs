@@ -5,8 +5,10 @@ use std::sync::Arc;
 use tracing::Instrument;
 
 use super::{
-    hooks::{CHOOSE_ROUTE, ChooseRoute, POST_STEP, PRE_STEP, PostStep, PreStep},
+    hooks::{POST_STEP, PRE_STEP, PostStep, PreStep},
+    output::FinalTool,
     prompt,
+    routing::Routing,
     run::{Exit, Run},
     spans,
     stream::Streamed,
@@ -33,12 +35,15 @@ pub(super) struct Projection {
 impl Run<'_> {
     /// Logs an answer, a failure that is to be retried, or a summary that makes room for the step.
     pub(super) async fn step(&mut self) -> Result<(), Exit> {
-        let route = self.choose_route(self.info.route.clone(), false).await?;
+        let chosen = self.choose_route(self.info.route.clone(), false).await?;
+        let routing = self.routing(chosen, &self.journal.history.turn.retried).await?;
+        let route = &routing.asked;
         let can_shorten = self.compactor.refresh(&self.pipeline.ctx, self.settings.compaction);
-        let window_tokens = if can_shorten { self.planned_window(&route).await } else { None };
+        let window_tokens = if can_shorten { self.planned_window(route).await } else { None };
         let projection = self.project(window_tokens);
         // Boxed, or the step would hold the room for it all the while that the model streams.
-        let (request, listing) = Box::pin(self.prepare(&route, &projection)).await?;
+        let (mut request, listing) = Box::pin(self.prepare(route, &projection)).await?;
+        let final_tool = self.ask_for_output(route, &mut request).await?;
         let step = Step {
             messages: &projection.messages,
             request_bytes: request_bytes(&request),
@@ -46,11 +51,11 @@ impl Run<'_> {
         };
         if let Some(plan) = self.compactor.before_step(&self.journal.history, &step) {
             // Without the summary, the request may still fit.
-            return Box::pin(self.shorten(&route, plan)).await.map(drop);
+            return Box::pin(self.shorten(&routing, plan)).await.map(drop);
         }
 
         let tools_before = self.journal.history.tools_hash().map(str::to_owned);
-        self.record_request(LogEvent::ModelRequest, &route, &request, &projection);
+        self.record_request(LogEvent::ModelRequest, &routing, &request, &projection);
         if let Some(listing) = listing
             && self.journal.history.tools_hash() != tools_before.as_deref()
         {
@@ -60,29 +65,11 @@ impl Run<'_> {
         }
 
         let mut streamed = Streamed::default();
-        match self.send(&route, request, self.journal.history.peak, &mut streamed).await? {
-            Ok(answer) => self.accept(route, answer, &streamed).await,
-            Err(error) => Box::pin(self.recover(&route, &step, error, &streamed)).await?,
+        match self.send(route, request, self.journal.history.peak, &mut streamed).await? {
+            Ok(answer) => self.accept(routing.asked, answer, final_tool, &streamed).await,
+            Err(error) => Box::pin(self.recover(&routing, &step, error, &streamed)).await?,
         }
         Ok(())
-    }
-
-    pub(super) async fn choose_route(
-        &self,
-        route: RouteId,
-        is_for_summary: bool,
-    ) -> Result<RouteId, TurnError> {
-        let history = &self.journal.history;
-        let choice = ChooseRoute {
-            turn: Arc::clone(&self.info),
-            step: history.turn.steps + 1,
-            failures: history.turn.failures,
-            is_for_summary,
-            input: history.conversation.input_messages(),
-            route,
-        };
-        let chosen = self.pipeline.ctx.waterfall(&CHOOSE_ROUTE, choice, |it| async { it.route });
-        self.hook("agent/choose-route", chosen).await
     }
 
     fn project(&mut self, window_tokens: Option<u64>) -> Projection {
@@ -105,12 +92,11 @@ impl Run<'_> {
         let prompt = self.hook("prompt section", render).await?;
         let (tools, listing) = self.tools().await?;
         let request = ModelRequest {
-            model: route.model().to_owned(),
             prompt,
             messages: self.compactor.on_trial().unwrap_or(&projection.messages).to_vec(),
             tools,
             sampling: options.sampling.clone(),
-            ..ModelRequest::default()
+            ..self.blank_request(route)
         };
         Ok((self.rewrite(route, request, false).await?, listing))
     }
@@ -130,12 +116,14 @@ impl Run<'_> {
     pub(super) fn record_request(
         &mut self,
         kind: fn(RequestRecord) -> LogEvent,
-        route: &RouteId,
+        Routing { chosen, asked }: &Routing,
         request: &ModelRequest,
         Projection { messages, result_limit }: &Projection,
     ) {
         let history = &self.journal.history;
-        for event in history.describe_request(kind, route, request, messages, *result_limit) {
+        let in_place_of = (chosen != asked).then(|| chosen.clone());
+        let entry = |record| kind(RequestRecord { in_place_of, ..record });
+        for event in history.describe_request(entry, asked, request, messages, *result_limit) {
             self.journal.record(event);
         }
     }
@@ -176,10 +164,17 @@ impl Run<'_> {
         Ok((usable.map(|listing| listing.definition).collect(), Some(record)))
     }
 
-    async fn accept(&mut self, route: RouteId, mut answer: Answer, streamed: &Streamed) {
+    async fn accept(
+        &mut self,
+        route: RouteId,
+        mut answer: Answer,
+        final_tool: Option<FinalTool>,
+        streamed: &Streamed,
+    ) {
         if answer.finish_reason == FinishReason::Unknown {
             answer.message.calls.clear();
         }
+        let verdict = self.judge_output(&mut answer, final_tool.as_ref(), streamed).await;
         // Clients follow chunks alone, so what an adapter did not stream becomes one now.
         let message = &mut answer.message;
         if !streamed.reasoning && !message.reasoning.is_empty() {
@@ -194,6 +189,9 @@ impl Run<'_> {
         }
         message.make_call_ids_distinct(&self.journal.history.conversation.call_ids);
         self.journal.record(LogEvent::Answer(answer.clone()));
+        // With no commit between them, so no host finds a typed answer that has not been judged.
+        verdict.into_iter().for_each(|verdict| self.journal.record(verdict));
+        final_tool.iter().for_each(|tool| self.refuse_early_output(tool));
 
         let (turn, step) = (Arc::clone(&self.info), self.journal.history.turn.steps);
         let answered = PostStep { turn, step, route, answer };

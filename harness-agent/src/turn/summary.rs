@@ -6,6 +6,7 @@ use futures::future::Either;
 use tokio::time::sleep;
 
 use super::{
+    routing::Routing,
     run::{Exit, Run},
     step::Projection,
     stream::Streamed,
@@ -19,16 +20,35 @@ use crate::{
 /// The outer error ends the turn. After the inner one, the history is as it was.
 type Attempted<T> = Result<Result<T, ModelError>, Exit>;
 
+/// One summary, across the routes that it is tried on.
+struct Task<'a> {
+    shortening: &'a Shortening,
+    instructions: String,
+    write: Write,
+    step_route: &'a RouteId,
+    usage: Usage,
+    retried: Vec<(RouteId, ModelError)>,
+}
+
+enum Written {
+    Text(String),
+    /// The hooks and the window may differ for this route, so the work starts again.
+    MovedTo(Routing),
+}
+
 impl Run<'_> {
-    /// Shortens the history for a step that is to ask `step_route`.
-    pub(super) async fn shorten(&mut self, step_route: &RouteId, plan: Planned) -> Attempted<()> {
+    /// Shortens the history for a step that is routed so.
+    pub(super) async fn shorten(&mut self, step: &Routing, plan: Planned) -> Attempted<()> {
         let (shortening, replacement) = plan;
         let written = match replacement {
             Replacement::Text(text) => Ok((text, Usage::default())),
             Replacement::Summary { instructions, route, write } => {
-                let route = route.unwrap_or_else(|| step_route.clone());
-                let route = self.choose_route(route, true).await?;
-                self.write_summary(&route, step_route, &shortening, instructions, write).await?
+                let route = route.unwrap_or_else(|| step.chosen.clone());
+                let chosen = self.choose_route(route, true).await?;
+                let (shortening, step_route) = (&shortening, &step.asked);
+                let (usage, retried) = Default::default();
+                let task = Task { shortening, instructions, write, step_route, usage, retried };
+                self.write_summary(chosen, task).await?
             }
         };
         let error = match written {
@@ -51,35 +71,45 @@ impl Run<'_> {
 
     async fn write_summary(
         &mut self,
-        route: &RouteId,
-        step_route: &RouteId,
-        shortening: &Shortening,
-        instructions: String,
-        write: Write,
+        chosen: RouteId,
+        mut task: Task<'_>,
     ) -> Attempted<(String, Usage)> {
+        let mut routing = self.routing(chosen, &[]).await?;
+        loop {
+            match self.write_on(&routing, &mut task).await? {
+                Ok(Written::MovedTo(other)) => routing = other,
+                Ok(Written::Text(text)) => return Ok(Ok((text, task.usage))),
+                Err(error) => return Ok(Err(error)),
+            }
+        }
+    }
+
+    async fn write_on(&mut self, routing: &Routing, task: &mut Task<'_>) -> Attempted<Written> {
+        let Task { shortening, instructions, write, step_route, usage, retried } = task;
+        let route = &routing.asked;
         if self.pipeline.ctx.snapshot().get(&ROUTES, route).is_none() {
             return Ok(Err(failure(format!("the model route `{route}` is not registered"))));
         }
         // What a hook keeps from the provider in a step, it must be able to keep from it here.
         let whole = ModelRequest {
-            model: route.model().to_owned(),
-            prompt: instructions,
+            prompt: instructions.clone(),
             messages: shortening.replaced().to_vec(),
-            ..ModelRequest::default()
+            ..self.blank_request(route)
         };
-        let ModelRequest { model, prompt, messages, sampling, .. } =
+        let ModelRequest { model, prompt, messages, sampling, output_limit, .. } =
             self.rewrite(route, whole, true).await?;
-        let template = ModelRequest { model, prompt, sampling, ..ModelRequest::default() };
+        let template =
+            ModelRequest { model, prompt, sampling, output_limit, ..ModelRequest::default() };
 
         let mut room = shortening.window_bytes;
-        if route != step_route
+        if route != *step_route
             && let Some(tokens) = self.window(route, true).await
         {
             room = room.min(window_bytes(tokens, None));
         }
         let (summariser, mut errands) = Summariser::new(messages, room, shortening.is_on_trial);
         let mut writing = Box::pin(async move { write(summariser).await });
-        let mut usage = Usage::default();
+        let on_other_routes = retried.len();
         loop {
             let next = async {
                 tokio::select! {
@@ -89,23 +119,32 @@ impl Run<'_> {
                 }
             };
             match self.hook("compaction", next).await {
-                Ok(Either::Left(text)) => return Ok(text.map(|text| (text, usage))),
+                Ok(Either::Left(text)) => return Ok(text.map(Written::Text)),
                 Ok(Either::Right(Errand::Ask(question, reply))) => {
                     let messages = vec![Arc::new(Message::user(question))];
                     let request = ModelRequest { messages, ..template.clone() };
                     let (kind, nothing) = (LogEvent::SummaryRequest, Projection::default());
-                    self.record_request(kind, route, &request, &nothing);
+                    self.record_request(kind, routing, &request, &nothing);
                     let answer = self.send(route, request, None, &mut Streamed::unseen()).await?;
-                    usage += answer.as_ref().map_or(Usage::default(), |answer| answer.usage);
+                    *usage += answer.as_ref().map_or(Usage::default(), |answer| answer.usage);
                     reply.send(answer).ok();
                 }
                 Ok(Either::Right(Errand::Retry(error, failures, reply))) => {
-                    let Some(wait) = self.ask_to_retry(route, &error, failures).await? else {
+                    // The strategy counts only the failures in a row, and only those on this route.
+                    let failures = failures.max(1).saturating_add(on_other_routes as u32);
+                    retried.truncate(failures as usize - 1);
+                    let Some(wait) = self.ask_to_retry(routing, &error, failures, retried).await?
+                    else {
                         reply.send(Err(error)).ok();
                         continue;
                     };
                     let waited = self.cancel.run_until_cancelled(sleep(wait)).await;
                     waited.ok_or(TurnError::Cancelled)?;
+                    retried.push((route.clone(), error));
+                    let next = self.routing(routing.chosen.clone(), retried).await?;
+                    if next.asked != *route {
+                        return Ok(Ok(Written::MovedTo(next)));
+                    }
                     reply.send(Ok(())).ok();
                 }
                 Err(error @ TurnError::Hook { .. }) => return Ok(Err(failure(error.to_string()))),

@@ -15,6 +15,7 @@ use crate::{
     compaction::{Small, fetch, pay},
     plugin_state::{forgetful, scribe},
     support::*,
+    typed_answers::log_of_typed_turns,
 };
 
 fn schema() -> Value {
@@ -156,7 +157,12 @@ async fn log_of_a_plugin() -> Vec<Value> {
 
 #[tokio::test(start_paused = true)]
 async fn exported_lines_of_every_type_fit_the_schema() {
-    let log = [varied_log().await, log_of_approvals().await, log_of_summaries().await];
+    let log = [
+        varied_log().await,
+        log_of_approvals().await,
+        log_of_summaries().await,
+        log_of_typed_turns().await,
+    ];
     let log =
         [log.concat(), log_of_messages().await, log_of_a_plugin().await, vec![line_of_format_1()]]
             .concat();

@@ -5,6 +5,7 @@
 mod adapters;
 mod call_results;
 mod catalog;
+mod coercion;
 mod compaction;
 mod costs;
 mod direct_calls;
@@ -12,6 +13,7 @@ mod dropped_connections;
 #[cfg(feature = "sqlite")]
 mod erasure;
 mod events;
+mod fallback;
 #[cfg(feature = "sqlite")]
 mod fuzz;
 #[path = "../../../harness-core/tests/fuzzing/mod.rs"]
@@ -36,4 +38,5 @@ mod stored_file;
 mod support;
 mod takeover;
 mod turn_loop;
+mod typed_answers;
 mod waiting;

@@ -176,7 +176,9 @@ fn status(error: &Error) -> StatusCode {
         Error::QueueFull { .. } | Error::Busy { .. } | Error::Overloaded { .. } => {
             StatusCode::TOO_MANY_REQUESTS
         }
-        Error::Turn(TurnError::StepLimit { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
+        Error::Turn(TurnError::StepLimit { .. } | TurnError::OutputInvalid { .. }) => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
         // Clients do not retry this status, and a retry would only be stopped again.
         Error::Turn(TurnError::Stopped { .. }) => StatusCode::FAILED_DEPENDENCY,
         Error::Turn(TurnError::Model(provider)) if provider.kind() == ModelErrorKind::Timeout => {

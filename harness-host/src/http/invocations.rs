@@ -2,6 +2,7 @@ use axum::Json;
 use harness_agent::{Reply, Turn, TurnRequest, model::RouteId};
 use http::StatusCode;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     error::HttpError,
@@ -17,6 +18,7 @@ pub(super) struct Invocation {
     route: Option<RouteId>,
     steer: Option<bool>,
     tools: Option<Vec<String>>,
+    output_schema: Option<Value>,
 }
 
 /// How long the response is held.
@@ -58,6 +60,9 @@ pub(super) async fn invoke(
     }
     if let Some(names) = invocation.tools {
         request = request.tools(names);
+    }
+    if let Some(schema) = invocation.output_schema {
+        request = request.output_schema(schema);
     }
     if invocation.steer == Some(true) {
         request = request.steer();

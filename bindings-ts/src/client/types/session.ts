@@ -16,6 +16,8 @@ export interface Invocation {
   steer?: boolean;
   /** The only tools that the model may use, by id or tool name. An empty list leaves it none. */
   tools?: string[];
+  /** A JSON Schema that the job's last answer must fit. The reply then has `output`. */
+  outputSchema?: object;
 }
 
 /**
@@ -39,7 +41,7 @@ export interface Usage {
   output: number;
 }
 
-export interface Reply {
+export interface Reply<Output = unknown> {
   invocationId: string;
   sessionId: string;
   turnId: string;
@@ -49,7 +51,11 @@ export interface Reply {
   waitingFor?: Wait[];
   /** Tokens, summed over the steps. */
   usage: Usage;
+  /** The model that gave the last answer, which may be a fallback. */
+  route?: Route;
   message: AssistantMessage;
+  /** The answer as a value, if the job has an `outputSchema` and is not waiting. */
+  output?: Output;
 }
 
 export interface AssistantMessage {

@@ -146,9 +146,18 @@ impl Authorization<'_> {
 
             // 4. Validate the input. Nothing can change it afterwards.
             let (registered, input) = (Arc::clone(&*capability), self.request.input.clone());
-            let validated =
-                json::offload(self.request.weight(), move || validate(&registered, input));
+            // What an approver has seen is read no further.
+            let surface = self.request.grant.is_none().then_some(self.request.call.surface);
+            let tree_bytes = settings.json_tree_bytes;
+            let validated = json::offload(self.request.weight(), move || {
+                let read = |input: Arc<Value>| {
+                    let coerced = surface.and_then(|it| registered.coerce(&input, it, tree_bytes));
+                    coerced.map_or(input, Arc::new)
+                };
+                validate(&registered, input.map(read))
+            });
             let (input, input_hash, handler) = validated.await?;
+            self.request.input = Ok(Arc::clone(&input));
             self.trail.known.input_hash = Some(Arc::clone(&input_hash));
 
             // 5. Ask the invocation policies.

@@ -1,6 +1,6 @@
 //! Which models there are, from the file, the flags and the environment.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, num::NonZeroU64};
 
 use harness_agent::{
     Offline,
@@ -39,17 +39,33 @@ pub(crate) fn routes(
     apply_flags(&mut providers, args)?;
 
     let mut routes = Vec::new();
-    for provider in providers {
-        let adapter = adapter(&provider, limits);
+    for provider in &providers {
+        let adapter = adapter(provider, limits);
         let adapter = adapter.map_err(|error| format!("provider `{}`: {error}", provider.name))?;
-        for model in provider.models {
+        for model in &provider.models {
             let route = ModelRoute::new(&provider.name, model, adapter.clone());
-            routes.push(
-                provider.context_window.into_iter().fold(route, ModelRoute::with_context_window),
-            );
+            let route =
+                provider.context_window.into_iter().fold(route, ModelRoute::with_context_window);
+            let limit = provider.output_limit.map(NonZeroU64::get);
+            routes.push(limit.into_iter().fold(route, ModelRoute::with_output_limit));
         }
     }
-    Ok(routes)
+    routes.iter().map(|route| with_fallback(route, &providers, &routes)).collect()
+}
+
+/// A misspelt name would show only in an outage, so it stops the start.
+fn with_fallback(
+    route: &ModelRoute,
+    providers: &[Provider],
+    routes: &[ModelRoute],
+) -> Result<ModelRoute> {
+    let provider = route.id().provider();
+    let names = providers.iter().filter(|it| it.name == provider).flat_map(|it| &it.fallback);
+    let found = names.map(|name| {
+        find(name, routes)
+            .map_err(|fault| format!("provider `{provider}`: fallback `{name}`: {fault}").into())
+    });
+    Ok(route.clone().with_fallback(found.collect::<Result<Vec<_>>>()?))
 }
 
 /// The route that `PROVIDER/NAME` stands for, or a `NAME` that only one provider has.

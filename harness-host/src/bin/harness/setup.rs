@@ -75,6 +75,7 @@ pub(crate) fn governed(args: &HostArgs, config: &Config) -> HarnessBuilder {
     }
     builder.configure(|settings| {
         set(&mut settings.max_steps, agent.max_steps);
+        set(&mut settings.output_retries, agent.output_retries);
         set(&mut settings.compaction, agent.compaction);
         set(&mut settings.lease, agent.lease_seconds);
         set(&mut settings.shutdown_grace, agent.shutdown_grace_seconds);

@@ -183,7 +183,7 @@ impl Exchange {
         let reply = reply.await;
         self.attempt.may_be_retried = false;
         match reply {
-            Ok((reply, _)) => HttpResponse::json(&self.completion.whole(&reply)),
+            Ok((reply, _)) => HttpResponse::json(&self.completion.of(&reply).whole(&reply)),
             Err(error) => self.refuse(error),
         }
     }
@@ -210,7 +210,7 @@ impl Exchange {
             let last = match reply {
                 Ok((reply, rest)) => {
                     let rest = rest.map(|text| self.completion.delta("content", &text));
-                    rest.into_iter().chain(self.completion.closing(&reply, wants_usage)).collect()
+                    rest.into_iter().chain(self.completion.of(&reply).closing(&reply, wants_usage)).collect()
                 }
                 Err(error) => vec![error::body(&self.failure(error)).to_string()],
             };

@@ -17,12 +17,24 @@ pub(super) struct Completion {
 impl Completion {
     pub(super) fn new(turn_id: &str, model: String) -> Self {
         let created = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let head =
-            json!({ "id": format!("chatcmpl-{turn_id}"), "created": created, "model": model });
+        let id = format!("chatcmpl-{turn_id}");
+        Self::with_head(json!({ "id": id, "created": created, "model": model }))
+    }
+
+    fn with_head(head: Value) -> Self {
         let fields = head.to_string();
         let fields = &fields[1..fields.len() - 1];
         let chunk_start = format!(r#"{{{fields},"object":"chat.completion.chunk","choices":"#);
         Self { head, chunk_start }
+    }
+
+    /// The same under the name of the model that answered, which is known only at the end.
+    pub(super) fn of(&self, reply: &Reply) -> Self {
+        let mut head = self.head.clone();
+        if let Some(route) = reply.route.as_ref().filter(|it| head["model"] != it.model()) {
+            head["model"] = route.to_string().into();
+        }
+        Self::with_head(head)
     }
 
     pub(super) fn whole(&self, reply: &Reply) -> Value {

@@ -24,9 +24,21 @@ async fn the_reply_has_the_last_message_and_the_usage_of_all_steps() {
     let expected = json!({
         "invocationId": "hi", "sessionId": "s", "turnId": reply["turnId"], "steps": 2,
         "finishReason": "stop", "usage": { "input": 30, "output": 3 },
+        "route": { "provider": "test", "model": "scripted" },
         "message": { "role": "assistant", "content": "Done.", "reasoning": "Hm." },
     });
     assert_eq!(reply, expected);
+}
+
+#[tokio::test]
+async fn an_output_schema_gives_an_output_or_says_why_not() {
+    let host = Host::playing(["null", "no", "no", "no"].map(Script::text)).await;
+    let ask = |id, schema| host.ada.invoke(id, json!({ "input": "a", "outputSchema": schema }));
+    let nullable = json!({ "type": ["integer", "null"] });
+    assert_eq!(ask("1", nullable.clone()).await.ok().get("output"), Some(&json!(null)));
+    ask("2", nullable).await.fails(422, "OUTPUT_INVALID");
+    ask("3", json!({ "type": "text" })).await.fails(400, "INVALID_REQUEST");
+    host.ada.get("/api/v1/agent/invocations/3").await.fails(404, "NOT_FOUND");
 }
 
 #[tokio::test]

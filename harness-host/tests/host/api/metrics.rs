@@ -1,7 +1,11 @@
 use std::time::Duration;
 
 use harness_host::{
-    agent::{AuditSink, ResultFrom, testing::Script},
+    agent::{
+        AuditSink, ResultFrom,
+        model::RouteId,
+        testing::{Script, ScriptedModel},
+    },
     prelude::*,
 };
 use serde_json::json;
@@ -134,4 +138,19 @@ async fn the_reference_page_has_every_metric() {
     for name in declared.iter().filter_map(|line| line.split(' ').next()) {
         assert!(page.contains(&format!("| `{name}`")), "{name}");
     }
+}
+
+#[tokio::test]
+async fn tokens_are_booked_to_the_fallback_that_answered() {
+    let failing = ModelRoute::new("own", "down", ScriptedModel::new([Script::error(outage())]));
+    let failing = failing.with_fallback([RouteId::new("test", "scripted")]);
+    let host =
+        Host::with([Script::text("Hi.").usage(3, 2)], |builder| builder.model(failing)).await;
+    let route = json!({ "provider": "own", "model": "down" });
+    host.ada.invoke("1", json!({ "input": "a", "route": route })).await.ok();
+    let booked = [
+        r#"{direction="input",model="scripted",provider="test"} 3"#,
+        r#"{direction="output",model="scripted",provider="test"} 2"#,
+    ];
+    assert_eq!(samples(&scrape(&host).await, "harness_model_tokens_total"), booked);
 }

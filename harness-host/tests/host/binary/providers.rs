@@ -134,3 +134,31 @@ async fn flags_that_name_half_a_provider_say_what_is_missing() {
         failed.assert_never_shows(pasted);
     }
 }
+
+#[tokio::test]
+async fn a_fallback_answers_under_its_own_name_and_gets_only_its_own_key() {
+    let (first, second) = (Mock::start().await, Mock::start().await);
+    let home = Home::new().with("FIRST_KEY", "first");
+    let configure = |fallback: &str| {
+        home.configure(&format!(
+            "agent.retries = 0
+            [[provider]]\nname = 'a'\nmodels = ['x']\nbase_url = '{}'\napi_key_env = 'FIRST_KEY'
+            fallback = ['{fallback}']
+            [[provider]]\nname = 'b'\nmodels = ['y']\nbase_url = '{}'\nfallback = ['a/x']",
+            first.url(),
+            second.url()
+        ));
+    };
+    configure("b/z");
+    home.fail_to_serve(&[]).await.assert_fails_saying(&["provider `a`: fallback `b/z`", "`b/y`"]);
+
+    configure("b/y");
+    let host = home.serve(&[]).await;
+    first.script([Answer::Error(503, "busy".into())]);
+    let reply = host.api.invoke("s", "1", "hello").await.ok();
+    assert_eq!(reply["route"], json!({ "provider": "b", "model": "y" }));
+    let chat = json!({ "model": "x", "messages": [{ "role": "user", "content": "hello" }] });
+    assert_eq!(host.api.post("/v1/chat/completions", chat).await.ok()["model"], "b/y");
+    assert_eq!((first.requests().len(), second.requests().len()), (1, 2));
+    assert_eq!(second.last_request().headers.get("authorization"), None);
+}
