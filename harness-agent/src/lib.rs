@@ -22,6 +22,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `known-models` (default) | the context windows of well-known hosted models |
 //! | `mcp` | the MCP server |
 //! | `openai` (default) | the Chat Completions adapter |
 //! | `postgres` | the PostgreSQL store |

@@ -50,6 +50,9 @@ impl Provider {
             let answers = join_all(SOURCES.iter().map(|source| self.get(source.path))).await;
             let told = SOURCES.iter().zip(&answers).find_map(|(it, answer)| it.read(answer, model));
             *window = told.or(*window);
+            if window.is_none() {
+                *window = self.endpoint.known_window(model).await;
+            }
             // Ollama tells only of the models that it has loaded, which the next request sees to.
             if told.is_some() || !answers[0]["models"].is_array() {
                 *until = Instant::now() + LIFETIME;

@@ -14,6 +14,7 @@ mod connection;
 mod endpoint;
 mod events;
 mod failure;
+mod known;
 mod pool;
 mod response;
 mod secrets;

@@ -11,7 +11,7 @@ fn found(name: &str, unwanted: &[&str]) -> Vec<String> {
 
 #[test]
 fn the_kernel_and_the_bridge_bring_no_sql_tls_http_or_javascript() {
-    let heavy = ["sqlx", "rusqlite", "rustls", "http", "rquickjs", "harness-agent"];
+    let heavy = ["sqlx", "rusqlite", "rustls", "http", "rquickjs", "genai-prices", "harness-agent"];
     assert_eq!([found("core", &heavy), found("bridge", &heavy)].concat(), [""; 0]);
     assert_ne!(found("host", &["rusqlite"]), [""; 0]);
 }
