@@ -32,11 +32,13 @@ pub enum Error {
     #[error("the session has {limit} turns waiting (`queued_turns`); wait for one to finish")]
     QueueFull { limit: usize },
     /// The actor has its share of the turns that may run on this host.
-    #[error("you have your share of the host's {limit} turns (`running_turns`); try again shortly")]
+    #[error(
+        "the host has no room for you in its {limit} turns (`running_turns`); try again shortly"
+    )]
     Busy { limit: usize },
     /// The actor has its share of the memory for work in progress.
     #[error(
-        "you have your share of the host's {limit} bytes (`in_flight_bytes`); try again shortly"
+        "the host has no room for you in its {limit} bytes (`in_flight_bytes`); try again shortly"
     )]
     Overloaded { limit: usize },
     /// The agent is shutting down. A turn that it had accepted is kept for the next host.
@@ -90,7 +92,7 @@ impl CallError {
     /// The same as [`Error::overloaded`], for a call whose caller can only be given an envelope.
     pub(crate) fn overloaded(Exhausted { limit, .. }: Exhausted) -> Self {
         let message = format!(
-            "The call did not run, because you have your share of the host's {limit} bytes (`in_flight_bytes`). Try again shortly."
+            "The call did not run, because the host has no room for you in its {limit} bytes (`in_flight_bytes`). Try again shortly."
         );
         Self::new(ErrorCode::PolicyDenied, message).with_retryable(true)
     }

@@ -37,8 +37,8 @@ const ROWS: [(&str, usize, Row); 16] = [
     ("lists", 1, |stage| Box::pin(storage::lists(stage))),
     ("script-input", 1, |stage| Box::pin(scripts::input(stage))),
     ("script-cpu", scripts::BUSY_PLUGINS + 1, |stage| Box::pin(scripts::cpu(stage))),
-    ("script-storage", 1, |stage| Box::pin(scripts::storage(stage))),
-    ("script-log", 1, |stage| Box::pin(scripts::log(stage))),
+    ("script-storage", 2, |stage| Box::pin(scripts::storage(stage))),
+    ("script-log", 2, |stage| Box::pin(scripts::log(stage))),
 ];
 const DATABASES: [(&str, Database); 2] =
     [("sqlite", Database::Sqlite), ("postgres", Database::Postgres)];

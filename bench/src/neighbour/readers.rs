@@ -17,9 +17,10 @@ pub(super) async fn stalled_follower(stage: &Stage) -> Result<String, BoxError> 
     Ok(stage.hold(vec![follower]).await.require_all("200")?.to_string())
 }
 
-/// 100 readers of a transcript of 10 MB.
+/// 100 readers of a transcript of 10 MB, most of which is one input.
 pub(super) async fn stalled_transcripts(stage: &Stage) -> Result<String, BoxError> {
-    stage.fill_session(10, MB).await?;
+    stage.fill_session(1, 8 * MB).await?;
+    stage.fill_session(2, MB).await?;
     let mut readers = Vec::new();
     for _ in 0..100 {
         readers.push(stage.loud.open("GET /api/v1/sessions/large", 0).await?);

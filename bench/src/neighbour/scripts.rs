@@ -33,12 +33,12 @@ pub(super) async fn cpu(stage: &Stage) -> Result<String, BoxError> {
 
 /// Calls that each try to store 300 MB.
 pub(super) async fn storage(stage: &Stage) -> Result<String, BoxError> {
-    let statuses = stage.press(|| vec![stage.loud.call("p0.store", "{}")]).await;
+    let statuses = stage.press(|| vec![stage.loud.call("p1.store", "{}")]).await;
     Ok(format!("{statuses}; the store has {:.0} MiB", stage.host.stored_mib().await?))
 }
 
 /// A call that logs for 5 s.
 pub(super) async fn log(stage: &Stage) -> Result<String, BoxError> {
-    let statuses = stage.press(|| vec![stage.loud.call("p0.log", "{}")]).await;
+    let statuses = stage.press(|| vec![stage.loud.call("p1.log", "{}")]).await;
     Ok(format!("{statuses}; the log has {:.1} MiB", stage.host.log_mib()?))
 }

@@ -1,36 +1,17 @@
 //! What a fork takes of a log.
 
-use std::{
-    collections::HashMap,
-    pin::pin,
-    sync::{Arc, Weak},
-};
+use std::{pin::pin, sync::Arc};
 
 use futures::TryStreamExt;
-use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
     error::{Error, new_id},
     json,
     record::{Entry, Item, LogEvent},
     session::Log,
-    store::{Lookup, Owner, Prefix},
+    store::{Lookup, Prefix},
     turn::Engine,
 };
-
-/// A fork reads its whole source. So that this takes little of a host, an owner's forks take turns.
-#[derive(Default)]
-pub(super) struct Queues(parking_lot::Mutex<HashMap<Owner, Weak<Mutex<()>>>>);
-
-impl Queues {
-    pub(super) fn wait(&self, owner: Owner) -> impl Future<Output = OwnedMutexGuard<()>> + use<> {
-        let mut queues = self.0.lock();
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let queue = queues.get(&owner).and_then(Weak::upgrade).unwrap_or_default();
-        queues.insert(owner, Arc::downgrade(&queue));
-        queue.lock_owned()
-    }
-}
 
 /// The log up to the end of `turn_id`, or of its last turn and the plugins' entries after it, and
 /// how its waits stand now.

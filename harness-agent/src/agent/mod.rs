@@ -10,7 +10,7 @@ mod state;
 
 use std::{fmt, sync::Arc};
 
-use harness_core::{Actor, BoxError, Budget, Context, Plugin, ServiceKey, ServiceName};
+use harness_core::{Actor, BoxError, Budget, Context, KeyedLock, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -55,7 +55,7 @@ pub struct Agent {
     pub(crate) engine: Arc<Engine>,
     /// Present until the takeover task is started.
     takeover: Arc<Mutex<Option<Context>>>,
-    forks: Arc<fork::Queues>,
+    forks: Arc<KeyedLock<Owner>>,
 }
 
 impl Agent {

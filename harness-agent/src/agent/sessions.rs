@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::SystemTime};
 
 use futures::{Stream, TryStreamExt, future::ready};
-use harness_core::Actor;
+use harness_core::{Actor, KeyedLock};
 use serde::Serialize;
 
 use super::{
@@ -106,7 +106,7 @@ impl Agent {
 #[derive(Clone)]
 pub struct Session {
     pub(super) engine: Arc<Engine>,
-    forks: Arc<fork::Queues>,
+    forks: Arc<KeyedLock<Owner>>,
     pub(super) actor: Arc<Actor>,
     pub(crate) row: SessionRow,
 }
@@ -199,7 +199,8 @@ impl Session {
     /// the copy's id. The copy shows how each approval or deferred call stands now, and one that
     /// still waits stays the original's.
     pub async fn fork(&self, turn_id: Option<&str>) -> Result<String, Error> {
-        let _turn = self.forks.wait(Owner::of(&self.actor)).await;
+        // A fork reads its whole source. So that this takes little of a host, they take turns.
+        let _guard = self.forks.lock(Owner::of(&self.actor)).await;
         let prefix = fork::prefix(&self.engine, self.log(), turn_id).await?;
         let id = new_id();
         let forked = self.engine.store.backend.fork(self.row.no, prefix, id.clone()).await?;
@@ -215,7 +216,7 @@ impl Session {
     }
 
     pub(super) fn log(&self) -> Log {
-        self.engine.log(self.row.no)
+        self.engine.log(self.row.no).counted(&self.engine.in_flight, &self.actor)
     }
 }
 

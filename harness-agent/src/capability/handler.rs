@@ -167,6 +167,11 @@ impl HandlerError {
         Self(Failure::Public(CallError::new(ErrorCode::ExecutionFailed, message)))
     }
 
+    /// A public refusal of an input that fits the schema, with the code `INPUT_INVALID`.
+    pub fn invalid_input(message: impl Into<String>) -> Self {
+        Self(Failure::Public(CallError::new(ErrorCode::InputInvalid, message)))
+    }
+
     /// A public refusal to act for this actor, with the code `FORBIDDEN`.
     pub fn forbidden(message: impl Into<String>) -> Self {
         Self(Failure::Public(CallError::new(ErrorCode::Forbidden, message)))

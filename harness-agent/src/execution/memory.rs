@@ -70,6 +70,9 @@ impl Executor {
         weight: usize,
     ) -> Result<Execution, Error> {
         let (executor, taken) = (Arc::clone(self), self.take_for(reader, weight)?);
+        if let Some(memory) = &taken {
+            memory.pace().await;
+        }
         let open = move || {
             let mut execution = executor.open(row)?;
             execution.memory = Some(taken.unwrap_or_else(|| {

@@ -82,6 +82,7 @@ impl McpServer {
             Ok(memory) => memory,
             Err(exhausted) => return busy(Error::overloaded(exhausted), id),
         };
+        memory.pace().await;
         let subject = id.or(params.and_then(|params| params.request_id));
         let key = headers.get(CLIENT_LABEL).cloned().zip(subject);
         let key =

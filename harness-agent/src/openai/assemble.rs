@@ -143,21 +143,28 @@ impl Assembler {
         if id.is_empty() && name.is_empty() && arguments.is_empty() && extra.is_none() {
             return Ok(());
         }
-        answer.count(id.len() + name.len() + extra.as_ref().map_or(0, |it| json::encode(it).len()));
 
         let position = self.continued_call(&answer.message.calls, fragment.index, &id, &name);
         // Its id and name may each come in any fragment.
         let position = position.unwrap_or_else(|| answer.open_call("", ""));
         self.by_index.extend(fragment.index.map(|index| (index, position)));
         let call = &mut answer.message.calls[position];
+        // What a server merely repeats is no output, or it would put off the timeout for ever.
+        let mut added = 0;
         if call.id.is_empty() && !id.is_empty() {
+            added += id.len();
             self.by_id.insert(id.clone(), position);
             call.id = id;
         }
         if call.name.is_empty() {
+            added += name.len();
             call.name = name;
         }
-        call.extra = extra.or(call.extra.take());
+        if extra.is_some() && extra != call.extra {
+            added += json::encoded_len(&extra);
+            call.extra = extra;
+        }
+        answer.count(added);
         answer.add_arguments(position, arguments);
         Ok(())
     }

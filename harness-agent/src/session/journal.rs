@@ -102,7 +102,7 @@ impl Journal {
     /// Picks up what an earlier holder had streamed, so that the next entry logs it first.
     pub(crate) async fn recover_drafts(&mut self) -> Result<(), Interrupted> {
         if self.history.turn.streaming {
-            let log = Log { store: self.store.clone(), session: self.lease.session };
+            let log = Log::new(self.store.clone(), self.lease.session);
             let ahead = log.ahead(EventId::after(self.history.last_seq)).await?;
             for (_, draft) in ahead.ok_or(Interrupted::Fenced)?.drafts {
                 pieces(&draft).for_each(|piece| self.chunks.push(piece));

@@ -1,12 +1,15 @@
 //! Reading a log from the store, in pages of a bounded size.
 
-use std::{collections::VecDeque, pin::pin};
+use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use futures::{Stream, TryStreamExt};
+use harness_core::{Actor, Budget, Share};
+use tokio::time::timeout;
 
 use super::event::EventId;
 use crate::{
     error::Error,
+    json,
     record::{Entry, LogEvent},
     store::{Ahead, Draft, SessionNo, Store, StoreError},
 };
@@ -16,31 +19,47 @@ pub(super) const PAGE_ENTRIES: usize = 256;
 pub(super) const PAGE_BYTES: usize = 256 << 10;
 /// Fewer, since most who read from the end want only a few turns.
 const BACKWARD_ENTRIES: u64 = 128;
+/// How long a reader waits for room. It may hold other memory meanwhile, so it must not wait for ever.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Reads one session's log from the store.
 #[derive(Clone)]
 pub(crate) struct Log {
-    pub(crate) store: Store,
-    pub(crate) session: SessionNo,
+    pub(super) store: Store,
+    pub(super) session: SessionNo,
+    /// Against whom its pages count. A turn counts its own memory.
+    payer: Option<(Budget, Arc<Actor>)>,
 }
 
 /// Entries that follow each other. They stay text until each is needed, since JSON can take many
 /// times its size once it is decoded.
 #[derive(Default)]
 pub(super) struct Page {
-    pub(super) lines: VecDeque<String>,
+    pub(super) lines: VecDeque<Arc<String>>,
+    /// For the text, and for one entry while it is decoded and sent.
+    _memory: Option<Share>,
 }
 
 impl Page {
-    /// An entry that cannot be read stays, so that trying again skips nothing.
-    pub(super) fn next_entry(&mut self) -> Result<Option<Entry>, StoreError> {
-        let entry = self.lines.front().map(|line| decode(line)).transpose()?;
+    /// It is safe to cancel. An entry that cannot be read stays, so that trying again skips nothing.
+    pub(super) async fn next_entry(&mut self) -> Result<Option<Entry>, StoreError> {
+        let Some(line) = self.lines.front().cloned() else { return Ok(None) };
+        let entry = json::offload(line.len(), move || decode(&line)).await?;
         self.lines.pop_front();
-        Ok(entry)
+        Ok(Some(entry))
     }
 }
 
 impl Log {
+    pub(crate) fn new(store: Store, session: SessionNo) -> Self {
+        Self { store, session, payer: None }
+    }
+
+    /// Each page then holds a share of `budget` for as long as it is kept.
+    pub(crate) fn counted(self, budget: &Budget, actor: &Arc<Actor>) -> Self {
+        Self { payer: Some((budget.clone(), Arc::clone(actor))), ..self }
+    }
+
     /// What comes after `place`: entries, or else drafts, each with the number of chunks up to its end.
     pub(super) async fn ahead(
         &self,
@@ -61,7 +80,31 @@ impl Log {
 
     /// As many of the entries after `after_seq`, which have these `sizes`, as make a page.
     pub(super) async fn page(&self, after_seq: u64, sizes: &[usize]) -> Result<Page, Error> {
-        Ok(Page { lines: self.read(after_seq, page_length(sizes)).await?.into() })
+        let sizes = &sizes[..page_length(sizes).min(sizes.len())];
+        let page = |lines: Vec<String>, _memory| Page {
+            lines: lines.into_iter().map(Arc::new).collect(),
+            _memory,
+        };
+        let Some((budget, actor)) = &self.payer else {
+            return Ok(page(self.read(after_seq, sizes.len()).await?, None));
+        };
+        let (mut memory, bytes) = (budget.empty_share(actor), sizes.iter().sum());
+        let cost = |heaviest: Option<usize>| bytes + 2 * heaviest.unwrap_or_default();
+        // Only the text shows what it weighs. If that has no room, the text must not wait in memory.
+        let mut wanted = cost(sizes.iter().copied().max());
+        loop {
+            if let Err(refusal) = memory.resize(wanted) {
+                let waited = timeout(PATIENCE, memory.wait_for(wanted)).await;
+                waited.map_err(|_| Error::overloaded(refusal))?;
+            }
+            let lines = self.read(after_seq, sizes.len()).await?;
+            let weigh = || (lines.iter().map(|it| json::weigh_stored(it)).max(), lines);
+            let (heaviest, lines) = json::offload(bytes, weigh).await;
+            wanted = cost(heaviest);
+            if memory.resize(wanted).is_ok() {
+                return Ok(page(lines, Some(memory)));
+            }
+        }
     }
 
     async fn read(&self, after_seq: u64, count: usize) -> Result<Vec<String>, Error> {
@@ -107,14 +150,22 @@ impl Log {
             let mut pages = pin!(pages);
             while let Some(mut page) = pages.try_next().await? {
                 while let Some(line) = page.lines.pop_front() {
-                    yield line;
+                    yield Arc::unwrap_or_clone(line);
                 }
             }
         }
     }
 
     pub(crate) fn entries(&self, after: u64) -> impl Stream<Item = Result<Entry, Error>> + use<> {
-        self.lines(after).and_then(|line| std::future::ready(decode(&line).map_err(Error::from)))
+        let pages = self.pages(after, u64::MAX);
+        async_stream::try_stream! {
+            let mut pages = pin!(pages);
+            while let Some(mut page) = pages.try_next().await? {
+                while let Some(entry) = page.next_entry().await? {
+                    yield entry;
+                }
+            }
+        }
     }
 
     /// The number of the entry before the last `turns` turns up to `last_seq`. What happens between
@@ -180,7 +231,7 @@ mod tests {
         let pages: Vec<_> = pages.map_ok(|page| page.lines).try_collect().await.unwrap();
 
         for page in &pages {
-            assert!(page.len() == 1 || page.iter().map(String::len).sum::<usize>() <= PAGE_BYTES);
+            assert!(page.len() == 1 || page.iter().map(|it| it.len()).sum::<usize>() <= PAGE_BYTES);
         }
         let numbers = pages.iter().flatten().map(|line| decode(line).unwrap().seq);
         assert!(numbers.eq(1..=row.last_seq));

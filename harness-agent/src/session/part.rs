@@ -36,7 +36,7 @@ impl SessionPart {
         async_stream::try_stream! {
             let mut pages = pin!(log.pages(after_seq, last_seq));
             while let Some(mut page) = pages.try_next().await? {
-                while let Some(entry) = page.next_entry()? {
+                while let Some(entry) = page.next_entry().await? {
                     let route = route_of(&entry, &page, &log).await?;
                     for item in TranscriptItem::from_entry(entry, route) {
                         yield item;
@@ -53,7 +53,7 @@ impl SessionPart {
             let (mut cursor, mut ready) = (EventId::after(after_seq), Vec::new());
             let mut pages = pin!(log.pages(after_seq, last_seq));
             while let Some(mut page) = pages.try_next().await? {
-                while let Some(entry) = page.next_entry()? {
+                while let Some(entry) = page.next_entry().await? {
                     let mut unread = Some(Unread::entry(entry));
                     while let Some(rest) = unread {
                         unread = rest.step(&mut cursor, &mut ready);

@@ -77,7 +77,7 @@ impl Reader {
                 if let Some(rest) = unread.step(&mut self.cursor, &mut self.ready) {
                     self.unread.push_front(rest);
                 }
-            } else if let Some(entry) = self.page.next_entry()? {
+            } else if let Some(entry) = self.page.next_entry().await? {
                 self.unread.push_back(Unread::entry(entry));
             } else if is_at_end {
                 break;
@@ -197,8 +197,7 @@ mod tests {
         };
         store.backend.append(&host, append).await.unwrap();
 
-        let mut reader =
-            Reader::new(Log { store, session: lease.session }, feed, EventId::after(0));
+        let mut reader = Reader::new(Log::new(store, lease.session), feed, EventId::after(0));
         assert_eq!(reader.try_next().await.unwrap(), None);
         reader.confirm_with_store();
         let event = reader.try_next().await.unwrap().unwrap();

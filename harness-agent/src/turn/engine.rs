@@ -46,6 +46,8 @@ pub(crate) struct Engine {
     pub(super) workers: Mutex<BTreeMap<SessionNo, Arc<Worker>>>,
     /// One for each worker that runs turns.
     pub(super) places: Budget,
+    /// Held by the one cancelled turn that may go beyond the limits in order to end.
+    pub(super) overdraft: Arc<tokio::sync::Mutex<()>>,
     tokio: Handle,
     /// Workers and direct calls: what shutdown gives a grace period.
     pub(crate) work: TaskTracker,
@@ -83,6 +85,7 @@ impl Engine {
                 histories: Mutex::new(HistoryCache::new(settings.history_cache_bytes)),
                 workers: Mutex::default(),
                 places: Budget::of_places(settings.running_turns),
+                overdraft: Arc::default(),
                 tokio: Handle::current(),
                 work: TaskTracker::new(),
                 closing: CancellationToken::new(),
@@ -106,7 +109,7 @@ impl Engine {
     }
 
     pub(crate) fn log(&self, session: SessionNo) -> Log {
-        Log { store: self.store.clone(), session }
+        Log::new(self.store.clone(), session)
     }
 
     pub(crate) fn spawn<T: Send + 'static>(

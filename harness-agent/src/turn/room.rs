@@ -1,6 +1,9 @@
 //! What a worker holds of its host's limits: a place among the running turns, and memory.
 
+use std::sync::Arc;
+
 use harness_core::{Actor, Share};
+use tokio::sync::OwnedMutexGuard;
 
 use super::engine::Engine;
 use crate::{error::Error, json, record::Input, session::History};
@@ -10,6 +13,7 @@ pub(super) struct Room {
     memory: Share,
     /// What `memory` was last asked to be.
     bytes: usize,
+    overdraft: Option<OwnedMutexGuard<()>>,
 }
 
 /// A turn has been accepted, and must wait for a place or for so many bytes.
@@ -22,13 +26,13 @@ impl Room {
         let place = engine.places.take(actor, 1).map_err(|it| Error::Busy { limit: it.limit })?;
         let bytes = json::cost(input.weight());
         let memory = engine.in_flight.take(actor, bytes).map_err(Error::overloaded)?;
-        Ok(Self { place, memory, bytes })
+        Ok(Self { place, memory, bytes, overdraft: None })
     }
 
     pub(super) fn empty(engine: &Engine, actor: &Actor) -> Self {
         let (place, memory) =
             (engine.places.empty_share(actor), engine.in_flight.empty_share(actor));
-        Self { place, memory, bytes: 0 }
+        Self { place, memory, bytes: 0, overdraft: None }
     }
 
     /// What a history costs a running turn, whose request to the model is a second copy of it.
@@ -39,7 +43,14 @@ impl Room {
     /// Has a place and at least `bytes`, if they are free.
     pub(super) fn grow(&mut self, bytes: usize) -> Result<(), NoRoom> {
         let bytes = self.bytes.max(bytes);
-        self.place.resize(1).and_then(|()| self.memory.resize(bytes)).map_err(|_| NoRoom(bytes))?;
+        match self.overdraft {
+            Some(_) => self.memory.force(bytes),
+            None => self
+                .place
+                .resize(1)
+                .and_then(|()| self.memory.resize(bytes))
+                .map_err(|_| NoRoom(bytes))?,
+        }
         self.bytes = bytes;
         Ok(())
     }
@@ -53,6 +64,11 @@ impl Room {
         self.bytes = bytes;
     }
 
+    /// Lets a cancelled turn end without waiting for room. One at a time does that on a host.
+    pub(super) async fn overdraw(&mut self, engine: &Engine) {
+        self.overdraft = Some(Arc::clone(&engine.overdraft).lock_owned().await);
+    }
+
     /// Counts what a running turn has come to hold. It cannot stop for that, but new work can.
     pub(super) fn cover(&mut self, history: &History) {
         self.bytes = self.bytes.max(Self::cost_of(history));
@@ -60,7 +76,7 @@ impl Room {
     }
 
     pub(super) fn free_memory(&mut self) {
-        self.bytes = 0;
+        (self.bytes, self.overdraft) = (0, None);
         self.memory.force(0);
     }
 

@@ -172,12 +172,21 @@ impl Worker {
             Err(error) => Err(error.into()),
             Ok(queued) => {
                 let room = room.get_or_insert_with(|| Room::empty(engine, &queued.actor));
-                match self.history(engine, (last_seq, summary_seq), &queued.input, room).await {
+                let ends = (last_seq, summary_seq);
+                let mut history = self.history(engine, ends, &queued.input, room).await;
+                if work.cancelled && matches!(history, Err(Unready::NoRoom(_))) {
+                    room.overdraw(engine).await;
+                    history = self.history(engine, ends, &queued.input, room).await;
+                }
+                match history {
                     Ok(history) => Ok((queued, history, room)),
-                    Err(Unready::Failed(error)) => Err(error),
+                    Err(Unready::Failed(error)) => {
+                        room.free_memory();
+                        Err(error)
+                    }
                     Err(Unready::NoRoom(wanted)) => {
                         drop(queued);
-                        let waiting = self.halt.run_until_cancelled(room.wait(wanted));
+                        let waiting = cancel.run_until_cancelled(room.wait(wanted));
                         engine.closing.run_until_cancelled(waiting).await;
                         return Ok(ControlFlow::Continue(()));
                     }

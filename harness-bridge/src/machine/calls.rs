@@ -121,7 +121,7 @@ impl Machine {
                 Skipped::TooLarge => self.too_large("call"),
                 Skipped::TooHeavy(fault) => RpcError::public(format!("The call {fault}.")),
                 Skipped::NoMemory(Exhausted { limit, .. }) => RpcError::public(format!(
-                    "You have your share of the host's {limit} bytes (`in_flight_bytes`). Try again shortly."
+                    "The host has no room for you in its {limit} bytes (`in_flight_bytes`). Try again shortly."
                 )),
             })
         };

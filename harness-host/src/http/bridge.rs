@@ -32,7 +32,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(25);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const SIGNED_OUT: &str = "the sign-in has ended";
 const UNREADABLE: &str = "the message is far over `bridge_frame_bytes`, or cannot be read";
-const NO_MEMORY: &str = "you have your share of the host's memory (`in_flight_bytes`)";
+const NO_MEMORY: &str = "the host has no room for you in its memory (`in_flight_bytes`)";
 
 /// The bridge, for a caller with the role `chat`.
 pub(super) struct Viewer(Bridge, Actor);

@@ -36,11 +36,13 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Shared>> for JsonBody
             limit.admit(length)
         });
         let (bytes, shared) = (bytes.await?, Arc::clone(shared));
-        offload(bytes.len(), move || {
-            let value = parse(&bytes, json_depth, shared.harness.agent(), &mut memory)?;
-            Ok(Self(value, memory))
-        })
-        .await
+        let parsing = offload(bytes.len(), move || {
+            (parse(&bytes, json_depth, shared.harness.agent(), &mut memory), memory)
+        });
+        let (value, memory) = parsing.await;
+        let value = value?;
+        memory.pace().await;
+        Ok(Self(value, memory))
     }
 }
 

@@ -59,7 +59,7 @@ impl StreamRoom {
     ) -> Result<impl Stream<Item = S::Item> + use<S>, HttpError> {
         let place = self.0.take(actor, 1).map_err(|Exhausted { limit, .. }| {
             let message =
-                format!("you have your share of the host's {limit} streams (`event_streams`)");
+                format!("the host has no room for you in its {limit} streams (`event_streams`)");
             HttpError::new(StatusCode::TOO_MANY_REQUESTS, "BUSY", message)
         })?;
         Ok(stream.take_until(logout.wait()).inspect(move |_| {

@@ -224,9 +224,9 @@ impl Inner {
             Ok(uri) => self.custom.error_body(&method, uri.path()),
             Err(_) => HttpError::body,
         };
-        error::render(response, error_body).map(|body| {
-            if method == Method::HEAD { Body::empty() } else { self.stalls.watch(body) }
-        })
+        let response = error::render(response, error_body);
+        self.stalls
+            .watch(response.map(|body| if method == Method::HEAD { Body::empty() } else { body }))
     }
 
     async fn route(&self, mut head: Parts, body: Body) -> Result<Response, HttpError> {
@@ -256,9 +256,15 @@ impl Inner {
         extensions.insert(public_path);
         #[cfg(feature = "plugins")]
         head.extensions.remove::<hyper::upgrade::OnUpgrade>().map(|it| extensions.insert(it));
+        // What needs no actor is a file of the page, which is in memory anyway, or else small.
+        let memory = extensions.get::<Actor>().map(|_| self.shared.memory_for(&extensions));
+        let method = head.method.clone();
         (head.uri, head.extensions) = (uri, extensions);
         let Ok(response) = self.router.clone().call(Request::from_parts(head, body)).await;
-        Ok(response)
+        match memory {
+            Some(memory) => stall::count(response, &method, memory),
+            None => Ok(response),
+        }
     }
 
     fn public_path(&self, head: &Parts, local: &Uri) -> PublicPath {

@@ -11,13 +11,18 @@ use std::{
     time::Duration,
 };
 
-use axum::body::Body;
+use axum::{body::Body, response::Response};
 use bytes::{Buf, Bytes};
+use harness_core::Share;
+use http::Method;
 use http_body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::patrol::{Patrol, Patrolled};
+use super::{
+    error::HttpError,
+    patrol::{Patrol, Patrolled},
+};
 
 /// The server gets no more at a time, so its asking shows progress, and it never holds much itself.
 const PIECE_BYTES: usize = 8 << 10;
@@ -35,15 +40,38 @@ impl Stalls {
         Self { timeout, patrol: Patrol::new(kernel, period) }
     }
 
-    /// The same body, but if its reader stalls it is dropped with all that it holds, and then fails.
-    pub(super) fn watch(&self, body: Body) -> Body {
-        if body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES) {
-            return body;
-        }
-        let unsent = Unsent { body, frame: Bytes::new(), unasked_since: Some(Instant::now()) };
-        let sending = Sending { timeout: self.timeout, unsent: Mutex::new(Some(unsent)) };
-        Body::new(Watched(self.patrol.add(sending)))
+    /// The same response, but if its reader stalls its body is dropped with all that it holds, and
+    /// then fails.
+    pub(super) fn watch(&self, mut response: Response) -> Response {
+        let _memory = response.extensions_mut().remove();
+        response.map(|body| {
+            if body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES) {
+                return body;
+            }
+            let unasked_since = Some(Instant::now());
+            let unsent = Some(Unsent { body, frame: Bytes::new(), unasked_since, _memory });
+            let sending = Sending { timeout: self.timeout, unsent: Mutex::new(unsent) };
+            Body::new(Watched(self.patrol.add(sending)))
+        })
     }
+}
+
+/// Counts a response that is whole in memory until it has been sent. Only what can be asked for again
+/// is refused for lack of room.
+pub(super) fn count(
+    mut response: Response,
+    method: &Method,
+    mut memory: Share,
+) -> Result<Response, HttpError> {
+    let Some(bytes) = response.body().size_hint().exact().filter(|it| *it > SMALL_BYTES) else {
+        return Ok(response);
+    };
+    match method.is_safe() {
+        true => memory.resize(bytes as usize).map_err(harness_agent::Error::overloaded)?,
+        false => memory.force(bytes as usize),
+    }
+    response.extensions_mut().insert(Arc::new(memory));
+    Ok(response)
 }
 
 struct Sending {
@@ -58,6 +86,7 @@ struct Unsent {
     frame: Bytes,
     /// `None` while it is the server that waits, for the body.
     unasked_since: Option<Instant>,
+    _memory: Option<Arc<Share>>,
 }
 
 impl Patrolled for Sending {

@@ -23,7 +23,7 @@ use std::{
 
 use harness_agent::{AuditKind, AuditRecord, STORE, Store, StoreError};
 use harness_bridge::{Bridge, RPC_ENDED, RpcCode, RpcRecord};
-use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
+use harness_core::{BoxError, Context, KeyedLock, Plugin, ServiceKey, ServiceName};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -31,10 +31,7 @@ pub use self::{
     info::{Operation, Outcome, PluginInfo, PluginState, WatcherInfo},
     mutate::{Change, Expected},
 };
-use self::{
-    queue::{QueueHead, Queues},
-    slot::Slot,
-};
+use self::{queue::QueueHead, slot::Slot};
 use crate::{
     diagnostic::Diagnostic, inventory::Inventory, package::Consent, settings::Plugins, watcher,
 };
@@ -129,7 +126,7 @@ struct Inner {
     bridge: Bridge,
     inventory: Inventory,
     settings: Plugins,
-    queues: Queues,
+    queues: KeyedLock<String>,
     /// Each is changed only at the head of its queue, and read at any time.
     slots: Mutex<BTreeMap<String, Slot>>,
     /// Catalog folders that hold no installed plugin, and why they could not become one.
@@ -157,7 +154,7 @@ impl Plugin for Plugins {
             inventory: Inventory::new(&store),
             store,
             settings,
-            queues: Queues::default(),
+            queues: KeyedLock::default(),
             slots: Mutex::default(),
             refused: Mutex::default(),
         };

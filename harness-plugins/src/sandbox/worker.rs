@@ -24,6 +24,8 @@ const FLAG: &str = "--harness-script-worker";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// For what lies outside the script's heap: its sources, messages and the allocator's own needs.
 const OVERHEAD_BYTES: usize = 256 << 20;
+/// When the cores are busy the host goes first, so that scripts which compute delay no one else's turn.
+const NICENESS: i32 = 8;
 
 pub(super) fn own_path() -> PathBuf {
     // Linux keeps this valid even after an upgrade has replaced the file.
@@ -61,6 +63,8 @@ fn serve() -> io::Result<()> {
     let Boot { budget, .. } = serde_json::from_str::<Boot<IgnoredAny>>(&boot)?;
     guest::thread(budget).spawn(move || {
         confine(budget);
+        // Raising it cannot be refused.
+        rustix::process::nice(NICENESS).ok();
         let rest = io::stdin().lock().lines().map_while(Result::ok);
         guest::run([boot].into_iter().chain(rest), send, Arc::default());
         exit(0)

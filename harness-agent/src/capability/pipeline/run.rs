@@ -172,7 +172,7 @@ pub(super) fn hold_output(
     }
     memory.resize(json::cost(weight)).map_err(|Exhausted { limit, .. }| {
         let message = format!(
-            "The output was dropped, because you have your share of the host's {limit} bytes (`in_flight_bytes`). Try again shortly."
+            "The output was dropped, because the host has no room for you in its {limit} bytes (`in_flight_bytes`). Try again shortly."
         );
         CallError::new(ErrorCode::ExecutionFailed, message).with_retryable(true)
     })

@@ -92,6 +92,7 @@ async fn step(db: &mut dyn Connection, erasure: Erasure) -> Stored<Option<Erasur
 
 /// Removes the last of the entries after `needed`, and says whether there may be more.
 async fn remove_entries(db: &mut dyn Connection, session: SessionNo, needed: u64) -> Stored<bool> {
+    // The head of `lists` says how `IN ($1, $1)` keeps PostgreSQL to one run of an index.
     let last = "SELECT seq, octet_length(body) + part_bytes FROM harness_events \
         WHERE session IN ($1, $1) AND seq > $2 ORDER BY session DESC, seq DESC LIMIT $3";
     let mut last = db.all(sql!(last, session, needed, ROWS_PER_STEP)).await?;

@@ -94,9 +94,14 @@ async fn keep_alives_alone_do_not_hold_an_attempt_for_ever() {
     let hurry = |adapter: ChatCompletionsBuilder| {
         adapter.idle_timeout(SHORT_IDLE_TIMEOUT).output_timeout(SHORT_IDLE_TIMEOUT * 2)
     };
-    for (first, keep_alive) in
-        [(text("a"), ": ping\n\n"), (text(""), &text("")), ("\n".into(), "\n")]
-    {
+    let call = r#"{"index":0,"id":"a","function":{"name":"b","arguments":""}}"#;
+    let call = format!("data: {{\"choices\":[{{\"delta\":{{\"tool_calls\":[{call}]}}}}]}}\n\n");
+    for (first, keep_alive) in [
+        (text("a"), ": ping\n\n"),
+        (text(""), &text("")),
+        ("\n".into(), "\n"),
+        (call.clone(), &call),
+    ] {
         let response = Response::stream([first].into_iter().chain(many(keep_alive)));
         let error = attempt_with(response, hurry).await.unwrap_err();
         assert_eq!(error.kind(), ModelErrorKind::Timeout);

@@ -56,6 +56,8 @@ fn main() -> ExitCode {
 }
 
 fn run_to_end(command: Command) -> Result {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    resources::limit_arenas();
     // Outside the runtime, since the exporter blocks when it starts and when it flushes.
     let _telemetry = telemetry::start(&command)?;
     let runtime = tokio::runtime::Runtime::new()?;

@@ -84,6 +84,7 @@ impl Table {
         let limit = Limit(limits.request_body_bytes, "request_body_bytes");
         let mut memory = harness.agent().in_flight().empty_share(&actor);
         let body = read(body, limits.body_timeout, &mut memory, |it| limit.admit(it)).await?;
+        memory.pace().await;
 
         let (agent, json_depth) = (harness.agent().clone(), limits.json_depth);
         let (caller, memory) = (actor.clone(), memory.into());

@@ -324,3 +324,74 @@ async fn approvals_are_paged_by_weight() {
     assert_eq!(pages, Vec::from_iter(asked.chunks(2)));
     assert_eq!(in_flight(&host), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn readers_that_do_not_read_use_up_only_their_actors_share() {
+    let host = host(vec![Script::text("Hi."); 3], |it| it.in_flight_bytes = 8 * MIB).await;
+    let large = json!({ "input": "x".repeat(MIB / 2), "sessionId": "s" });
+    for token in ["ada", "bob"] {
+        host.user(token).invoke("1", large.clone()).await.ok();
+    }
+    until(|| in_flight(&host) == 0).await;
+
+    let mut unread = Vec::new();
+    for _ in 0..4 {
+        unread.push(host.ada.get("/api/v1/sessions/s").unread().await);
+    }
+    assert_busy(host.ada.get("/api/v1/sessions/s").await, "`in_flight_bytes`");
+    assert_busy(host.ada.post("/api/v1/sessions/s/fork", json!({})).await, "`in_flight_bytes`");
+    host.user("bob").say("other", "hi").await.ok();
+    drop(unread);
+    host.ada.get("/api/v1/sessions/s").await.ok();
+    assert_eq!(in_flight(&host), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_needs_room_for_the_tree_of_what_is_stored() {
+    let scripts = [Script::call("rows", json!({})), Script::text("Done.")];
+    let rows = Capability::read("rows", "Read.", async |_: NoInput, _| Ok(small_objects(2000)));
+    let host = Host::with(scripts, |builder| {
+        builder.plugin(exposed(rows)).configure(|it| it.in_flight_bytes = 8 * MIB)
+    });
+    let host = host.await;
+    host.ada.say("s", "hi").await.ok();
+    until(|| in_flight(&host) == 0).await;
+
+    let budget = host.harness.agent().in_flight();
+    let other_work = [3 * MIB, 2 * MIB].map(|bytes| budget.take(&ada(), bytes).unwrap());
+    assert_busy(host.ada.get("/api/v1/sessions/s").await, "`in_flight_bytes`");
+    drop(other_work);
+    host.ada.get("/api/v1/sessions/s").await.ok();
+}
+
+#[tokio::test]
+async fn replies_that_are_not_read_stop_their_actors_next_calls() {
+    let text = Capability::write("text", "Write.", async |_: NoInput, _| Ok("x".repeat(MIB / 2)));
+    let host = Host::with([], |builder| {
+        builder.plugin(exposed(text)).configure(|it| it.in_flight_bytes = 4 * MIB)
+    });
+    let host = host.await;
+    let mut unread = Vec::new();
+    for _ in 0..8 {
+        unread.push(host.ada.call("text", json!({})).unread().await);
+    }
+    assert_busy(host.ada.call("text", json!({})).await, "`in_flight_bytes`");
+    host.user("bob").call("echo", json!({ "text": "small" })).await.ok();
+    drop(unread);
+    assert_eq!(in_flight(&host), 0);
+}
+
+#[tokio::test]
+async fn a_turn_that_waits_for_room_can_be_cancelled() {
+    let host = host([Script::text("Hi.")], |it| it.in_flight_bytes = 8 * MIB).await;
+    host.ada.invoke("1", json!({ "input": "x".repeat(MIB), "sessionId": "long" })).await.ok();
+    until(|| in_flight(&host) == 0).await;
+
+    let (agent, budget) = (host.harness.agent(), host.harness.agent().in_flight());
+    let _other_work = [3 * MIB; 2].map(|bytes| budget.take(&ada(), bytes).unwrap());
+    let turn = agent.start(TurnRequest::new(ada(), "more").session("long")).await.unwrap();
+    until(|| budget.take(&ada(), 64 * KIB).is_err()).await;
+    turn.cancel().await.unwrap();
+    assert_eq!(soon(turn.finish()).await.unwrap_err().code(), "CANCELLED");
+    until(|| budget.take(&ada(), 64 * KIB).is_ok()).await;
+}

@@ -175,7 +175,7 @@ pub(super) fn find_unsafe_integer(input: &Value) -> Option<i128> {
 fn for_caller(failure: Failure, side_effect: SideEffect, audience: Audience) -> HandlerError {
     match failure {
         Failure::Threw(thrown) if thrown.public => HandlerError::public(thrown.message),
-        Failure::TooLarge(fault) => HandlerError::public(format!("Send less: {fault}.")),
+        Failure::TooLarge(fault) => HandlerError::invalid_input(format!("Send less: {fault}.")),
         Failure::Gone | Failure::Busy => {
             HandlerError::transient("The plugin cannot take the call now.")
         }

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Deref,
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -15,7 +15,7 @@ use std::{
 
 use futures::{FutureExt, future::join_all};
 use harness_agent::{Agent, CAUSES, Store};
-use harness_core::{Context, Fiber, FiberState};
+use harness_core::{Context, Fiber, FiberState, KeyedLock};
 use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
@@ -55,7 +55,7 @@ pub(super) struct Shared {
     /// Why a scope's list cannot be read. What was running in it goes on.
     broken: Mutex<BTreeMap<Scope, Fault>>,
     /// A queue for each package, so that one which hangs holds up no other.
-    queues: Mutex<BTreeMap<Id, Weak<tokio::sync::Mutex<()>>>>,
+    queues: KeyedLock<Id>,
 }
 
 #[derive(Default)]
@@ -137,16 +137,10 @@ impl Packages {
         id: Id,
         work: impl FnOnce(QueueHead) -> Fut + Send + 'static,
     ) -> impl Future<Output = Result<T, Fault>> + Send + 'static {
-        let queue = {
-            let mut queues = self.queues.lock();
-            queues.retain(|_, queue| queue.strong_count() > 0);
-            let queue = queues.get(&id).and_then(Weak::upgrade).unwrap_or_default();
-            queues.insert(id.clone(), Arc::downgrade(&queue));
-            queue
-        };
+        let guard = self.queues.lock(id.clone());
         let (packages, (done, outcome)) = (self.clone(), oneshot::channel());
         let working = async move {
-            let head = QueueHead { packages, id, _guard: queue.lock_owned().await };
+            let head = QueueHead { packages, id, _guard: guard.await };
             done.send(work(head).await).ok();
         };
         self.ctx.spawn("change", working).ok();
@@ -187,7 +181,7 @@ impl Packages {
     }
 
     fn is_busy(&self, id: &Id) -> bool {
-        self.queues.lock().get(id).is_some_and(|queue| queue.strong_count() > 0)
+        self.queues.try_lock(id.clone()).is_none()
     }
 
     /// Acts on any edit to one package, or to all.

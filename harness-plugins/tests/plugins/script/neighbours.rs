@@ -41,7 +41,7 @@ async fn an_input_of_any_shape_either_fits_the_heap_or_is_never_sent() {
             }
         };
         assert!(count > 100, "{}", item(0));
-        assert_eq!((refusal.code, refusal.retryable), (ErrorCode::ExecutionFailed, false));
+        assert_eq!((refusal.code, refusal.retryable), (ErrorCode::InputInvalid, false));
         assert_has(&refusal.message, "half of `script_memory_bytes`");
         assert_eq!(host.run("a", "return state.saved").await, saved);
     }

@@ -1,5 +1,7 @@
 //! One limit of a host, shared fairly between its tenants and between each tenant's actors.
 
+mod pace;
+
 use std::{
     fmt,
     hash::BuildHasher,
@@ -8,8 +10,9 @@ use std::{
 
 use foldhash::{HashMap, quality::RandomState};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::sleep_until};
 
+use self::pace::Pace;
 use crate::actor::Actor;
 
 /// Whoever holds fewer than this need leave nothing free, so a tiny limit can be used in full.
@@ -49,8 +52,28 @@ struct Ledger {
     total: usize,
     /// By tenant and by actor, for those that hold anything.
     held: HashMap<Key, usize>,
-    /// For each actor, the queue of its shares that wait.
-    queues: HashMap<Key, Weak<tokio::sync::Mutex<()>>>,
+    /// For each actor, its tenant and the queue of its shares that wait.
+    queues: HashMap<Key, (Key, Weak<tokio::sync::Mutex<()>>)>,
+    pace: Pace,
+}
+
+impl Ledger {
+    fn of(&self, holder: Key) -> usize {
+        self.held.get(&holder).copied().unwrap_or_default()
+    }
+}
+
+/// A share's place in its actor's queue. Those that gave way to it look again when it leaves.
+struct Waiting {
+    budget: Budget,
+    queue: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.queue = Arc::default();
+        self.budget.0.released.notify_waiters();
+    }
 }
 
 /// The hash of a tenant, or of an actor with its tenant. Two that collided would only share a part.
@@ -81,7 +104,7 @@ impl Budget {
     }
 
     /// So many bytes. A lone actor gets four fifths, so that the rest has room for a large request.
-    /// A share under 16 KiB is never refused, since its connection alone costs more.
+    /// A share under 16 KiB is not counted, since its connection alone costs more.
     pub fn of_bytes(limit: usize) -> Self {
         Self::new(limit, 8, 16 << 10)
     }
@@ -91,10 +114,22 @@ impl Budget {
         Self(Arc::new(Inner { limit, headroom, least, hasher, ledger, released }))
     }
 
-    /// Takes `amount` for `actor`, as [`Share::resize`] does.
+    /// Takes `amount` for new work of `actor`'s, as [`Share::resize`] does. While shares that were
+    /// [forced](Share::force) hold more than the limit, a large holder is refused any amount.
     pub fn take(&self, actor: &Actor, amount: usize) -> Result<Share, Exhausted> {
-        let mut share = self.empty_share(actor);
+        let (mut share, limit) = (self.empty_share(actor), self.0.limit);
+        {
+            let mut ledger = self.0.ledger.lock();
+            if ledger.total > limit && self.is_much(ledger.of(share.actor)) {
+                return Err(Exhausted { limit });
+            }
+            ledger.pace.note_work(share.actor);
+        }
         share.resize(amount).map(|()| share)
+    }
+
+    fn is_much(&self, held: usize) -> bool {
+        held > self.0.limit / self.0.headroom
     }
 
     /// A share of nothing, which can grow.
@@ -116,8 +151,9 @@ impl Share {
     /// No share counts as more than half of the budget, so that nothing is refused for ever.
     pub fn resize(&mut self, amount: usize) -> Result<(), Exhausted> {
         let is_resized = self.resize_if(amount, |share, ledger, amount| {
-            let is_behind = ledger.queues.get(&share.actor).is_some_and(|it| it.strong_count() > 0);
-            !is_behind && share.fits(ledger, amount)
+            let own_queue = ledger.queues.get(&share.actor);
+            own_queue.is_none_or(|(_, queue)| queue.strong_count() == 0)
+                && share.fits(ledger, amount)
         });
         is_resized.then_some(()).ok_or(Exhausted { limit: self.budget.0.limit })
     }
@@ -129,13 +165,13 @@ impl Share {
     }
 
     /// Gives up what it has and waits for `amount`, for work that can no longer be refused. It goes
-    /// before its actor's new work. If its tenant holds nothing it needs only some room, and not
-    /// enough, so that other tenants cannot keep it out.
+    /// before its actor's new work, and before those who hold much and more than it. If its tenant
+    /// holds nothing it needs only some room, and not enough, so that other tenants cannot keep it out.
     pub async fn wait_for(&mut self, amount: usize) {
         // Two that each kept a part while they waited could wait for each other.
         self.force(0);
-        let (budget, queue) = (self.budget.clone(), self.queue());
-        let _first = queue.lock().await;
+        let waiting = self.join_queue();
+        let (budget, _first) = (&waiting.budget, waiting.queue.lock().await);
         loop {
             let released = budget.0.released.notified();
             if self.resize_if(amount, |share, ledger, amount| {
@@ -148,23 +184,51 @@ impl Share {
         }
     }
 
-    fn queue(&self) -> Arc<tokio::sync::Mutex<()>> {
-        let queues = &mut self.budget.0.ledger.lock().queues;
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let queue = queues.get(&self.actor).and_then(Weak::upgrade).unwrap_or_default();
-        queues.insert(self.actor, Arc::downgrade(&queue));
-        queue
+    /// Waits until work on so many bytes may start. Large inputs keep the cores and the store busy,
+    /// so while others are at work an actor starts a quarter of the budget a second. Alone, or with
+    /// a share under 1 MiB, it never waits.
+    pub async fn pace(&self) {
+        let Inner { limit, ledger, .. } = &*self.budget.0;
+        if self.amount >= pace::LEAST_BYTES {
+            let start = ledger.lock().pace.book(self.actor, self.amount as f64 / *limit as f64);
+            if let Some(start) = start {
+                sleep_until(start).await;
+            }
+        }
     }
 
-    /// Whether enough would stay free if it grew to `amount`.
+    fn join_queue(&self) -> Waiting {
+        let queues = &mut self.budget.0.ledger.lock().queues;
+        queues.retain(|_, (_, queue)| queue.strong_count() > 0);
+        let queue = queues.get(&self.actor).and_then(|(_, it)| it.upgrade()).unwrap_or_default();
+        queues.insert(self.actor, (self.tenant, Arc::downgrade(&queue)));
+        Waiting { budget: self.budget.clone(), queue }
+    }
+
+    /// Whether enough would stay free if it grew to `amount`, and nobody should go first.
     fn fits(&self, ledger: &Ledger, amount: usize) -> bool {
         let (Inner { limit, headroom, .. }, more) = (&*self.budget.0, amount - self.amount);
-        let to_leave = |key| match ledger.held.get(key).unwrap_or(&0).saturating_add(more) {
+        let to_leave = |holder| match ledger.of(holder).saturating_add(more) {
             ..FEW => 0,
             held => held.div_ceil(*headroom),
         };
         let free = limit.saturating_sub(ledger.total).checked_sub(more);
-        free.is_some_and(|free| free >= to_leave(&self.tenant) + to_leave(&self.actor))
+        free.is_some_and(|free| free >= to_leave(self.tenant) + to_leave(self.actor))
+            && !self.gives_way(ledger)
+    }
+
+    /// Otherwise a holder that refills in small steps would keep out a large share for ever.
+    fn gives_way(&self, ledger: &Ledger) -> bool {
+        let outweighs = |mine, theirs| {
+            let held = ledger.of(mine) - self.amount;
+            self.budget.is_much(held) && held > ledger.of(theirs)
+        };
+        let mut waiting = ledger.queues.iter().filter(|(_, (_, queue))| queue.strong_count() > 0);
+        self.budget.is_much(ledger.of(self.tenant))
+            && waiting.any(|(&actor, &(tenant, _))| match tenant == self.tenant {
+                true => outweighs(self.actor, actor),
+                false => outweighs(self.tenant, tenant),
+            })
     }
 
     fn resize_if(
@@ -183,7 +247,7 @@ impl Share {
         }
         ledger.total = ledger.total - self.amount + amount;
         for key in [self.tenant, self.actor] {
-            match ledger.held.get(&key).unwrap_or(&0) - self.amount + amount {
+            match ledger.of(key) - self.amount + amount {
                 0 => ledger.held.remove(&key),
                 held => ledger.held.insert(key, held),
             };
@@ -218,7 +282,8 @@ impl fmt::Debug for Share {
 mod tests {
     use std::pin::pin;
 
-    use futures::poll;
+    use futures::{future::join_all, poll};
+    use tokio::time::Instant;
 
     use super::*;
 
@@ -270,13 +335,17 @@ mod tests {
     }
 
     #[test]
-    fn a_small_share_is_never_refused_and_a_huge_one_not_for_ever() {
+    fn a_small_share_is_refused_only_beyond_the_limit_and_a_huge_one_not_for_ever() {
         let (budget, ada) = (Budget::of_bytes(100 * MIB), actor("a", "ada"));
         let mut huge = budget.take(&ada, 1000 * MIB).unwrap();
         assert_eq!(budget.take(&ada, 40 * MIB).unwrap_err().limit, 100 * MIB);
         let mut forced = budget.empty_share(&ada);
         forced.force(50 * MIB);
         assert!(budget.take(&ada, 1000).is_ok());
+        let mut beyond = budget.empty_share(&ada);
+        beyond.force(MIB);
+        assert!(budget.take(&ada, 1000).is_err() && budget.take(&actor("a", "bob"), 1000).is_ok());
+        drop(beyond);
         assert_eq!((huge.resize(MIB), budget.held()), (Ok(()), 51 * MIB));
     }
 
@@ -295,6 +364,41 @@ mod tests {
         }
         drop(share);
         assert!(budget.take(&ada, MIB).is_ok());
+    }
+
+    #[tokio::test]
+    async fn one_who_refills_in_small_steps_gives_way_to_work_that_waits() {
+        for bob in [actor("a", "bob"), actor("b", "bob")] {
+            let (budget, ada) = (Budget::of_bytes(100 * MIB), actor("a", "ada"));
+            let (_little, mut hers) = (budget.take(&bob, MIB), all(&budget, &ada, MIB));
+            let (mut his, mut her_next) = (budget.empty_share(&bob), budget.empty_share(&ada));
+            let mut waiting = Box::pin(his.wait_for(40 * MIB));
+            let mut her_waiting = pin!(her_next.wait_for(MIB));
+            assert!(poll!(&mut waiting).is_pending());
+            for _ in 0..20 {
+                hers.pop();
+                assert!(budget.take(&ada, MIB).is_err() && poll!(&mut her_waiting).is_pending());
+                assert!(budget.take(&actor("c", "cy"), MIB).is_ok());
+            }
+            drop(waiting);
+            assert!(poll!(her_waiting).is_ready());
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn large_work_is_spread_out_only_while_others_are_at_work() {
+        let (budget, ada) = (Budget::of_bytes(100 * MIB), actor("a", "ada"));
+        let seconds_for_three = async |bytes| {
+            let (shares, start) =
+                ([(); 3].map(|()| budget.take(&ada, bytes).unwrap()), Instant::now());
+            join_all(shares.iter().map(Share::pace)).await;
+            start.elapsed().as_secs()
+        };
+        assert_eq!(seconds_for_three(25 * MIB).await, 0);
+        drop(budget.take(&actor("b", "bob"), 1));
+        assert_eq!(seconds_for_three(MIB / 2).await, 0);
+        assert_eq!(seconds_for_three(25 * MIB).await, 2);
+        assert_eq!(seconds_for_three(25 * MIB).await, 0);
     }
 
     #[tokio::test]
