@@ -4,6 +4,8 @@ use harness_core::json::weight;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Attachment;
+
 /// One message of a model's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
@@ -14,6 +16,9 @@ pub enum Message {
     User {
         /// The text.
         content: String,
+        /// Its images and PDFs.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// What the model said.
     Assistant(AssistantMessage),
@@ -24,13 +29,16 @@ pub enum Message {
         call_id: String,
         /// For a capability, its envelope as JSON text.
         content: String,
+        /// Its images and PDFs.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
 }
 
 impl Message {
     /// A user's message.
     pub fn user(content: impl Into<String>) -> Self {
-        Self::User { content: content.into() }
+        Self::User { content: content.into(), attachments: Vec::new() }
     }
 
     /// A model's message of text alone.
@@ -40,13 +48,30 @@ impl Message {
 
     /// The result of a call.
     pub fn tool(call_id: impl Into<String>, content: impl Into<String>) -> Self {
-        Self::Tool { call_id: call_id.into(), content: content.into() }
+        Self::Tool { call_id: call_id.into(), content: content.into(), attachments: Vec::new() }
+    }
+
+    /// Sets the images and PDFs of a user's message or a result. A model's message has none.
+    #[must_use]
+    pub fn with_attachments(mut self, all: impl IntoIterator<Item = Attachment>) -> Self {
+        if let Self::User { attachments, .. } | Self::Tool { attachments, .. } = &mut self {
+            *attachments = all.into_iter().collect();
+        }
+        self
+    }
+
+    /// Its images and PDFs, in order.
+    pub fn attachments(&self) -> &[Attachment] {
+        match self {
+            Self::User { attachments, .. } | Self::Tool { attachments, .. } => attachments,
+            Self::Assistant(_) => &[],
+        }
     }
 
     /// The text, whoever it is from.
     pub fn content(&self) -> &str {
         match self {
-            Self::User { content } | Self::Tool { content, .. } => content,
+            Self::User { content, .. } | Self::Tool { content, .. } => content,
             Self::Assistant(message) => &message.content,
         }
     }

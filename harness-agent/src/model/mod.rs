@@ -1,5 +1,6 @@
 //! What a model is sent and what it sends back. Implement [`Model`] to add a provider.
 
+mod attachment;
 mod error;
 mod message;
 mod route;
@@ -12,6 +13,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::route::ROUTES;
 pub use self::{
+    attachment::{Attachment, UnsupportedMedia},
     error::{ModelError, ModelErrorKind},
     message::{Answer, AssistantMessage, FinishReason, Message, ToolCall, Usage},
     route::{ModelRoute, RouteId},

@@ -115,8 +115,8 @@ fn settings(
 
 fn wire_message<'a>(message: &'a Message, dialect: &Dialect) -> WireMessage<'a> {
     match message {
-        Message::User { content } => WireMessage::User { content },
-        Message::Tool { call_id, content } => {
+        Message::User { content, .. } => WireMessage::User { content },
+        Message::Tool { call_id, content, .. } => {
             WireMessage::Tool { tool_call_id: wire_id(call_id, dialect), content }
         }
         Message::Assistant(message) => WireMessage::Assistant {

@@ -68,7 +68,7 @@ impl Conversation {
     pub(crate) fn messages(&mut self, limit: ResultLimit) -> Vec<Arc<Message>> {
         self.excerpts.retain(|_, (cut_to, _)| *cut_to == limit);
         let for_model = |(at, message): (usize, &Arc<Message>)| match &**message {
-            Message::Tool { call_id, content } if content.len() > limit.bytes => {
+            Message::Tool { call_id, content, .. } if content.len() > limit.bytes => {
                 let cut = || (limit, Arc::new(Message::tool(call_id, excerpt(content, limit))));
                 Arc::clone(&self.excerpts.entry(at).or_insert_with(cut).1)
             }

@@ -110,8 +110,10 @@ impl TranscriptItem {
 impl Said {
     pub(crate) fn from_message(message: Message) -> Self {
         match message {
-            Message::User { content } => Self::User { content },
-            Message::Tool { call_id, content } => Self::Tool { call_id, result: content.into() },
+            Message::User { content, .. } => Self::User { content },
+            Message::Tool { call_id, content, .. } => {
+                Self::Tool { call_id, result: content.into() }
+            }
             Message::Assistant(mut message) => {
                 message.reasoning_details.clear();
                 message.calls.iter_mut().for_each(|call| call.extra = None);

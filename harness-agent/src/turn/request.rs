@@ -172,7 +172,11 @@ impl TurnRequest {
         }
         let fault = match self.input.item.messages().last().map(AsRef::as_ref) {
             None => "the input has no messages",
-            Some(Message::User { content }) if content.trim().is_empty() => "the input is empty",
+            Some(Message::User { content, attachments })
+                if content.trim().is_empty() && attachments.is_empty() =>
+            {
+                "the input is empty"
+            }
             _ => return Message::check_history(self.input.item.messages()).map_err(Error::Invalid),
         };
         Err(Error::Invalid(fault.to_owned()))
