@@ -14,6 +14,7 @@ mod long_session;
 mod neighbour;
 mod opening;
 mod provider;
+mod replay;
 mod scripts;
 mod search;
 mod soak;
@@ -26,7 +27,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::task::{cpu_time, median};
 
-const NAMES: &str = "bridge, compare, crowd, fleet, governance, long-session, neighbour, opening, scripts, search, soak";
+const NAMES: &str = "bridge, compare, crowd, fleet, governance, long-session, neighbour, opening, replay, scripts, search, soak";
 
 fn main() -> Result<(), BoxError> {
     let (sandbox, mut args) = (Sandbox::this_program(), std::env::args().skip(1));
@@ -39,6 +40,7 @@ fn main() -> Result<(), BoxError> {
         Some("long-session") => Box::pin(long_session::run()),
         Some("neighbour") => Box::pin(neighbour::run(args.collect())),
         Some("opening") => Box::pin(opening::run()),
+        Some("replay") => Box::pin(replay::run(args.collect())),
         Some("scripts") => Box::pin(scripts::run(sandbox)),
         Some("search") => Box::pin(search::run(sandbox)),
         Some("soak") => Box::pin(soak::run()),

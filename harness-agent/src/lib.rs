@@ -22,21 +22,28 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `anthropic` | the adapter for Anthropic's Messages |
+//! | `gemini` | the adapter for Gemini |
 //! | `known-models` (default) | the context windows of well-known hosted models |
 //! | `mcp` | the MCP server |
 //! | `openai` (default) | the Chat Completions adapter |
 //! | `postgres` | the PostgreSQL store |
 //! | `provider` | the parts of an adapter that streams over HTTP |
+//! | `responses` | the adapter for OpenAI's Responses |
 //! | `sqlite` (default) | the SQLite store |
 //! | `testing` | the test kit |
 
 mod agent;
+#[cfg(feature = "anthropic")]
+pub mod anthropic;
 mod ask_user;
 mod audit;
 mod capability;
 pub mod compaction;
 mod error;
 mod execution;
+#[cfg(feature = "gemini")]
+pub mod gemini;
 mod guards;
 mod json;
 #[cfg(feature = "mcp")]
@@ -48,6 +55,8 @@ pub mod openai;
 #[cfg(feature = "provider")]
 pub mod provider;
 mod record;
+#[cfg(feature = "responses")]
+pub mod responses;
 mod retention;
 mod retry;
 mod scope;

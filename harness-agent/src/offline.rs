@@ -6,7 +6,8 @@ use crate::model::{
 };
 
 const INTRODUCTION: &str = "This is the offline model: no provider is configured, so nothing here \
-    can think. For a real model, set DEEPSEEK_API_KEY, pass --base-url and --model, or add a \
+    can think. For a real model, pass --model anthropic/NAME, openai/NAME or gemini/NAME with its \
+    key in the environment, set DEEPSEEK_API_KEY, pass --base-url and --model, or add a \
     [[provider]] to harness.toml. To try a tool meanwhile, send: /call ID {json}";
 
 /// A stand-in that needs no key. It turns the message `/call ID {json}` into that tool call and

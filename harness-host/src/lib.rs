@@ -26,6 +26,7 @@
 //! |---|---|
 //! | `cli` (default) | the `harness` binary, with all below but `web` |
 //! | `mcp` | the route `/mcp`, and the MCP server as `agent::mcp` |
+//! | `anthropic`, `gemini`, `responses` | the adapters for those protocols |
 //! | `openai` | the Chat Completions adapter |
 //! | `plugins` | the plugin manager and its routes |
 //! | `postgres` | the PostgreSQL store |

@@ -371,6 +371,8 @@ declare namespace Harness {
     content: string;
     reasoning?: string;
     reasoningDetails?: unknown[];
+    /** The provider's signed items. They are ignored once the message has been rewritten. */
+    native?: unknown;
     calls?: (ToolCall & { extra?: unknown })[];
   }
 
@@ -384,9 +386,9 @@ declare namespace Harness {
 
   interface Answer {
     message: AssistantMessage;
-    finishReason: "stop" | "tool_calls" | "length" | "content_filter";
-    /** In tokens. */
-    usage: { input: number; output: number };
+    finishReason: "stop" | "tool_calls" | "length" | "content_filter" | "refusal" | "unknown";
+    /** In tokens. The others are parts of `input` and `output`, and are left out if they are zero. */
+    usage: { input: number; output: number; cacheRead?: number; cacheWrite?: number; reasoning?: number };
   }
 
   interface ModelError {

@@ -77,6 +77,7 @@ function warningOf(reason: FinishReason | undefined): string | undefined {
   if (reason === undefined || ["stop", "tool_calls", "waiting", "stopped"].includes(reason)) return undefined;
   if (reason === "length") return "The answer was cut off at the model’s output limit.";
   if (reason === "content_filter") return "The answer was cut off by the provider’s filter.";
+  if (reason === "refusal") return "The model refused to answer.";
   return "The answer may be cut: the provider did not say it was whole.";
 }
 

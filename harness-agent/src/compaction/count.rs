@@ -86,7 +86,8 @@ impl Count<'_> {
         }
         let ModelRequest { prompt, messages, .. } = self.request;
         let sum = |messages: &[Arc<Message>]| messages.iter().map(|it| least(lasting(it))).sum();
-        let known = self.earlier.filter(|earlier| earlier.tokens > 0).and_then(|earlier| {
+        let is_comparable = |it: &Gauge| it.tokens > 0 && !messages.iter().any(|it| has_items(it));
+        let known = self.earlier.filter(is_comparable).and_then(|earlier| {
             let (old, new) = messages.split_at_checked(earlier.messages)?;
             Some((earlier.tokens.saturating_sub(forgettable(old, new)), sum(new)))
         });
@@ -120,6 +121,13 @@ fn lasting(message: &Message) -> &str {
         Message::Assistant(said) => said.content.rsplit("</think>").next().unwrap_or_default(),
         _ => message.content(),
     }
+}
+
+/// A provider counts its own items as it likes. It may stop reading hidden reasoning at any step, and
+/// it counts a request once for each tool that it has run itself.
+fn has_items(message: &Message) -> bool {
+    let Message::Assistant(said) = message else { return false };
+    said.native.as_ref().is_some_and(|native| !native.items.is_empty())
 }
 
 /// The most tokens of `old` that a provider may stop reading because `new` begins another turn.
@@ -199,6 +207,16 @@ mod tests {
     #[test]
     fn a_provider_that_does_not_count_is_not_accused() {
         assert!(!after_reading(&PROSE.repeat(400), 0));
+    }
+
+    #[test]
+    fn a_providers_items_may_leave_the_count_at_any_step() {
+        let native = serde_json::json!({ "origin": "o", "items": [{ "signature": "s" }] });
+        let step = AssistantMessage {
+            native: serde_json::from_value(native).unwrap(),
+            ..Default::default()
+        };
+        assert!(!is_overflow(step, Message::tool("a", "Noon."), 400));
     }
 
     #[test]

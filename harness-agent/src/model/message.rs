@@ -4,7 +4,7 @@ use harness_core::json::weight;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Attachment;
+use super::{Attachment, Native};
 
 /// One message of a model's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,9 +89,12 @@ impl Message {
         let rest = match self {
             Self::User { .. } => 0,
             Self::Tool { call_id, .. } => call_id.len(),
-            Self::Assistant(AssistantMessage { reasoning, calls, reasoning_details, .. }) => {
-                let details = reasoning_details.iter().map(|it| size_of::<Value>() + weight(it));
-                reasoning.len() + details.chain(calls.iter().map(ToolCall::weight)).sum::<usize>()
+            Self::Assistant(said) => {
+                let details = said.reasoning_details.iter();
+                let details = details.map(|it| size_of::<Value>() + weight(it));
+                let calls = said.calls.iter().map(ToolCall::weight);
+                let native = said.native.as_deref().map(Native::weight);
+                said.reasoning.len() + details.chain(calls).chain(native).sum::<usize>()
             }
         };
         size_of::<Self>() + self.content().len() + rest
@@ -117,6 +120,9 @@ impl Message {
 }
 
 /// What a model said.
+///
+/// One that an adapter gave may also hold its provider's signed items. They go back only to the
+/// model that wrote them, and only while the text, the reasoning and the calls are unchanged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -132,6 +138,8 @@ pub struct AssistantMessage {
     /// Opaque reasoning records that the provider wants back unchanged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reasoning_details: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) native: Option<Arc<Native>>,
 }
 
 impl AssistantMessage {
@@ -225,6 +233,8 @@ pub enum FinishReason {
     Length,
     /// The provider's filter stopped it.
     ContentFilter,
+    /// It declined to answer. The text may say why, and the turn drops the calls.
+    Refusal,
     /// The provider gave no reason, or one that is not known to be good. The text may be cut,
     /// and the turn drops the calls.
     Unknown,
@@ -247,25 +257,40 @@ impl FinishReason {
             Self::Stopped => Some("The answer was stopped before its end."),
             Self::Length => Some("The answer was cut off at the model's output limit."),
             Self::ContentFilter => Some("The answer was cut off by the provider's filter."),
+            Self::Refusal => Some("The model refused to answer."),
             Self::Unknown => Some("The answer may be cut: the provider did not say it was whole."),
         }
     }
 }
 
-/// Token counts.
+/// Token counts. Its JSON leaves out a part of `input` or `output` that is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Usage {
-    /// Tokens read.
+    /// All tokens read, with those of the cache.
     pub input: u64,
-    /// Tokens written.
+    /// All tokens written, with the reasoning.
     pub output: u64,
+    /// The part of `input` that came from the provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_read: u64,
+    /// The part of `input` that was written to the provider's cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write: u64,
+    /// The part of `output` that was reasoning.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reasoning: u64,
+}
+
+fn is_zero(tokens: &u64) -> bool {
+    *tokens == 0
 }
 
 impl Usage {
-    /// Tokens read and written.
+    /// Tokens read and written, with no cache and no reasoning.
     pub fn new(input: u64, output: u64) -> Self {
-        Self { input, output }
+        Self { input, output, ..Self::default() }
     }
 }
 
@@ -273,5 +298,8 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input = self.input.saturating_add(other.input);
         self.output = self.output.saturating_add(other.output);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.reasoning = self.reasoning.saturating_add(other.reasoning);
     }
 }

@@ -3,6 +3,7 @@
 mod attachment;
 mod error;
 mod message;
+mod native;
 mod route;
 
 use std::sync::{Arc, OnceLock};
@@ -11,13 +12,13 @@ use futures::{future::BoxFuture, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use self::route::ROUTES;
 pub use self::{
     attachment::{Attachment, UnsupportedMedia},
     error::{ModelError, ModelErrorKind},
     message::{Answer, AssistantMessage, FinishReason, Message, ToolCall, Usage},
     route::{ModelRoute, RouteId},
 };
+pub(crate) use self::{native::Native, route::ROUTES};
 use crate::json;
 
 /// An adapter for one provider.
@@ -150,19 +151,30 @@ pub struct ToolDefinition {
     #[serde(skip)]
     /// The hash and the length of its JSON.
     digest: OnceLock<(String, usize)>,
+    /// Its schema in each of the forms that providers keep, since every request sends it again.
+    #[cfg(feature = "provider")]
+    #[serde(skip)]
+    pub(crate) forms: [OnceLock<Box<serde_json::value::RawValue>>; 2],
 }
 
 impl ToolDefinition {
     /// `parameters` is the JSON Schema of the arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        let (name, description) = (name.into(), description.into());
-        Self { name, description, parameters, strict: false, digest: OnceLock::new() }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+            strict: false,
+            digest: OnceLock::new(),
+            #[cfg(feature = "provider")]
+            forms: Default::default(),
+        }
     }
 
     /// Asks the provider to hold the model to the schema.
     #[must_use]
     pub fn with_strict(self, strict: bool) -> Self {
-        Self { strict, digest: OnceLock::new(), ..self }
+        Self { strict, ..Self::new(self.name, self.description, self.parameters) }
     }
 
     /// The name that the model calls.
@@ -191,7 +203,8 @@ impl ToolDefinition {
         (1..=64).contains(&name.len()) && name.bytes().all(allowed)
     }
 
-    pub(crate) fn digest(&self) -> &str {
+    /// A hash of the whole definition.
+    pub fn digest(&self) -> &str {
         &self.measure().0
     }
 

@@ -6,13 +6,12 @@ use serde_json::{Map, Value};
 
 use super::{
     finish,
-    wire::{Choice, Completion, Delta, Fragment},
+    wire::{Choice, Completion, Delta, Fragment, REASONING, REASONING_CONTENT},
 };
 use crate::{
     json,
     model::{FinishReason, ToolCall},
-    provider::{DecodeError, Decoder, PartialAnswer, parse_json},
-    text::clip,
+    provider::{DecodeError, Decoder, PartialAnswer, parse_json, unknown_ending},
 };
 
 #[derive(Default)]
@@ -20,6 +19,7 @@ pub(super) struct Assembler {
     /// The position of the latest call at each `index`, and of the latest with each id.
     by_index: HashMap<i64, usize>,
     by_id: HashMap<String, usize>,
+    has_refused: bool,
 }
 
 impl Decoder for Assembler {
@@ -61,11 +61,10 @@ fn read<'d>(
     }
     let groq = completion.x_groq.map(|groq| *groq).unwrap_or_default();
     if let Some(why) = groq.error {
-        return Err(finish::gave_up(why.as_str().unwrap_or("error")).into());
+        return Err(DecodeError::gave_up(why.as_str().unwrap_or("error")));
     }
     if let Some(usage) = completion.usage.or(groq.usage) {
-        answer.usage.input = usage.input().unwrap_or(answer.usage.input);
-        answer.usage.output = usage.completion_tokens.unwrap_or(answer.usage.output);
+        usage.update(&mut answer.usage);
     }
     let choices = completion.choices.into_iter().flatten().flatten();
     Ok(choices.filter(|choice| choice.index.unwrap_or(0) == 0))
@@ -97,11 +96,11 @@ impl Assembler {
         // native word that is unknown here is one that OpenRouter has translated.
         let native = choice.native_finish_reason.as_deref().map(finish::reason).transpose()?;
         let native = native.filter(|it| it.is_cut() && *it != FinishReason::Unknown);
-        let reason = native.unwrap_or(finish::reason(&word)?);
-        if reason == FinishReason::Unknown {
-            let word = clip(&word, 64, "…");
-            tracing::warn!("the provider ended an answer with the unknown reason {word:?}");
-        }
+        let reason = match native.unwrap_or(finish::reason(&word)?) {
+            FinishReason::Unknown => unknown_ending(&word),
+            FinishReason::Stop if self.has_refused => FinishReason::Refusal,
+            known => known,
+        };
         answer.finish_reason = answer.finish_reason.filter(|it| it.is_cut()).or(Some(reason));
         Ok(())
     }
@@ -111,14 +110,19 @@ impl Assembler {
         delta: Delta<'_>,
         answer: &mut PartialAnswer,
     ) -> Result<(), DecodeError> {
-        let mut reasoning =
-            [delta.reasoning_content, delta.reasoning].into_iter().flatten().map(text_of);
-        answer.add_reasoning(reasoning.find(|text| !text.is_empty()).unwrap_or_default());
+        let named = [(REASONING_CONTENT, delta.reasoning_content), (REASONING, delta.reasoning)];
+        let mut named = named.into_iter().filter_map(|(name, it)| Some((name, text_of(it?))));
+        if let Some((name, reasoning)) = named.find(|(_, text)| !text.is_empty()) {
+            name.clone_into(&mut answer.memo);
+            answer.add_reasoning(reasoning);
+        }
         match delta.content {
             Some(Value::Array(parts)) => parts.into_iter().for_each(|part| add_part(part, answer)),
             content => answer.add_text(content.map(text_of).unwrap_or_default()),
         }
-        answer.add_text(delta.refusal.unwrap_or_default());
+        let refusal = delta.refusal.unwrap_or_default();
+        self.has_refused |= !refusal.is_empty();
+        answer.add_text(refusal);
         for detail in delta.reasoning_details.into_iter().flatten() {
             answer.count(json::encode(&detail).len());
             add_detail(&mut answer.message.reasoning_details, detail);

@@ -7,6 +7,8 @@ pub struct Dialect {
     /// Send `reasoning_content` back on every assistant message, even when empty. DeepSeek
     /// demands that; Groq and Mistral refuse it.
     pub send_reasoning: bool,
+    /// Send a model its own reasoning back, under the name that its server used for it.
+    pub echo_reasoning: bool,
     /// Send a call's `extra_content` and a message's `reasoning_details` back. Gemini and
     /// OpenRouter demand their own; strict servers refuse another's.
     pub send_opaque_fields: bool,
@@ -19,6 +21,20 @@ pub struct Dialect {
     /// Give an answer's first call a stand-in for Gemini's signature, if it has none. Gemini
     /// demands one, also on a call that Harness or another model made.
     pub sign_calls: bool,
+    /// When a typed answer is asked for with `response_format`.
+    pub output_schemas: OutputSchemas,
+}
+
+/// When a server can hold an answer to a JSON Schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputSchemas {
+    /// It cannot.
+    Never,
+    /// Only in a request with no tools. Its grammar would leave the model no way to call one.
+    WithoutTools,
+    /// Also beside tools.
+    Always,
 }
 
 /// What a server demands of a call's id.
@@ -34,11 +50,13 @@ pub enum CallIds {
 }
 
 impl CallIds {
-    pub(super) fn allow(self, id: &str) -> bool {
+    pub(super) fn rule(self) -> fn(&str) -> bool {
         match self {
-            Self::Any => true,
-            Self::Short => id.len() <= 40,
-            Self::NineCharacters => id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric()),
+            Self::Any => |_| true,
+            Self::Short => |id| id.len() <= 40,
+            Self::NineCharacters => {
+                |id| id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            }
         }
     }
 }
@@ -58,17 +76,25 @@ impl Dialect {
     /// For llama.cpp, vLLM, Ollama, OpenRouter and most others.
     pub const GENERIC: Self = Self {
         send_reasoning: false,
+        echo_reasoning: true,
         send_opaque_fields: true,
         token_limit_field: TokenLimitField::MaxTokens,
         request_usage: true,
         call_ids: CallIds::Any,
         sign_calls: false,
+        output_schemas: OutputSchemas::WithoutTools,
     };
-    /// For DeepSeek.
-    pub const DEEPSEEK: Self =
-        Self { send_reasoning: true, send_opaque_fields: false, ..Self::GENERIC };
+    /// For DeepSeek and Kimi.
+    pub const DEEPSEEK: Self = Self {
+        send_reasoning: true,
+        send_opaque_fields: false,
+        output_schemas: OutputSchemas::Never,
+        ..Self::GENERIC
+    };
     /// For OpenAI and Groq.
     pub const OPENAI: Self = Self {
+        echo_reasoning: false,
+        output_schemas: OutputSchemas::Always,
         send_opaque_fields: false,
         token_limit_field: TokenLimitField::MaxCompletionTokens,
         call_ids: CallIds::Short,
@@ -78,6 +104,7 @@ impl Dialect {
     pub const GEMINI: Self = Self { sign_calls: true, ..Self::GENERIC };
     /// For Mistral.
     pub const MISTRAL: Self = Self {
+        echo_reasoning: false,
         send_opaque_fields: false,
         request_usage: false,
         call_ids: CallIds::NineCharacters,
@@ -87,8 +114,12 @@ impl Dialect {
     /// The preset for a provider's own host name, or [`GENERIC`](Self::GENERIC).
     pub fn for_host(host: &str) -> Self {
         match host {
-            "api.deepseek.com" => Self::DEEPSEEK,
-            "api.openai.com" | "api.groq.com" => Self::OPENAI,
+            "api.deepseek.com" | "api.moonshot.ai" | "api.moonshot.cn" | "api.kimi.com" => {
+                Self::DEEPSEEK
+            }
+            "api.openai.com" => Self::OPENAI,
+            // Few of its models take a schema, and none beside tools.
+            "api.groq.com" => Self { output_schemas: OutputSchemas::Never, ..Self::OPENAI },
             "generativelanguage.googleapis.com" => Self::GEMINI,
             "api.mistral.ai" => Self::MISTRAL,
             _ if host.ends_with(".openai.azure.com") => Self::OPENAI,

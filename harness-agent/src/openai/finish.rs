@@ -1,9 +1,9 @@
 //! The words with which servers end an answer. Gateways pass on those of the model's own protocol.
 
-use crate::model::{FinishReason, ModelError, ModelErrorKind};
+use crate::{model::FinishReason, provider::DecodeError};
 
 /// An error if the word says that the provider failed, since another attempt may then succeed.
-pub(super) fn reason(word: &str) -> Result<FinishReason, ModelError> {
+pub(super) fn reason(word: &str) -> Result<FinishReason, DecodeError> {
     Ok(match &*word.to_ascii_lowercase() {
         "stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence" | "complete" | "completed" => {
             FinishReason::Stop
@@ -20,21 +20,16 @@ pub(super) fn reason(word: &str) -> Result<FinishReason, ModelError> {
         | "guardrail_intervened"
         | "prohibited_content"
         | "recitation"
-        | "refusal"
         | "safety"
         | "sensitive"
         | "spii" => FinishReason::ContentFilter,
+        "refusal" => FinishReason::Refusal,
         "abort"
         | "aborted"
         | "error"
         | "insufficient_system_resource"
         | "malformed_function_call"
-        | "network_error" => return Err(gave_up(word)),
+        | "network_error" => return Err(DecodeError::gave_up(word)),
         _ => FinishReason::Unknown,
     })
-}
-
-pub(super) fn gave_up(why: &str) -> ModelError {
-    let message = format!("the provider gave up on the answer ({why})");
-    ModelError::new(ModelErrorKind::Unavailable, message)
 }

@@ -4,23 +4,16 @@ mod assemble;
 mod dialect;
 mod finish;
 mod request;
-mod window;
 mod wire;
 
-use std::{fmt, sync::Arc, time::Duration};
+use serde_json::Value;
 
-use futures::future::BoxFuture;
-use serde_json::{Map, Value};
-
-pub use self::dialect::{CallIds, Dialect, TokenLimitField};
-use self::{assemble::Assembler, window::Windows};
+use self::assemble::Assembler;
+pub use self::dialect::{CallIds, Dialect, OutputSchemas, TokenLimitField};
 pub use crate::provider::InvalidProvider;
-use crate::{
-    model::{Model, ModelRequest, ModelStream},
-    provider::{Endpoint, EndpointBuilder},
-};
+use crate::provider::{Adapter, AdapterBuilder, Exchange, Outgoing, Protocol};
 
-/// A provider that speaks Chat Completions. Clones share their connections.
+/// A provider that speaks Chat Completions, at its base URL followed by `/chat/completions`.
 ///
 /// ```
 /// use harness_agent::{model::ModelRoute, openai::ChatCompletions};
@@ -30,114 +23,45 @@ use crate::{
 /// let route = ModelRoute::new("deepseek", "deepseek-flash", deepseek);
 /// # Ok::<(), harness_agent::openai::InvalidProvider>(())
 /// ```
-#[derive(Clone)]
-pub struct ChatCompletions(Arc<Provider>);
-
-struct Provider {
-    endpoint: Endpoint,
-    dialect: Dialect,
-    body: Map<String, Value>,
-    windows: Windows,
-}
+pub type ChatCompletions = Adapter<ChatProtocol>;
 
 /// The settings of a [`ChatCompletions`].
-#[derive(Clone)]
-#[must_use]
-pub struct ChatCompletionsBuilder {
-    endpoint: EndpointBuilder,
-    dialect: Option<Dialect>,
-    body: Map<String, Value>,
-}
+pub type ChatCompletionsBuilder = AdapterBuilder<ChatProtocol>;
 
-impl ChatCompletions {
-    /// Requests go to `base_url` followed by `/chat/completions`. The usual proxy variables apply.
-    pub fn builder(base_url: impl Into<String>) -> ChatCompletionsBuilder {
-        let endpoint = Endpoint::builder(base_url);
-        ChatCompletionsBuilder { endpoint, dialect: None, body: Map::new() }
-    }
+/// The protocol of a [`ChatCompletions`].
+#[derive(Clone, Debug, Default)]
+pub struct ChatProtocol {
+    dialect: Option<Dialect>,
 }
 
 impl ChatCompletionsBuilder {
-    /// Sent as a bearer token, unless it is blank. It is masked in errors that quote it.
-    pub fn api_key(self, key: impl AsRef<str>) -> Self {
-        Self { endpoint: self.endpoint.api_key(key), ..self }
-    }
-
     /// Overrides the dialect, which is otherwise [chosen by host](Dialect::for_host).
     pub fn dialect(self, dialect: Dialect) -> Self {
-        Self { dialect: Some(dialect), ..self }
-    }
-
-    /// Adds a header to each request. A value of eight bytes or more is guarded as the key is.
-    pub fn header(self, name: impl Into<String>, value: impl AsRef<str>) -> Self {
-        Self { endpoint: self.endpoint.header(name, value), ..self }
-    }
-
-    /// Adds a field to each request's body. A turn's sampling setting of that name overrides it.
-    pub fn body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.body.insert(name.into(), value.into());
-        self
-    }
-
-    /// Also takes an error that contains `mark`, in any case, for a context overflow.
-    pub fn overflow_mark(self, mark: impl AsRef<str>) -> Self {
-        Self { endpoint: self.endpoint.overflow_mark(mark), ..self }
-    }
-
-    /// How long the provider may send nothing at all. 120 s by default. There is no total limit.
-    pub fn idle_timeout(self, timeout: Duration) -> Self {
-        Self { endpoint: self.endpoint.idle_timeout(timeout), ..self }
-    }
-
-    /// How long the provider may send only keep-alives. 15 minutes by default, and never less than
-    /// the idle timeout.
-    pub fn output_timeout(self, timeout: Duration) -> Self {
-        Self { endpoint: self.endpoint.output_timeout(timeout), ..self }
-    }
-
-    /// The largest event, or unstreamed answer. 4 MiB by default; a whole answer may be 8 times it.
-    pub fn max_event_bytes(self, bytes: usize) -> Self {
-        Self { endpoint: self.endpoint.max_event_bytes(bytes), ..self }
-    }
-
-    /// Checks the settings. It makes no request.
-    pub fn build(self) -> Result<ChatCompletions, InvalidProvider> {
-        let (endpoint, body) = (self.endpoint.build()?, self.body);
-        if let Some(name) = body.keys().find(|name| request::is_reserved(name)) {
-            return Err(InvalidProvider::new(format!(
-                "the body field `{name}` is set by Harness itself"
-            )));
-        }
-        let host = endpoint.address().host_str().unwrap_or_default();
-        let (dialect, windows) =
-            (self.dialect.unwrap_or(Dialect::for_host(host)), Windows::default());
-        Ok(ChatCompletions(Arc::new(Provider { endpoint, dialect, body, windows })))
+        self.protocol(ChatProtocol { dialect: Some(dialect) })
     }
 }
 
-impl Model for ChatCompletions {
-    fn stream(&self, request: &ModelRequest) -> ModelStream {
-        let Provider { endpoint, dialect, body, .. } = &*self.0;
-        let body = request::encode(request, dialect, body);
-        endpoint.stream("chat/completions", body, Assembler::default())
-    }
-
-    fn context_window(&self, model: &str) -> BoxFuture<'static, Option<u64>> {
-        let (provider, model) = (Arc::clone(&self.0), model.to_owned());
-        Box::pin(async move { provider.window(&model).await })
+impl ChatProtocol {
+    fn dialect(&self, outgoing: &Outgoing<'_>) -> Dialect {
+        self.dialect.unwrap_or_else(|| Dialect::for_host(outgoing.host))
     }
 }
 
-impl fmt::Debug for ChatCompletions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ChatCompletions")
-            .field("endpoint", &self.0.endpoint)
-            .finish_non_exhaustive()
-    }
-}
+impl Protocol for ChatProtocol {
+    const NAME: &str = "chat";
+    const OWN_FIELDS: &[&str] = &["model", "messages", "tools", "stream", "n"];
 
-impl fmt::Debug for ChatCompletionsBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ChatCompletionsBuilder").finish_non_exhaustive()
+    fn exchange(&self, outgoing: &Outgoing<'_>) -> Exchange {
+        let body = request::body(outgoing, &self.dialect(outgoing));
+        Exchange::new("chat/completions", &body, Assembler::default())
+    }
+
+    fn takes_output_schema(&self, outgoing: &Outgoing<'_>, schema: &Value) -> bool {
+        schema["type"] == "object"
+            && match self.dialect(outgoing).output_schemas {
+                OutputSchemas::Never => false,
+                OutputSchemas::WithoutTools => outgoing.request.tools.is_empty(),
+                OutputSchemas::Always => true,
+            }
     }
 }

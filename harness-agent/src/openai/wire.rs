@@ -5,6 +5,12 @@
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
+use crate::model;
+
+/// The two names of a message's reasoning. An answer's memo is the one that its server used.
+pub(super) const REASONING_CONTENT: &str = "reasoning_content";
+pub(super) const REASONING: &str = "reasoning";
+
 #[derive(Deserialize)]
 pub(super) struct Completion<'a> {
     #[serde(borrow)]
@@ -79,20 +85,42 @@ pub(super) struct Groq {
 #[derive(Deserialize)]
 pub(super) struct Usage {
     prompt_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptTokens>,
-    pub(super) completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<Details>,
+    /// DeepSeek's name for those that were cached.
+    prompt_cache_hit_tokens: Option<u64>,
+    /// Gateways pass this on from Anthropic.
+    cache_creation_input_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    completion_tokens_details: Option<Details>,
+    total_tokens: Option<u64>,
 }
 
-#[derive(Deserialize)]
-struct PromptTokens {
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Details {
     cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
 }
 
 impl Usage {
-    /// With those that were cached, which some gateways leave out of the total.
-    pub(super) fn input(&self) -> Option<u64> {
-        let total = self.prompt_tokens?;
-        let cached = self.prompt_tokens_details.as_ref().and_then(|it| it.cached_tokens);
-        Some(total.saturating_add(cached.filter(|cached| *cached > total).unwrap_or(0)))
+    /// A side that this does not count stays as an earlier chunk had it.
+    pub(super) fn update(&self, usage: &mut model::Usage) {
+        if let Some(prompt) = self.prompt_tokens {
+            let details = self.prompt_tokens_details.unwrap_or_default();
+            let cached = details.cached_tokens.or(self.prompt_cache_hit_tokens).unwrap_or(0);
+            // Some gateways leave those that were cached out of the total.
+            usage.input = prompt.saturating_add(if cached > prompt { cached } else { 0 });
+            usage.cache_read = cached;
+            usage.cache_write =
+                details.cache_write_tokens.or(self.cache_creation_input_tokens).unwrap_or(0);
+        }
+        if let Some(completion) = self.completion_tokens {
+            let reasoning = self.completion_tokens_details.and_then(|it| it.reasoning_tokens);
+            usage.reasoning = reasoning.unwrap_or(0);
+            // xAI counts the reasoning beside the completion, which only its total shows.
+            let beside = completion.saturating_add(usage.reasoning);
+            let is_beside = self.total_tokens == Some(usage.input.saturating_add(beside));
+            usage.output = if is_beside { beside } else { completion };
+        }
     }
 }

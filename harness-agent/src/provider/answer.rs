@@ -1,8 +1,12 @@
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
-use crate::model::{Answer, AssistantMessage, Chunk, FinishReason, ToolCall, Usage};
+use crate::{
+    model::{Answer, AssistantMessage, Chunk, FinishReason, Native, ToolCall, Usage},
+    text::clip,
+};
 
 /// An answer that is arriving. What its methods add is also passed on, as chunks.
 #[derive(Debug, Default)]
@@ -13,6 +17,16 @@ pub struct PartialAnswer {
     pub finish_reason: Option<FinishReason>,
     /// The tokens that the provider has reported.
     pub usage: Usage,
+    /// The provider's own items, in order, if the message's fields cannot stand for them. They are
+    /// stored, and come back as [`Past::items`](super::Past::items). Count their bytes too.
+    pub items: Vec<Value>,
+    /// A short text that is stored, and comes back as [`Past::memo`](super::Past::memo).
+    pub memo: String,
+    /// Whether the provider has stopped for now, and goes on if it is sent the answer so far.
+    pub is_paused: bool,
+    pub(super) origin: String,
+    /// Whether the provider has refused the history's items, so that it is asked without them.
+    pub(super) is_fresh_start: bool,
     /// What has been added and not yet passed on.
     pub(super) chunks: Vec<Chunk>,
     /// Roughly, the memory that the answer takes.
@@ -20,6 +34,10 @@ pub struct PartialAnswer {
 }
 
 impl PartialAnswer {
+    pub(super) fn new(origin: String) -> Self {
+        Self { origin, ..Self::default() }
+    }
+
     /// Appends to the text.
     pub fn add_text(&mut self, text: String) {
         if !text.is_empty() {
@@ -85,6 +103,23 @@ impl PartialAnswer {
             bare.for_each(|call| call.arguments = "{}".to_owned());
         }
         self.message.make_call_ids_distinct(&HashSet::new());
-        Answer::new(self.message, reason, self.usage)
+
+        let Self { mut message, mut usage, items, memo, origin, is_fresh_start, .. } = self;
+        let has_opaque_fields = !message.reasoning_details.is_empty()
+            || message.calls.iter().any(|call| call.extra.is_some());
+        if !items.is_empty() || !memo.is_empty() || is_fresh_start || has_opaque_fields {
+            let seal = if items.is_empty() { String::new() } else { message.seal() };
+            message.native = Some(Arc::new(Native { origin, items, seal, memo, is_fresh_start }));
+        }
+        // Some servers count the reasoning again by themselves, and find more than was written.
+        usage.reasoning = usage.reasoning.min(usage.output);
+        Answer::new(message, reason, usage)
     }
+}
+
+/// What an ending that the protocol does not know is read as. The word is logged.
+pub fn unknown_ending(word: &str) -> FinishReason {
+    let word = clip(word, 64, "…");
+    tracing::warn!("the provider ended an answer with the unknown reason {word:?}");
+    FinishReason::Unknown
 }

@@ -66,6 +66,11 @@ impl Parser {
         Ok(None)
     }
 
+    /// Whether an event has begun, and all its lines so far are whole.
+    pub(super) fn lacks_only_blank_line(&self) -> bool {
+        !self.is_spent && !self.data.is_empty() && self.open_line.is_empty()
+    }
+
     fn add_line(&mut self, line: &[u8]) -> Result<(), ModelError> {
         let mut parts = line.splitn(2, |byte| *byte == b':');
         let (field, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());

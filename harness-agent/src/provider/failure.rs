@@ -6,8 +6,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use http::HeaderMap;
 use serde_json::Value;
 
+use super::endpoint::Options;
 use crate::{
     json::parse_foreign,
     model::{ModelError, ModelErrorKind},
@@ -15,12 +17,13 @@ use crate::{
 
 /// In lower case. Each is looked for in an error's code, type and message. An overflow in other
 /// words is still found by trying a shorter request, which costs more.
-pub(super) const OVERFLOW_MARKS: [&str; 14] = [
+pub(super) const OVERFLOW_MARKS: [&str; 15] = [
     "context_length_exceeded",
     "exceed_context_size_error",
     "maximum context length",
     "exceeds the maximum number of tokens",
     "context window",
+    "exceed context limit",
     "prompt is too long",
     "prompt too long",
     "input is too long",
@@ -32,12 +35,52 @@ pub(super) const OVERFLOW_MARKS: [&str; 14] = [
     "than the model's context length",
 ];
 
+/// Gemini and xAI refuse a key with a 400, which would pass for a fault in the user's input.
+const BAD_KEY_MARKS: [&str; 3] = ["api_key_invalid", "api key not valid", "incorrect api key"];
+/// Anthropic says some of these with a 400 too.
+const NO_CREDIT_MARKS: [&str; 5] = [
+    "insufficient_quota",
+    "billing_error",
+    "spend_limit_reached",
+    "credit balance is too low",
+    "specified api usage limits",
+];
+
+/// An error inside a 200 response may have no number. Then a part of its code or type stands for one.
+const STATUS_OF_LABEL: [(&str, u16); 12] = [
+    ("authentication_error", 401),
+    ("invalid_api_key", 401),
+    ("permission_error", 403),
+    ("rate_limit", 429),
+    ("timeout_error", 408),
+    ("not_found", 404),
+    ("request_too_large", 413),
+    ("invalid_request", 400),
+    ("invalid_prompt", 400),
+    ("invalid_encrypted_content", 400),
+    ("image", 400),
+    ("_policy", 400),
+];
+
 const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// Why one exchange failed.
+pub(super) struct Failure {
+    pub(super) error: ModelError,
+    /// The provider refuses the items that it was given back, and may take the request without them.
+    pub(super) is_over_items: bool,
+}
+
+impl From<ModelError> for Failure {
+    fn from(error: ModelError) -> Self {
+        Self { error, is_over_items: false }
+    }
+}
 
 /// An error body, whichever of its usual shapes it has.
 struct Report {
     message: String,
-    /// Its code and type, in lower case.
+    /// Its codes, type and reasons, in lower case.
     labels: String,
     status: Option<u16>,
     /// Gemini gives this in place of a header.
@@ -64,11 +107,15 @@ impl Report {
         // OpenRouter keeps the words of the provider behind it here.
         message.extend(error["metadata"]["raw"].as_str().map(|raw| format!(": {raw}")));
         let details = error["details"].as_array().into_iter().flatten();
+        let mut labels = vec![&*code, &*kind];
+        let codes = [&error["error_code"], &error["details"]["error_code"]];
+        let reasons = details.clone().map(|it| &it["reason"]);
+        labels.extend(reasons.chain(codes).filter_map(Value::as_str));
         let mut delays = details.filter_map(|it| it["retryDelay"].as_str()?.strip_suffix('s'));
         Self {
             message,
             wait: delays.find_map(parse_retry_after),
-            labels: format!("{code} {kind}").to_lowercase(),
+            labels: labels.join(" ").to_lowercase(),
             status: code.parse().ok().filter(|status| (400..600).contains(status)),
         }
     }
@@ -84,33 +131,31 @@ pub(super) fn classify(
     status: Option<u16>,
     retry_after: Option<Duration>,
     body: &str,
-    overflow_marks: &[String],
-) -> ModelError {
+    options: &Options,
+) -> Failure {
     use ModelErrorKind::*;
 
     let report = Report::read(body);
     let all_text = format!("{} {}", report.labels, report.message.to_lowercase());
-    let no_credit = report.labels.contains("insufficient_quota");
+    let says = |marks: &[&str]| marks.iter().any(|mark| all_text.contains(mark));
+    let no_credit = says(&NO_CREDIT_MARKS);
     let (status, retry_after) = (status.or(report.status), retry_after.or(report.wait));
-    let (kind, what) = match status {
+    let labelled = STATUS_OF_LABEL.iter().find(|(label, _)| report.labels.contains(label));
+    let (kind, what) = match status.or(labelled.map(|(_, status)| *status)) {
+        _ if no_credit => (RateLimit, "the provider is limiting this account"),
         Some(401 | 403) => (Auth, "the provider refused the API key"),
+        Some(400) if says(&BAD_KEY_MARKS) => (Auth, "the provider refused the API key"),
         // This one request is over OpenAI's allowance for a whole minute, so no wait can help.
         Some(429) if all_text.contains("tokens must be reduced") => {
             (ContextOverflow, "the request is over the account's allowance of tokens")
         }
         Some(402 | 429) => (RateLimit, "the provider is limiting this account"),
-        None if no_credit || report.labels.contains("rate_limit") => {
-            (RateLimit, "the provider is limiting this account")
-        }
-        _ if overflow_marks.iter().any(|mark| all_text.contains(mark)) => {
+        _ if options.overflow_marks.iter().any(|mark| all_text.contains(mark)) => {
             (ContextOverflow, "the request does not fit the model's context")
         }
         Some(408) => (Timeout, "the provider timed out"),
         Some(300..400) => (BadRequest, "the provider redirects; correct the base URL"),
         Some(400..500) => (BadRequest, "the provider refused the request"),
-        None if report.labels.contains("invalid_request") => {
-            (BadRequest, "the provider refused the request")
-        }
         _ => (Unavailable, "the provider failed"),
     };
 
@@ -123,14 +168,22 @@ pub(super) fn classify(
     if no_credit || (status == Some(402) && retry_after.is_none()) {
         error = error.with_retryable(false);
     }
-    match retry_after {
-        Some(wait) if error.is_retryable() => error.with_retry_after(wait),
-        _ => error,
+    if let Some(wait) = retry_after.filter(|_| error.is_retryable()) {
+        error = error.with_retry_after(wait);
     }
+    Failure { error, is_over_items: kind == BadRequest && says(options.stale_marks) }
+}
+
+/// The wait that a response's head asks for. OpenAI and Azure give a finer one beside the standard.
+pub(super) fn wait(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let millis = header("retry-after-ms").and_then(|value| value.trim().parse::<f64>().ok());
+    let fine = millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok());
+    fine.or_else(|| parse_retry_after(header("retry-after")?))
 }
 
 /// A `Retry-After` value: seconds, or a date.
-pub(super) fn parse_retry_after(value: &str) -> Option<Duration> {
+fn parse_retry_after(value: &str) -> Option<Duration> {
     let seconds = value.trim().parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
     seconds.or_else(|| {
         let date = httpdate::parse_http_date(value).ok()?;

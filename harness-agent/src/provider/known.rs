@@ -1,17 +1,14 @@
 //! What is published about hosted models, from the data that the crate `genai-prices` embeds.
 
-use super::Endpoint;
+use url::Url;
 
-impl Endpoint {
-    /// How many tokens `model` can read, if this is a well-known provider's address and one of its
-    /// models. It makes no request. Without the feature `known-models`, no model is known.
-    pub async fn known_window(&self, model: &str) -> Option<u64> {
-        // The data is decoded at its first use, which a local server has no need of.
-        let url = Some(self.address()).filter(|url| url.scheme() == "https")?;
-        let base_url = [&url.origin().ascii_serialization(), url.path()].concat();
-        let model = model.to_owned();
-        tokio::task::spawn_blocking(move || window(&base_url, &model)).await.ok()?
-    }
+/// How many tokens `model` can read, if `address` is a well-known provider's and this is one of its
+/// models. It makes no request. Without the feature `known-models`, no model is known.
+pub(super) async fn known_window(address: &Url, model: &str) -> Option<u64> {
+    // The data is decoded at its first use, which a local server has no need of.
+    let base_url = Some(address).filter(|url| url.scheme() == "https")?.to_string();
+    let model = model.to_owned();
+    tokio::task::spawn_blocking(move || window(&base_url, &model)).await.ok()?
 }
 
 #[cfg(feature = "known-models")]
@@ -55,9 +52,9 @@ mod tests {
             ("http://localhost:11434/v1", "gpt-oss-20b", None),
         ];
         for (url, model, window) in table {
-            let endpoint = Endpoint::builder(url).build().unwrap();
+            let address = url.parse().unwrap();
             let window = window.filter(|_| cfg!(feature = "known-models"));
-            assert_eq!(endpoint.known_window(model).await, window, "{model} at {url}");
+            assert_eq!(known_window(&address, model).await, window, "{model} at {url}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Sends the request, and turns what comes back into chunks and an answer.
+//! Sends the request, and turns what comes back into chunks and the rest of an answer.
 
 use std::{ops::ControlFlow, time::Duration};
 
@@ -9,27 +9,26 @@ use serde::de::IgnoredAny;
 use tokio::time::timeout;
 
 use super::{
-    DecodeError, Decoder, Endpoint, PartialAnswer,
+    DecodeError, Decoder, Exchange, PartialAnswer,
     body::Body,
-    endpoint::Options,
+    endpoint::{Endpoint, Options},
     events::{Event, Parser},
-    failure::{classify, holds_error, malformed, too_large, truncated},
+    failure::{Failure, classify, holds_error, malformed, too_large, truncated},
 };
-use crate::model::{ModelError, ModelEvent};
+use crate::model::{Chunk, ModelError};
 
 /// An answer may be as large as this many events.
 const EVENTS_PER_ANSWER: usize = 8;
 /// How long to wait, after the last event, for the body to end. Only then can its connection be reused.
 const END_OF_BODY_GRACE: Duration = Duration::from_millis(50);
 
-pub(super) fn stream(
-    endpoint: Endpoint,
-    path: String,
-    request: String,
-    mut decoder: impl Decoder,
-) -> impl Stream<Item = Result<ModelEvent, ModelError>> {
+pub(super) fn stream<'a>(
+    endpoint: &'a Endpoint,
+    Exchange { path, body: request, mut decoder }: Exchange,
+    answer: &'a mut PartialAnswer,
+) -> impl Stream<Item = Result<Chunk, Failure>> {
     try_stream! {
-        let options = endpoint.options();
+        let options = &endpoint.options;
         let limit = options.max_event_bytes;
         let (is_labelled_stream, mut body) = {
             // The head shares the connection's buffer, so it must not outlive this block.
@@ -37,14 +36,13 @@ pub(super) fn stream(
             let label = head.headers.get(CONTENT_TYPE);
             (label.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream")), body)
         };
-        let mut answer = PartialAnswer::default();
 
         // Servers mislabel their bodies, so the first character has the last word.
         match body.peek_content().await? {
             b'<' => Err(malformed("the body is a web page; check the base URL"))?,
             b'{' | b'[' => {
                 let json = read_json(body, limit).await?;
-                decoder.whole(&json, &mut answer).map_err(|error| explain(error, &json, options))?;
+                decoder.whole(&json, answer).map_err(|error| explain(error, &json, options))?;
             }
             first => {
                 let is_stream = is_labelled_stream || matches!(first, b':' | b'd');
@@ -54,15 +52,19 @@ pub(super) fn stream(
                     // The bytes are dropped at once, so the connection can use its buffer again.
                     let flow = match body.read().await {
                         Ok(Some(bytes)) => {
-                            add_events(&mut parser, &bytes, &mut decoder, &mut answer, options)
+                            add_events(&mut parser, &bytes, &mut *decoder, answer, options)
                         }
-                        end => break check_end(&answer, end.err(), is_stream)?,
+                        // Anthropic has been seen to end a body one line feed short.
+                        Ok(None) if parser.lacks_only_blank_line() => {
+                            add_events(&mut parser, b"\n\n", &mut *decoder, answer, options)
+                        }
+                        end => break check_end(answer, end.err(), is_stream)?,
                     };
                     if answer.bytes > before {
                         body.note_output();
                     }
                     for chunk in answer.chunks.drain(..) {
-                        yield ModelEvent::Chunk(chunk);
+                        yield chunk;
                     }
                     if flow?.is_break() {
                         timeout(END_OF_BODY_GRACE, body.skip_rest()).await.ok();
@@ -71,10 +73,10 @@ pub(super) fn stream(
                 }
             }
         }
+        decoder.end(answer).map_err(|error| explain(error, "", options))?;
         for chunk in answer.chunks.drain(..) {
-            yield ModelEvent::Chunk(chunk);
+            yield chunk;
         }
-        yield ModelEvent::Answer(answer.finish());
     }
 }
 
@@ -93,10 +95,10 @@ async fn read_json(body: Body, limit: usize) -> Result<String, ModelError> {
 fn add_events(
     parser: &mut Parser,
     mut bytes: &[u8],
-    decoder: &mut impl Decoder,
+    decoder: &mut dyn Decoder,
     answer: &mut PartialAnswer,
     options: &Options,
-) -> Result<ControlFlow<()>, ModelError> {
+) -> Result<ControlFlow<()>, Failure> {
     while let Some(event) = parser.next(&mut bytes)? {
         let sound = answer.chunks.len();
         let flow = add_event(decoder, event, answer, options);
@@ -108,11 +110,11 @@ fn add_events(
 }
 
 fn add_event(
-    decoder: &mut impl Decoder,
+    decoder: &mut dyn Decoder,
     (name, data): Event<'_>,
     answer: &mut PartialAnswer,
     options: &Options,
-) -> Result<ControlFlow<()>, ModelError> {
+) -> Result<ControlFlow<()>, Failure> {
     let data = data.trim();
     let flow = match name {
         "error" => Err(DecodeError::Reported(data.to_owned())),
@@ -121,20 +123,22 @@ fn add_event(
     };
     let limit = options.max_event_bytes.saturating_mul(EVENTS_PER_ANSWER);
     match flow.map_err(|error| explain(error, data, options))? {
-        _ if answer.bytes > limit => Err(too_large("an answer", limit)),
-        ControlFlow::Break(()) if answer.is_blank() => Err(truncated("the stream was closed")),
+        _ if answer.bytes > limit => Err(too_large("an answer", limit).into()),
+        ControlFlow::Break(()) if answer.is_blank() => {
+            Err(truncated("the stream was closed").into())
+        }
         flow => Ok(flow),
     }
 }
 
 /// What a decoder's `error` over `text` means to the turn.
-fn explain(error: DecodeError, text: &str, options: &Options) -> ModelError {
-    let reported = |report: &str| classify(None, None, report, &options.overflow_marks);
+fn explain(error: DecodeError, text: &str, options: &Options) -> Failure {
+    let reported = |report: &str| classify(None, None, report, options);
     match error {
         DecodeError::Reported(report) => reported(&report),
         DecodeError::Malformed(_) if holds_error(text) => reported(text),
-        DecodeError::Malformed(why) => malformed(why),
-        DecodeError::Failed(error) => error,
+        DecodeError::Malformed(why) => malformed(why).into(),
+        DecodeError::Failed(error) => error.into(),
     }
 }
 

@@ -115,6 +115,7 @@ impl Said {
                 Self::Tool { call_id, result: content.into() }
             }
             Message::Assistant(mut message) => {
+                message.native = None;
                 message.reasoning_details.clear();
                 message.calls.iter_mut().for_each(|call| call.extra = None);
                 Self::Assistant(message)

@@ -171,7 +171,7 @@ impl Run<'_> {
         final_tool: Option<FinalTool>,
         streamed: &Streamed,
     ) {
-        if answer.finish_reason == FinishReason::Unknown {
+        if matches!(answer.finish_reason, FinishReason::Unknown | FinishReason::Refusal) {
             answer.message.calls.clear();
         }
         let verdict = self.judge_output(&mut answer, final_tool.as_ref(), streamed).await;

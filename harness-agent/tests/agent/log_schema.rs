@@ -22,7 +22,7 @@ fn schema() -> Value {
     serde_json::from_str(include_str!("../../../schemas/session-log.schema.json")).unwrap()
 }
 
-fn validator() -> Validator {
+pub(crate) fn validator() -> Validator {
     jsonschema::draft202012::options().should_validate_formats(true).build(&schema()).unwrap()
 }
 

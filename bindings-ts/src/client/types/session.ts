@@ -24,7 +24,7 @@ export interface Invocation {
  * After `length`, `content_filter` and `stopped` the answer is cut, and after `unknown` it may be.
  * After `waiting` a call is open, and the job goes on in another turn.
  */
-export type FinishReason = "stop" | "tool_calls" | "waiting" | "length" | "content_filter" | "stopped" | "unknown";
+export type FinishReason = "stop" | "tool_calls" | "waiting" | "length" | "content_filter" | "refusal" | "stopped" | "unknown";
 
 /** Something that an open call waits for. */
 export interface Wait {
@@ -36,9 +36,16 @@ export interface Wait {
   waitedThrough?: boolean;
 }
 
+/** Tokens. A part of `input` or `output` is left out if it is zero. */
 export interface Usage {
   input: number;
   output: number;
+  /** The part of `input` that came from the provider's cache. */
+  cacheRead?: number;
+  /** The part of `input` that was written to the provider's cache. */
+  cacheWrite?: number;
+  /** The part of `output` that was reasoning. */
+  reasoning?: number;
 }
 
 export interface Reply<Output = unknown> {

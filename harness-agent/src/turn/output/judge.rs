@@ -20,7 +20,9 @@ pub(super) fn judge(
     // Some servers never give a reason. All JSON but a number shows by itself that it is whole.
     let is_whole = !ending.is_cut()
         || (ending == FinishReason::Unknown && parsed.as_ref().is_ok_and(|it| !it.is_number()));
-    if !is_whole {
+    if ending == FinishReason::Refusal {
+        return Err(fault("the model refused to answer".to_owned()));
+    } else if !is_whole {
         return Err(fault("it was cut off before its end".to_owned()));
     }
     let shallow = |value: Value| match json::nests_within(&value, MAX_ANSWER_DEPTH) {
@@ -70,7 +72,7 @@ mod tests {
 
     #[test]
     fn only_one_whole_value_is_an_answer() {
-        use FinishReason::{ContentFilter, Length, Stop, Unknown};
+        use FinishReason::{ContentFilter, Length, Refusal, Stop, Unknown};
         let table = [
             (" [1] ", Stop, ""),
             ("Here:\n```json\n[1]\n```\nEnjoy.", Stop, ""),
@@ -82,6 +84,7 @@ mod tests {
             ("12", Unknown, "it was cut off"),
             ("12", Length, "it was cut off"),
             ("[1]", ContentFilter, "it was cut off"),
+            ("[1]", Refusal, "the model refused"),
         ];
         for (text, ending, fault) in table {
             let found = faults(&json!({}), text, ending);

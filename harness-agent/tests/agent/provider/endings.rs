@@ -4,7 +4,7 @@ use harness_agent::model::{FinishReason, ModelErrorKind, Usage};
 use serde_json::{Value, json};
 
 use super::{
-    client::{Outcome, question, send},
+    client::{Outcome, attempt, question, send},
     server::{DONE, Response, Server, event, finish, fragment, text},
 };
 
@@ -27,7 +27,8 @@ async fn each_servers_word_is_understood() {
     let words = [
         ("stop eos eos_token end_turn stop_sequence STOP COMPLETE", Stop),
         ("length max_tokens MAX_TOKENS model_length model_context_window_exceeded", Length),
-        ("content_filter sensitive SAFETY refusal", ContentFilter),
+        ("content_filter sensitive SAFETY", ContentFilter),
+        ("refusal", Refusal),
         ("repetition pause_turn tired", Unknown),
     ];
     for (words, expected) in words {
@@ -76,6 +77,37 @@ async fn usage_is_found_wherever_it_is_kept() {
         json!({"prompt_tokens": total, "completion_tokens": 2, "prompt_tokens_details": details})
     };
     assert_eq!(usage(json!({"x_groq": {"usage": counts(9, 0)}})).await, Usage::new(9, 2));
-    assert_eq!(usage(json!({"usage": counts(900, 800)})).await, Usage::new(900, 2));
-    assert_eq!(usage(json!({"usage": counts(100, 800)})).await, Usage::new(900, 2));
+    for prompt in [900, 100] {
+        let usage = usage(json!({"usage": counts(prompt, 800)})).await;
+        assert_eq!((usage.input, usage.cache_read), (900, 800));
+    }
+}
+
+#[tokio::test]
+async fn the_totals_include_the_cache_and_the_reasoning() {
+    let reasoning = |tokens| json!({"reasoning_tokens": tokens});
+    let cached = json!({"cached_tokens": 60, "cache_write_tokens": 30});
+    for (mut usage, expected) in [
+        (json!({"prompt_tokens_details": cached}), [100, 20, 60, 30, 0]),
+        (json!({"prompt_cache_hit_tokens": 64}), [100, 20, 64, 0, 0]),
+        (
+            json!({"completion_tokens_details": reasoning(15), "total_tokens": 120}),
+            [100, 20, 0, 0, 15],
+        ),
+        (
+            json!({"completion_tokens_details": reasoning(50), "total_tokens": 170}),
+            [100, 70, 0, 0, 50],
+        ),
+    ] {
+        (usage["prompt_tokens"], usage["completion_tokens"]) = (100.into(), 20.into());
+        let response = Response::stream([finish("stop"), event(json!({"usage": usage}))]);
+        assert_eq!(super::client::counts(&attempt(response).await.unwrap()), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_is_shown_and_named() {
+    let refusal = event(json!({"choices": [{"delta": {"refusal": "No."}}]}));
+    let answer = attempt(Response::stream([refusal, finish("stop")])).await.unwrap();
+    assert_eq!((&*answer.message.content, answer.finish_reason), ("No.", FinishReason::Refusal));
 }

@@ -228,3 +228,12 @@ async fn only_a_web_page_is_kept_out_of_the_message() {
     let page = error_of(Response::json(413, "<html>Too large</html>")).await;
     assert!(page.to_string().ends_with("(HTTP 413)"), "{page}");
 }
+
+#[tokio::test]
+async fn a_wait_in_milliseconds_beats_one_in_seconds() {
+    for (millis, seconds) in [("2500.5", 3), ("-1", 60), ("soon", 60)] {
+        let limited = refusal(429, "later").header("retry-after", "60");
+        let error = error_of(limited.header("retry-after-ms", millis)).await;
+        assert_eq!(error.retry_after(), Some(Duration::from_secs(seconds)), "{millis}");
+    }
+}

@@ -3,8 +3,10 @@
 use std::ops::ControlFlow;
 
 use harness_agent::{
-    model::{FinishReason, Model, ModelErrorKind, ModelRequest, ModelStream},
-    provider::{DecodeError, Decoder, Endpoint, PartialAnswer, parse_json},
+    model::{FinishReason, ModelErrorKind},
+    provider::{
+        Adapter, DecodeError, Decoder, Exchange, Outgoing, PartialAnswer, Protocol, parse_json,
+    },
 };
 use serde_json::json;
 
@@ -15,18 +17,21 @@ use super::{
 
 const KEY: &str = "key-of-acme";
 
-struct Acme(Endpoint);
+#[derive(Default)]
+struct Acme;
 
 impl Acme {
-    fn at(server: &Server) -> Self {
-        let endpoint = Endpoint::builder(format!("{}/v1/?region=north", server.url));
-        Self(endpoint.key_header("x-api-key").api_key(KEY).build().unwrap())
+    fn at(server: &Server) -> Adapter<Self> {
+        Adapter::builder(format!("{}/v1/?region=north", server.url)).api_key(KEY).build().unwrap()
     }
 }
 
-impl Model for Acme {
-    fn stream(&self, request: &ModelRequest) -> ModelStream {
-        self.0.stream("generate?alt=sse", json!({ "model": request.model }).to_string(), Events)
+impl Protocol for Acme {
+    const NAME: &str = "acme";
+    const KEY_HEADER: Option<&str> = Some("x-api-key");
+
+    fn exchange(&self, outgoing: &Outgoing<'_>) -> Exchange {
+        Exchange::new("generate?alt=sse", &json!({ "model": outgoing.request.model }), Events)
     }
 }
 
@@ -89,13 +94,4 @@ async fn failures_are_classed_and_masked_with_no_help_from_the_decoder() {
         assert_eq!(error.kind(), kind, "{error}");
         assert!(!error.to_string().contains(KEY), "{error}");
     }
-}
-
-#[tokio::test]
-async fn a_document_is_read_whole() {
-    let server = Server::start([]).await;
-    server.serve("/v1/models?region=north", json!(["large"]));
-    let Acme(endpoint) = Acme::at(&server);
-    assert_eq!(endpoint.get("models").await.unwrap(), json!(["large"]));
-    assert_eq!(endpoint.get("other").await.unwrap_err().kind(), ModelErrorKind::BadRequest);
 }

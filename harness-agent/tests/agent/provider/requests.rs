@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use harness_agent::{
     model::{
-        Answer, AssistantMessage, FinishReason, Message, ModelRequest, ToolCall, ToolDefinition,
-        Usage,
+        Answer, AssistantMessage, FinishReason, Message, Model, ModelRequest, ToolCall,
+        ToolDefinition, Usage,
     },
-    openai::{ChatCompletions, ChatCompletionsBuilder, Dialect},
+    openai::{ChatCompletions, ChatCompletionsBuilder, Dialect, OutputSchemas},
 };
 use serde_json::{Value, json};
 
 use super::{
-    client::{attempt, follow_up, has_nine_characters, question, send},
+    client::{PDF, PNG, follow_up, has_nine_characters, question, send, with_files},
     server::{Response, Server, delta, finish, fragment},
 };
 
@@ -27,6 +27,16 @@ async fn body_with(
 
 async fn body_in(dialect: Dialect, request: &ModelRequest) -> Value {
     body_with(request, |adapter| adapter.dialect(dialect)).await
+}
+
+/// The body that follows an answer of `pieces` and a plain one, at the server that gave it.
+async fn body_after(dialect: Dialect, pieces: &[String]) -> Value {
+    let server = Server::start([Response::stream(pieces)]).await;
+    let adapter = server.adapter().dialect(dialect).build().unwrap();
+    let mut request = follow_up(&send(&adapter, &question()).await.unwrap());
+    request.messages.push(Arc::new(Message::assistant("Noon.")));
+    send(&adapter, &request).await.unwrap();
+    server.last_body()
 }
 
 fn after_calls(calls: impl IntoIterator<Item = ToolCall>) -> ModelRequest {
@@ -85,7 +95,7 @@ fn the_host_chooses_the_dialect() {
         ("api.deepseek.com", Dialect::DEEPSEEK),
         ("api.openai.com", Dialect::OPENAI),
         ("shop.openai.azure.com", Dialect::OPENAI),
-        ("api.groq.com", Dialect::OPENAI),
+        ("api.moonshot.ai", Dialect::DEEPSEEK),
         ("api.mistral.ai", Dialect::MISTRAL),
         ("generativelanguage.googleapis.com", Dialect::GEMINI),
         ("openrouter.ai", Dialect::GENERIC),
@@ -93,6 +103,9 @@ fn the_host_chooses_the_dialect() {
     for (host, dialect) in hosts {
         assert_eq!(Dialect::for_host(host), dialect, "{host}");
     }
+    let mut groq = Dialect::OPENAI;
+    groq.output_schemas = OutputSchemas::Never;
+    assert_eq!(Dialect::for_host("api.groq.com"), groq);
 }
 
 #[tokio::test]
@@ -106,9 +119,6 @@ async fn each_dialect_gets_back_only_what_it_accepts() {
         fragment(json!({"index": 0, "extra_content": signature})),
         finish("tool_calls"),
     ];
-    let mut request = follow_up(&attempt(Response::stream(pieces)).await.unwrap());
-    request.messages.push(Arc::new(Message::assistant("Noon.")));
-
     let dialects = [
         (Dialect::GENERIC, false, true),
         (Dialect::DEEPSEEK, true, false),
@@ -116,9 +126,10 @@ async fn each_dialect_gets_back_only_what_it_accepts() {
         (Dialect::MISTRAL, false, false),
     ];
     for (dialect, reasoning, opaque) in dialects {
-        let body = body_in(dialect, &request).await;
+        let body = body_after(dialect, &pieces).await;
         let (calling, plain) = (&body["messages"][1], &body["messages"][3]);
         assert_eq!(calling.get("reasoning_content"), reasoning.then_some(&json!("Hm.")));
+        assert_eq!(calling.get("reasoning"), None);
         assert_eq!(plain.get("reasoning_content"), reasoning.then_some(&json!("")));
         assert_eq!(calling.get("reasoning_details"), opaque.then_some(&json!(details)));
         assert_eq!(calling["tool_calls"][0].get("extra_content"), opaque.then_some(&signature));
@@ -140,13 +151,12 @@ async fn the_pieces_of_a_signed_thought_go_back_as_one_record() {
         piece(json!({"text": "Last", "index": 2})),
         finish("stop"),
     ];
-    let request = follow_up(&attempt(Response::stream(pieces)).await.unwrap());
     let expected = json!([
         {"type": "reasoning.text", "text": "Let me", "signature": "s"},
         {"type": "reasoning.text", "text": "Next", "index": 1},
         {"type": "reasoning.text", "text": "Last", "index": 2},
     ]);
-    let body = body_in(Dialect::GENERIC, &request).await;
+    let body = body_after(Dialect::GENERIC, &pieces).await;
     assert_eq!(body["messages"][1]["reasoning_details"], expected);
 }
 
@@ -249,4 +259,57 @@ fn bad_settings_are_refused_by_name() {
         let error = builder.build().unwrap_err().to_string();
         assert!(error.contains(culprit), "{error}");
     }
+}
+
+#[tokio::test]
+async fn reasoning_goes_back_under_the_name_that_it_came_in() {
+    for name in ["reasoning", "reasoning_content"] {
+        let pieces = [delta(json!({name: "Hm.", "content": "Yes."})), finish("stop")];
+        let mut said = json!({"role": "assistant", "content": "Yes."});
+        assert_eq!(body_after(Dialect::OPENAI, &pieces).await["messages"][1], said);
+        said[name] = "Hm.".into();
+        assert_eq!(body_after(Dialect::GENERIC, &pieces).await["messages"][1], said);
+    }
+}
+
+#[tokio::test]
+async fn kimi_gets_reasoning_beside_a_call_that_another_model_made() {
+    let request = after_calls([ToolCall::new("a", "now", "{}")]);
+    let body = body_in(Dialect::for_host("api.moonshot.ai"), &request).await;
+    assert_eq!(body["messages"][1]["reasoning_content"], " ");
+}
+
+#[tokio::test]
+async fn the_files_of_results_follow_them_in_a_users_message() {
+    let messages = body_in(Dialect::GENERIC, &with_files()).await["messages"].take();
+    let roles = Vec::from_iter(messages.as_array().unwrap().iter().map(|it| &it["role"]));
+    assert_eq!(roles, ["user", "assistant", "tool", "assistant", "user"]);
+    let image =
+        json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{PNG}")}});
+    assert_eq!(messages[0]["content"], json!([image, {"type": "text", "text": "Look."}]));
+    let file =
+        json!({"filename": "bill.pdf", "file_data": format!("data:application/pdf;base64,{PDF}")});
+    assert_eq!(messages[4]["content"][1], json!({"type": "file", "file": file}));
+}
+
+#[tokio::test]
+async fn a_schema_is_taken_only_where_it_leaves_the_tools_usable() {
+    let schema =
+        json!({"type": "object", "properties": {"sum": {"type": "number"}}, "required": ["sum"]});
+    let (mut request, bare) = (question(), ModelRequest::default());
+    for (dialect, expected) in [
+        (Dialect::OPENAI, [true, true]),
+        (Dialect::GENERIC, [false, true]),
+        (Dialect::DEEPSEEK, [false, false]),
+    ] {
+        let adapter =
+            ChatCompletions::builder("http://127.0.0.1").dialect(dialect).build().unwrap();
+        assert_eq!([&request, &bare].map(|it| adapter.takes_output_schema(it, &schema)), expected);
+    }
+    request.output_schema = Some(Arc::new(schema));
+    let format = body_in(Dialect::OPENAI, &request).await["response_format"]["json_schema"].take();
+    assert_eq!(
+        (&format["strict"], &format["schema"]["additionalProperties"]),
+        (&json!(true), &json!(false))
+    );
 }

@@ -128,6 +128,14 @@ pub(super) fn event(data: Value) -> String {
     format!("data: {data}\n\n")
 }
 
+/// Events that each have their `type` as their name too.
+pub(super) fn named(events: impl IntoIterator<Item = Value>) -> Response {
+    let name = |data: &Value| data["type"].as_str().unwrap().to_owned();
+    Response::stream(
+        events.into_iter().map(|data| format!("event: {}\n", name(&data)) + &event(data)),
+    )
+}
+
 pub(super) fn delta(delta: Value) -> String {
     event(json!({"choices": [{"index": 0, "delta": delta}]}))
 }
@@ -149,6 +157,8 @@ pub(super) struct Request {
     /// The request line and the headers, whose names are in lower case.
     pub(super) head: String,
     pub(super) body: Value,
+    /// The body as it was sent.
+    pub(super) text: String,
 }
 
 struct Shared {
@@ -256,9 +266,10 @@ async fn read_request(socket: &mut BufReader<TcpStream>) -> io::Result<Request> 
         }
     }
     let Some(length) = head.lines().find_map(|line| line.strip_prefix("content-length: ")) else {
-        return Ok(Request { head, body: Value::Null });
+        return Ok(Request { head, body: Value::Null, text: String::new() });
     };
     let mut body = vec![0; length.parse().unwrap()];
     socket.read_exact(&mut body).await?;
-    Ok(Request { head, body: serde_json::from_slice(&body).unwrap() })
+    let text = String::from_utf8(body).unwrap();
+    Ok(Request { head, body: serde_json::from_str(&text).unwrap(), text })
 }

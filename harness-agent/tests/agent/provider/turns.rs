@@ -112,13 +112,16 @@ async fn cut_arguments_are_not_run_whatever_the_finish_reason() {
 }
 
 #[tokio::test]
-async fn an_unknown_ending_keeps_the_text_and_runs_no_call() {
-    for arguments in ["", "{}"] {
-        let odd = Response::stream([text("Well"), call("now", arguments), finish("tired")]);
+async fn an_unknown_ending_or_a_refusal_keeps_the_text_and_runs_no_call() {
+    use FinishReason::{Refusal, Unknown};
+    for (arguments, word, reason) in
+        [("", "tired", Unknown), ("{}", "tired", Unknown), ("{}", "refusal", Refusal)]
+    {
+        let odd = Response::stream([text("Well"), call("now", arguments), finish(word)]);
         let server = Server::start([odd]).await;
         let (agent, handled) = agent_on(&server);
         let reply = agent.start().await.unwrap().say("Hello?").await.unwrap();
-        assert_eq!((&*reply.message.content, reply.finish_reason), ("Well", FinishReason::Unknown));
+        assert_eq!((&*reply.message.content, reply.finish_reason), ("Well", reason));
         assert_eq!((handled.lock().len(), reply.message.calls.len()), (0, 0));
     }
 }

@@ -17,6 +17,8 @@ async fn each_kind_of_server_is_understood() {
         ("/props", json!({"default_generation_settings": {"n_ctx": 4096}})),
         ("/api/v0/models", json!({"data": [{"id": "m", "loaded_context_length": 4096}]})),
         ("/v1/models", json!({"data": [other, {"id": "m", "max_model_len": 4096}]})),
+        ("/v1/models", json!({"data": [{"id": "m", "max_input_tokens": 4096}]})),
+        ("/v1/models", json!({"models": [{"name": "models/m", "inputTokenLimit": 4096}]})),
         ("/v1/models", json!([other, {"id": "m", "context_length": 4096}])),
     ];
     for (path, page) in pages {

@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde_json::Value;
 
+use crate::config::ProtocolName;
+
 /// An agent runtime whose every tool call is checked and logged.
 #[derive(Parser)]
 #[command(name = "harness", version)]
@@ -51,10 +53,14 @@ pub(crate) struct HostArgs {
     /// sqlite:PATH, postgres://USER@HOST/NAME, or memory [default: harness.db in the state folder]
     #[arg(long, value_name = "URL")]
     pub(crate) database: Option<String>,
-    /// A Chat Completions server; requests go to URL/chat/completions
+    /// A model server; the protocol's path, such as /chat/completions, is appended
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
-    /// The default model, as NAME or PROVIDER/NAME
+    /// The protocol that the default provider speaks [default: chat]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) protocol: Option<ProtocolName>,
+    /// The default model, as NAME or PROVIDER/NAME. anthropic/NAME, openai/NAME and gemini/NAME need
+    /// only ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) model: Option<String>,
     /// The environment variable that holds the provider's key

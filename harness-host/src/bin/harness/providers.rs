@@ -1,21 +1,37 @@
 //! Which models there are, from the file, the flags and the environment.
 
-use std::{collections::HashSet, num::NonZeroU64};
+use std::{collections::HashSet, num::NonZeroU64, sync::Arc};
 
 use harness_agent::{
     Offline,
-    model::{ModelRoute, RouteId},
+    anthropic::Anthropic,
+    gemini::Gemini,
+    model::{Model, ModelRoute, RouteId},
     openai::{ChatCompletions, Dialect},
+    provider::{AdapterBuilder, Protocol},
+    responses::Responses,
 };
 
 use crate::{
     Result,
     args::HostArgs,
-    config::{DialectName, Limits, Provider, WebUrl, required_secret, secret, set},
+    config::{DialectName, Limits, ProtocolName, Provider, WebUrl, required_secret, secret, set},
     terminal::note,
 };
 
 pub(crate) const DEEPSEEK_KEY: &str = "DEEPSEEK_API_KEY";
+
+/// The providers that `--model PROVIDER/NAME` needs no file for, each with the variable of its key.
+const MAKERS: [(&str, ProtocolName, &str, &str); 3] = [
+    ("anthropic", ProtocolName::Anthropic, "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+    ("openai", ProtocolName::Responses, "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    (
+        "gemini",
+        ProtocolName::Gemini,
+        "https://generativelanguage.googleapis.com/v1beta",
+        "GEMINI_API_KEY",
+    ),
+];
 
 /// Every route, the default first.
 pub(crate) fn routes(
@@ -90,17 +106,43 @@ pub(crate) fn asks_for_offline(providers: &[Provider], args: &HostArgs) -> bool 
         })
 }
 
+/// The provider that `--model` names by its maker. With a server of the user's own there is none,
+/// since a gateway's models have such names too.
+pub(crate) fn maker(providers: &[Provider], args: &HostArgs) -> Option<Provider> {
+    let has_server = args.base_url.is_some() || !providers.is_empty();
+    let (prefix, _) = args.model.as_ref().filter(|_| !has_server)?.split_once('/')?;
+    let (name, protocol, base_url, key) = MAKERS.into_iter().find(|(name, ..)| *name == prefix)?;
+    Some(Provider {
+        name: name.to_owned(),
+        protocol,
+        base_url: base_url.to_owned(),
+        api_key_env: Some(args.api_key_env.clone().unwrap_or(key.to_owned())),
+        ..Provider::default()
+    })
+}
+
 /// DeepSeek's key goes to no other server unasked, and no other key goes to DeepSeek.
 fn implied_provider(args: &HostArgs) -> Result<Option<Provider>> {
     if args.base_url.is_some() {
         return Ok(Some(Provider { name: "default".to_owned(), ..Provider::default() }));
+    }
+    if let Some(provider) = maker(&[], args) {
+        if let Some(key) = provider.api_key_env.as_ref().filter(|key| secret(key).is_none()) {
+            let name = &provider.name;
+            return Err(format!("--model {name}/NAME needs a key in {key}, or --base-url").into());
+        }
+        return Ok(Some(provider));
+    }
+    if args.protocol.is_some_and(|protocol| protocol != ProtocolName::Chat) {
+        return Err("--protocol needs --base-url, to say which server speaks it".into());
     }
     if args.api_key_env.as_ref().is_some_and(|variable| variable != DEEPSEEK_KEY) {
         return Err("--api-key-env needs --base-url, to say whose key it is".into());
     }
     if secret(DEEPSEEK_KEY).is_none() {
         let wants_one = args.api_key_env.is_some() || args.model.is_some();
-        let refusal = "there is no provider to use: pass --base-url, or set DEEPSEEK_API_KEY";
+        let refusal = "there is no provider to use: pass --base-url, set DEEPSEEK_API_KEY, or name \
+            the model as anthropic/NAME, openai/NAME or gemini/NAME";
         return if wants_one { Err(refusal.into()) } else { Ok(None) };
     }
     Ok(Some(Provider {
@@ -122,6 +164,9 @@ fn apply_flags(providers: &mut [Provider], args: &HostArgs) -> Result {
             Some((at, model))
         });
         let (at, model) = listed.map(|at| (at, &**name)).or(qualified).unwrap_or((0, name));
+        if model.is_empty() {
+            return Err(format!("--model {name} needs a model's name after the `/`").into());
+        }
         providers[..=at].rotate_right(1);
         providers[0].models.retain(|other| other != model);
         providers[0].models.insert(0, model.to_owned());
@@ -134,6 +179,7 @@ fn apply_flags(providers: &mut [Provider], args: &HostArgs) -> Result {
         }
         provider.base_url.clone_from(base_url);
     }
+    set(&mut provider.protocol, args.protocol);
     set(&mut provider.context_window, args.context_window);
     set(&mut provider.api_key_env, args.api_key_env.clone());
     Ok(())
@@ -152,11 +198,28 @@ fn withhold_credentials(provider: &mut Provider, args: &HostArgs) {
     }
 }
 
-fn adapter(provider: &Provider, limits: &Limits) -> Result<ChatCompletions> {
+fn adapter(provider: &Provider, limits: &Limits) -> Result<Arc<dyn Model>> {
     if provider.models.is_empty() {
         return Err("it has no model; pass --model, or list one in `models`".into());
     }
     let url = WebUrl::parse(&provider.base_url).map_err(|fault| format!("base URL: {fault}"))?;
+    let Provider { base_url, dialect, send_reasoning, token_limit_field, .. } = provider;
+    match provider.protocol {
+        ProtocolName::Chat => {
+            let adapter = ChatCompletions::builder(base_url);
+            build(adapter.dialect(dialect_of(provider, &url)), provider, limits)
+        }
+        _ if dialect.is_some() || send_reasoning.is_some() || token_limit_field.is_some() => {
+            Err("only the protocol `chat` has `dialect`, `send_reasoning` and `token_limit_field`"
+                .into())
+        }
+        ProtocolName::Anthropic => build(Anthropic::builder(base_url), provider, limits),
+        ProtocolName::Responses => build(Responses::builder(base_url), provider, limits),
+        ProtocolName::Gemini => build(Gemini::builder(base_url), provider, limits),
+    }
+}
+
+fn dialect_of(provider: &Provider, url: &WebUrl) -> Dialect {
     let mut dialect = match provider.dialect {
         None => Dialect::for_host(url.0.host_str().unwrap_or_default()),
         Some(DialectName::Generic) => Dialect::GENERIC,
@@ -166,9 +229,16 @@ fn adapter(provider: &Provider, limits: &Limits) -> Result<ChatCompletions> {
         Some(DialectName::Mistral) => Dialect::MISTRAL,
     };
     set(&mut dialect.send_reasoning, provider.send_reasoning);
+    set(&mut dialect.echo_reasoning, provider.send_reasoning);
     set(&mut dialect.token_limit_field, provider.token_limit_field);
+    dialect
+}
 
-    let mut adapter = ChatCompletions::builder(&provider.base_url).dialect(dialect);
+fn build<P: Protocol>(
+    mut adapter: AdapterBuilder<P>,
+    provider: &Provider,
+    limits: &Limits,
+) -> Result<Arc<dyn Model>> {
     if let Some(variable) = &provider.api_key_env {
         adapter = adapter.api_key(required_secret("api_key_env", variable)?);
     }
@@ -190,5 +260,5 @@ fn adapter(provider: &Provider, limits: &Limits) -> Result<ChatCompletions> {
     for mark in &provider.overflow_marks {
         adapter = adapter.overflow_mark(mark);
     }
-    Ok(adapter.build()?)
+    Ok(Arc::new(adapter.build()?))
 }

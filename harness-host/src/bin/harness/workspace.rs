@@ -13,7 +13,7 @@ use crate::{
     commands::{items, text},
     config::{Config, TOKEN_VARIABLE},
     plugins,
-    providers::DEEPSEEK_KEY,
+    providers::{DEEPSEEK_KEY, maker},
     scripts,
     state::open_store,
     terminal::{note, print_line},
@@ -44,8 +44,9 @@ pub(crate) fn equip(
 
 /// Those of the host's own, which no command has a use for.
 fn secret_variables(args: &HostArgs, config: &Config) -> Vec<String> {
-    let keys =
-        config.provider.iter().filter_map(|it| it.api_key_env.as_ref()).chain(&args.api_key_env);
+    let maker = maker(&config.provider, args);
+    let providers = config.provider.iter().chain(&maker);
+    let keys = providers.filter_map(|it| it.api_key_env.as_ref()).chain(&args.api_key_env);
     let named = keys.chain(config.token.iter().map(|token| &token.env)).map(String::as_str);
     let fixed = [
         TOKEN_VARIABLE,

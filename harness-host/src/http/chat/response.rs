@@ -90,11 +90,12 @@ impl Completion {
     }
 }
 
-/// OpenAI has no word for an ending that is in doubt, or for a wait. Its clients take `length` for
-/// a cut answer, and `stop` for one to show.
+/// OpenAI has no word for an ending that is in doubt, for a refusal, or for a wait. Its clients take
+/// `length` for a cut answer, and `stop` for one to show.
 fn finish_reason(reply: &Reply) -> FinishReason {
     match reply.finish_reason {
         FinishReason::Unknown => FinishReason::Length,
+        FinishReason::Refusal => FinishReason::ContentFilter,
         FinishReason::Waiting => FinishReason::Stop,
         known => known,
     }
@@ -126,5 +127,8 @@ fn usage(usage: Usage) -> Value {
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
         "total_tokens": usage.input.saturating_add(usage.output),
+        "prompt_tokens_details":
+            { "cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write },
+        "completion_tokens_details": { "reasoning_tokens": usage.reasoning },
     })
 }

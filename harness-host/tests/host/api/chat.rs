@@ -32,7 +32,11 @@ async fn the_hosts_tools_run_inside_the_turn_and_usage_is_summed() {
         let message =
             json!({ "role": "assistant", "content": "Done.", "reasoning_content": "Hm." });
         let choice = json!({ "index": 0, "message": message, "finish_reason": "stop" });
-        let usage = json!({ "prompt_tokens": 30, "completion_tokens": 3, "total_tokens": 33 });
+        let usage = json!({
+            "prompt_tokens": 30, "completion_tokens": 3, "total_tokens": 33,
+            "prompt_tokens_details": { "cached_tokens": 0, "cache_write_tokens": 0 },
+            "completion_tokens_details": { "reasoning_tokens": 0 },
+        });
         assert_eq!(completion["choices"], json!([choice]));
         assert_eq!((&completion["usage"], &completion["model"]), (&usage, &json!("scripted")));
     }

@@ -73,6 +73,7 @@ async fn an_answer_that_may_be_cut_reads_as_cut_and_has_no_calls_streamed_or_not
         (FinishReason::Unknown, "length"),
         (FinishReason::Length, "length"),
         (FinishReason::ContentFilter, "content_filter"),
+        (FinishReason::Refusal, "content_filter"),
     ] {
         let cut = || Script::text("Let me").then_call("weather", json!({})).finish_reason(reason);
         host.model.push([cut(), cut()]);

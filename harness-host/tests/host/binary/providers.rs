@@ -162,3 +162,46 @@ async fn a_fallback_answers_under_its_own_name_and_gets_only_its_own_key() {
     assert_eq!((first.requests().len(), second.requests().len()), (1, 2));
     assert_eq!(second.last_request().headers.get("authorization"), None);
 }
+
+#[tokio::test]
+async fn a_makers_key_is_used_only_for_a_model_that_names_its_maker() {
+    for (maker, key) in [
+        ("anthropic", "ANTHROPIC_API_KEY"),
+        ("openai", "OPENAI_API_KEY"),
+        ("gemini", "GEMINI_API_KEY"),
+    ] {
+        let model = format!("{maker}/large");
+        let without = Home::new().with("DEEPSEEK_API_KEY", DEEPSEEK_KEY);
+        without.fail_to_serve(&["--model", &model]).await.assert_fails_saying(&[key]);
+        let home = Home::new().with(key, "secret");
+        assert_eq!(models(&home, &["--model", &model]).await, [&*model]);
+        assert_eq!(models(&home, &[]).await, ["offline/offline"]);
+
+        // A gateway's models have such names too.
+        let mock = Mock::start().await;
+        home.run(&["run", "hello", "--base-url", mock.url(), "--model", &model]).await.ok();
+        let with_file = Home::using(&mock, "").with(key, "secret");
+        let by_flag = mock.last_request();
+        with_file.run(&["run", "hello", "--model", &model]).await.ok();
+        for request in [by_flag, mock.last_request()] {
+            assert_eq!(
+                (&*request.path, &request.body["model"]),
+                ("/v1/chat/completions", &json!(model))
+            );
+            assert!(request.headers.values().all(|it| !it.to_str().unwrap().contains("secret")));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_protocol_needs_a_server_and_takes_no_dialect() {
+    let home = Home::new().with("DEEPSEEK_API_KEY", DEEPSEEK_KEY).with("GEMINI_API_KEY", "key");
+    home.fail_to_serve(&["--protocol", "gemini"]).await.assert_fails_saying(&["--base-url"]);
+    home.fail_to_serve(&["--model", "gemini/"]).await.assert_fails_saying(&["a model's name"]);
+    let table = "[[provider]]\nname = 'p'\nmodels = ['m']\nbase_url = 'http://127.0.0.1'";
+    home.configure(&format!("{table}\nprotocol = 'claude'"));
+    home.fail_to_serve(&[]).await.assert_fails_saying(&["claude", "anthropic", "responses"]);
+    home.configure(&format!("{table}\nprotocol = 'gemini'\ndialect = 'gemini'"));
+    home.fail_to_serve(&[]).await.assert_fails_saying(&["`dialect`", "`chat`"]);
+    assert_eq!(models(&home, &["--protocol", "chat"]).await, ["p/m"]);
+}

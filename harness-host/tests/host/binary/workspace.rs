@@ -185,6 +185,17 @@ async fn the_hosts_own_files_are_unreadable_even_inside_the_workspace() {
 }
 
 #[tokio::test]
+async fn a_command_does_not_get_the_key_of_the_maker_in_use() {
+    let home = Home::new().with("OPENAI_API_KEY", "SECRET").with("GEMINI_API_KEY", "unused");
+    home.configure("[[token]]\nenv = 'ADA'\nactor = { id = 'ada', roles = ['chat', 'workspace'] }");
+    let home = home.with("ADA", "adas");
+    let host = home.serve(&["--workspace", ".", "--model", "openai/large"]).await;
+    let ran = host.api.with_token("adas").call("shell.run", json!({ "command": "env" })).await;
+    assert_has(&ran.text, "GEMINI_API_KEY=unused");
+    assert!(!ran.text.contains("SECRET"), "{ran:?}");
+}
+
+#[tokio::test]
 async fn a_command_gets_the_environment_without_the_hosts_keys() {
     let home = Home::new().with("FILE_KEY", "SECRET").with("FLAG_KEY", "SECRET");
     let home = home.with("DEEPSEEK_API_KEY", "SECRET").with("ADA", "SECRET").with("TZ", "UTC");

@@ -66,6 +66,8 @@ pub(crate) struct Provider {
     pub(crate) name: String,
     #[serde(deserialize_with = "base_url")]
     pub(crate) base_url: String,
+    #[serde(default)]
+    pub(crate) protocol: ProtocolName,
     #[serde(deserialize_with = "model_names")]
     pub(crate) models: Vec<String>,
     pub(crate) api_key_env: Option<String>,
@@ -104,6 +106,16 @@ fn model_names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Err
         return Err(D::Error::custom("a model's name cannot be empty or repeated"));
     }
     Ok(names)
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ProtocolName {
+    #[default]
+    Chat,
+    Anthropic,
+    Responses,
+    Gemini,
 }
 
 #[derive(Clone, Copy, Deserialize)]
