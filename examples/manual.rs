@@ -13,6 +13,10 @@ struct Agent;
 struct Answers;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/attachments.md")]
+struct Attachments;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/bridge.md")]
 struct Bridge;
 

@@ -1,6 +1,6 @@
 /** A host's capabilities as tools of the Vercel AI SDK. Your model chooses; the host governs. */
 
-import { dynamicTool, jsonSchema, type ToolSet } from "ai";
+import { dynamicTool, jsonSchema, type JSONValue, type ToolSet } from "ai";
 import { HarnessError, type CallError, type Capability, type Client, type Envelope } from "./client/index.ts";
 import { randomId } from "./id.ts";
 import { backOff } from "./time.ts";
@@ -49,8 +49,22 @@ export async function harnessTools(client: Client, options: ToolOptions = {}): P
       inputSchema: jsonSchema(capability.inputSchema),
       execute: (input, { toolCallId, abortSignal }) =>
         call(client, capability.id, input, idempotencyKey({ toolCallId, capability }), abortSignal),
+      toModelOutput: ({ output }) => forModel(output as Envelope),
     });
   return Object.fromEntries(capabilities.map((each) => [each.toolName, toolOf(each)]));
+}
+
+/** Images and PDFs go beside the envelope, or the model would read their Base64 as text. */
+function forModel(envelope: Envelope) {
+  if (envelope.status !== "ok" || !envelope.attachments) return { type: "json" as const, value: envelope as unknown as JSONValue };
+  const { attachments, ...rest } = envelope;
+  const files = attachments.map(({ data = "", mediaType, name }) => ({
+    type: "file" as const,
+    data: { type: "data" as const, data },
+    mediaType,
+    filename: name,
+  }));
+  return { type: "content" as const, value: [{ type: "text" as const, text: JSON.stringify(rest) }, ...files] };
 }
 
 async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {

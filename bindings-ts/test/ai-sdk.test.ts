@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { generateText, isStepCount, type ToolSet } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import { harnessTools } from "../src/ai-sdk.ts";
-import { pluginFiles } from "../e2e/support/plugins.ts";
+import { pluginFiles, toolOf } from "../e2e/support/plugins.ts";
 import { Client, type Envelope } from "../src/client/index.ts";
 import { HOLD_PAYMENTS, serve, TOKEN } from "./support/binary.ts";
 
@@ -15,7 +15,7 @@ const usage = {
 };
 
 /** Has a model call one tool, always under the same call id, and gives what it is then told. */
-async function modelCalls(tools: ToolSet, toolName: string, input: object): Promise<Envelope> {
+async function modelIsTold(tools: ToolSet, toolName: string, input: object) {
   const call = { type: "tool-call", toolCallId: "call_0", toolName } as const;
   const step = { usage, warnings: [] };
   const model = new MockLanguageModelV4({
@@ -31,8 +31,14 @@ async function modelCalls(tools: ToolSet, toolName: string, input: object): Prom
   await generateText({ model, tools, prompt: "Go.", stopWhen: isStepCount(2) });
 
   const told = model.doGenerateCalls[1]?.prompt.at(-1)?.content[0];
-  assert.ok(typeof told === "object" && told.type === "tool-result" && told.output.type === "json");
-  return told.output.value as Envelope;
+  assert.ok(typeof told === "object" && told.type === "tool-result");
+  return told.output;
+}
+
+async function modelCalls(tools: ToolSet, toolName: string, input: object): Promise<Envelope> {
+  const told = await modelIsTold(tools, toolName, input);
+  assert.ok(told.type === "json");
+  return told.value as Envelope;
 }
 
 async function timesRun(client: Client, capabilityId: string): Promise<number> {
@@ -78,6 +84,17 @@ test("a high risk that nobody would be asked about is offered only on request", 
     Object.keys(await harnessTools(client, { allowHighRisk, filter: ({ id }) => id.startsWith("it.") }));
   assert.deepEqual(await offered(), ["it_held", "it_note", "it_peek"]);
   assert.deepEqual(await offered(true), ["it_edit", "it_held", "it_note", "it_peek", "it_wipe"]);
+});
+
+test("a model gets an attachment as a file, and not as text", async (t) => {
+  const tool = toolOf("scan", `async (_, call) => (await call.attach({ data: "JVBERi0x", name: "a.pdf" }), 1)`);
+  const { client } = await serve(t, { catalog: pluginFiles("it", { backend: `export function apply(ctx) { ${tool} }` }) });
+  const told = await modelIsTold(await harnessTools(client), "it_scan", {});
+  assert.ok(told.type === "content");
+  assert.deepEqual(JSON.parse(JSON.stringify(told.value)), [
+    { type: "text", text: '{"status":"ok","data":1}' },
+    { type: "file", data: { type: "data", data: "JVBERi0x" }, mediaType: "application/pdf", filename: "a.pdf" },
+  ]);
 });
 
 test("a model's call is checked, run and audited", async (t) => {

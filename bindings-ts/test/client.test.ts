@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { binary } from "../e2e/support/host.ts";
-import { Client, HarnessError, type PluginAction, type SessionEvent } from "../src/client/index.ts";
+import { Client, HarnessError, toUpload, type PluginAction, type SessionEvent } from "../src/client/index.ts";
 import { HOLD_PAYMENTS, serve, TOKEN } from "./support/binary.ts";
 
 async function restOfTurn(events: AsyncIterator<SessionEvent>): Promise<SessionEvent[]> {
@@ -20,6 +20,19 @@ async function restOfTurn(events: AsyncIterator<SessionEvent>): Promise<SessionE
 function textOf(turn: SessionEvent[]): string {
   return turn.map((event) => (event.type === "text" ? event.delta : "")).join("");
 }
+
+test("sends a file, hears that the model reads only text, and fetches it again", async (t) => {
+  const { client } = await serve(t);
+  const bytes = Uint8Array.from({ length: 100_000 }, (_, at) => "%PDF-".codePointAt(at) ?? at % 256);
+  const reply = await client.invoke({ input: "", attachments: [await toUpload(new File([bytes], "ü.pdf"))] });
+  const [omission] = reply.omissions ?? [];
+  assert.deepEqual([omission?.reason, omission?.attachments[0]?.name], ["text_only", "ü.pdf"]);
+
+  const fetched = await client.sessions.attachment(reply.sessionId, omission?.attachments[0]?.hash ?? "");
+  assert.equal(fetched.type, "application/pdf");
+  assert.deepEqual(new Uint8Array(await fetched.arrayBuffer()), bytes);
+  await assert.rejects(client.sessions.attachment(reply.sessionId, "00"), { code: "NOT_FOUND" });
+});
 
 test("runs a turn, and reads, forks and deletes its session", async (t) => {
   const { client } = await serve(t);

@@ -13,6 +13,9 @@ pub enum Error {
     /// An argument breaks a rule, which the message states.
     #[error("{0}")]
     Invalid(String),
+    /// An attachment, or all those of one message, are over the limit that the message states.
+    #[error("{0}")]
+    AttachmentTooLarge(String),
     /// This actor has no such session, invocation, execution or turn.
     #[error("there is no {what} `{id}`")]
     NotFound { what: &'static str, id: String },
@@ -60,6 +63,7 @@ impl Error {
     pub fn code(&self) -> &str {
         match self {
             Self::Invalid(_) => "INVALID_REQUEST",
+            Self::AttachmentTooLarge(_) => "ATTACHMENT_TOO_LARGE",
             Self::NotFound { .. } | Self::Deleted => "NOT_FOUND",
             Self::NoRoute { .. } => "NO_ROUTE",
             Self::Conflict { .. } | Self::NotWaiting { .. } => "CONFLICT",

@@ -85,8 +85,8 @@ pub use execution::CallRequest;
 pub use offline::Offline;
 pub use record::{
     ActorRef, Approval, ApprovalStatus, AuditKind, AuditRecord, CallError, DeferredResult,
-    Envelope, ErrorCode, Phase, PolicyRecord, Resolution, Review, Risk, SideEffect, Surface,
-    TurnError, TurnStatus, Wait, WaitKind,
+    Envelope, ErrorCode, Omission, OmissionReason, Phase, PolicyRecord, Resolution, Review, Risk,
+    SideEffect, Surface, TurnError, TurnStatus, Wait, WaitKind,
 };
 pub use retention::Retention;
 pub use retry::Retry;
@@ -95,7 +95,7 @@ pub use session::{
     Event, EventId, EventKind, Said, SessionPart, SessionState, TranscriptItem, TurnLog,
 };
 pub use settings::Settings;
-pub use store::{Counters, STORE, Store, StoreError, Values, ValuesWatch};
+pub use store::{AttachmentStore, Counters, STORE, Store, StoreError, Values, ValuesWatch};
 pub use turn::{PromptSection, Reply, Turn, TurnInfo, TurnRequest, hooks};
 
 /// The `tracing` target under which the errors of the application's own handlers, policies and

@@ -19,7 +19,7 @@ pub struct Offline;
 impl Offline {
     /// The route `offline/offline`.
     pub fn route() -> ModelRoute {
-        ModelRoute::new("offline", "offline", Self)
+        ModelRoute::new("offline", "offline", Self).text_only()
     }
 }
 

@@ -57,6 +57,7 @@ impl Retention {
 
     async fn pass(&self, store: &Store) -> Stored<()> {
         let sessions = delete_sessions(store, self.sessions).await?;
+        store.free_attachments().await;
         let approvals = prune(store, Prunable::Approvals, self.approvals).await?;
         let audit = prune(store, Prunable::Audit, self.audit).await?;
         let keys = prune(store, Prunable::Keys, self.idempotency_keys).await?;

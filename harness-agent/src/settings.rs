@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use crate::model::RouteId;
+use crate::{
+    error::Error,
+    model::{Attachment, RouteId},
+};
 
 /// The agent's limits and timings. Start from the default and change fields.
 #[derive(Clone, Debug)]
@@ -38,6 +41,9 @@ pub struct Settings {
     pub tool_result_bytes: usize,
     /// How much of one tool result the model sees. The log keeps it whole. 64 KiB by default.
     pub model_tool_result_bytes: usize,
+    /// The largest image or PDF. One message, and one request to a model, holds at most 20, with
+    /// three times these bytes in all. 5 MiB by default.
+    pub attachment_bytes: usize,
     /// Names of policies without which every call gets `POLICY_FAILED`.
     pub required_policies: Vec<String>,
     /// Whether a handler runs only once every audit sink has stored its start. Off by default.
@@ -65,6 +71,7 @@ impl Default for Settings {
             json_tree_bytes: harness_core::json::TREE_BYTES,
             tool_result_bytes: 4 << 20,
             model_tool_result_bytes: 64 << 10,
+            attachment_bytes: 5 << 20,
             required_policies: Vec::new(),
             strict_audit: false,
             trace_actor_ids: false,
@@ -83,5 +90,40 @@ impl Settings {
             ((shortest..=longest).contains(&self.lease), "the lease must be from 0.1 s to a day"),
         ];
         rules.into_iter().try_for_each(|(holds, fault)| holds.then_some(()).ok_or(fault))
+    }
+
+    pub(crate) fn attachment_limits(&self) -> AttachmentLimits {
+        let bytes = self.attachment_bytes;
+        // Beyond 20 images Anthropic takes only small ones, and Gemini takes about 20 MB of Base64.
+        AttachmentLimits { bytes, count: 20, total_bytes: bytes.saturating_mul(3) }
+    }
+}
+
+/// What one message, or one request to a model, may carry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AttachmentLimits {
+    pub(crate) bytes: usize,
+    pub(crate) count: usize,
+    pub(crate) total_bytes: usize,
+}
+
+impl AttachmentLimits {
+    /// For those of one message, as they come from outside.
+    pub(crate) fn check(self, all: &[Attachment]) -> Result<(), Error> {
+        let Self { bytes, count, total_bytes } = self;
+        let fault = if let Some(large) = all.iter().find(|it| it.size() > bytes) {
+            format!("{large} is over the limit of {bytes} bytes (`attachment_bytes`)")
+        } else if all.len() > count {
+            format!("a message may have at most {count} attachments")
+        } else if Attachment::total_size(all) > total_bytes {
+            format!(
+                "a message's attachments may have {total_bytes} bytes in all (three times `attachment_bytes`)"
+            )
+        } else if let Some(reference) = all.iter().find(|it| !it.has_data()) {
+            return Err(Error::Invalid(format!("{reference} is only a reference; give its data")));
+        } else {
+            return Ok(());
+        };
+        Err(Error::AttachmentTooLarge(fault))
     }
 }

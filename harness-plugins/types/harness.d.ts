@@ -207,12 +207,25 @@ declare namespace Harness {
     readonly signal: AbortSignal;
     /** Tells whoever follows the session how the call is getting on. It is not stored. */
     progress(message: string): void;
+    /** Adds an image or a PDF to the result: bytes, Base64, or a file, which needs `read`. Await it. */
+    attach(
+      file: { data: ArrayBuffer | ArrayBufferView | string; name?: string } | { path: string; name?: string },
+    ): Promise<void>;
     /** Calls a capability as this actor, on this surface, until this call ends. Needs `call`. */
     invoke<Output = any>(id: string, input?: unknown): Promise<Output>;
   }
 
+  /** A reference to an image or a PDF that the session holds. */
+  interface Attachment {
+    hash: string;
+    mediaType: string;
+    size: number;
+    name?: string;
+    tokens: number;
+  }
+
   type Envelope<Output = any> =
-    | { status: "ok"; data: Output }
+    | { status: "ok"; data: Output; attachments?: Attachment[] }
     | { status: "approval-required"; approvalId: string; message: string }
     | { status: "deferred"; executionId: string; message: string }
     | { status: "error"; error: CallError };
@@ -363,9 +376,9 @@ declare namespace Harness {
   type RequestChanges = Partial<Omit<ModelRequest, "model">>;
 
   type Message =
-    | { role: "user"; content: string }
+    | { role: "user"; content: string; attachments?: Attachment[] }
     | ({ role: "assistant" } & AssistantMessage)
-    | { role: "tool"; callId: string; content: string };
+    | { role: "tool"; callId: string; content: string; attachments?: Attachment[] };
 
   interface AssistantMessage {
     content: string;

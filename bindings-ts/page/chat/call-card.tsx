@@ -9,6 +9,7 @@ import { Json } from "../ui/code.tsx";
 import { Fold } from "../ui/fold.tsx";
 import { Icon, type IconName } from "../ui/icon.tsx";
 import { reveal } from "../ui/reveal.ts";
+import { attached } from "./attached.ts";
 import { isFinal, isGranted, type Call } from "./calls.ts";
 import { useCapabilityId } from "./tool-ids.ts";
 import { WaitBar } from "./wait-bar.tsx";
@@ -66,6 +67,7 @@ export function CallCard({ call }: { call: Call }) {
         </div>
       </Fold>
       {result?.status === "ok" && renderer && <PluginView renderer={renderer} input={input} data={result.data} />}
+      {result?.status === "ok" && result.attachments && <p class="card-foot">{attached(result.attachments)}</p>}
       {!result && progress && <WaitBar call={call} verb="Stop" text={progress} />}
       {result?.status === "approval-required" && isGranted(call) && <WaitBar call={call} verb="Stop" text={progress ?? "It is running."} />}
       {result?.status === "deferred" && <WaitBar call={call} verb="Withdraw" text={result.message} />}

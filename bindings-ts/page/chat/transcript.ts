@@ -1,13 +1,14 @@
 /** Folds a session's events into turns. What an event leaves alone keeps its identity. */
 
-import type { Envelope, FinishReason, Review, SessionEvent, TurnFailure, TurnStatus } from "../../src/client/index.ts";
+import type { Attachment, Envelope, FinishReason, Review, SessionEvent, TurnFailure, TurnStatus } from "../../src/client/index.ts";
 import { parseExactly } from "../state/json.ts";
 import { isOpen, type Call } from "./calls.ts";
 
 export type Part =
   | { kind: "text" | "reasoning"; text: string }
   | Call
-  | { kind: "steer"; input: string }
+  | { kind: "steer"; input: string; attachments?: Attachment[] }
+  | { kind: "omitted"; message: string }
   | { kind: "compacted" }
   /** The model is told of a call that the chat had moved on from. */
   | { kind: "late"; capabilityId: string };
@@ -17,6 +18,7 @@ export interface Turn {
   invocationId?: string;
   /** Empty in a turn that goes on after a wait. */
   input: string;
+  attachments?: Attachment[];
   parts: readonly Part[];
   status: "running" | TurnStatus;
   /** It ended with a call open. */
@@ -34,8 +36,8 @@ type EventOf<Type> = Extract<SessionEvent, { type: Type }>;
 export function reduce(turns: Turns, event: SessionEvent): Turns {
   switch (event.type) {
     case "turn.started": {
-      const { turnId: id, invocationId, input } = event;
-      return [...turns, { id, invocationId, input, parts: [], status: "running" }];
+      const { turnId: id, invocationId, input, attachments } = event;
+      return [...turns, { id, invocationId, input, attachments, parts: [], status: "running" }];
     }
     case "turn.finished":
       return finish(turns, event);
@@ -113,7 +115,9 @@ function reduceParts(parts: readonly Part[], event: SessionEvent): readonly Part
       // Every earlier step of the turn ended in a call.
       return parts.slice(0, parts.findLastIndex((part) => !("text" in part)) + 1);
     case "turn.steered":
-      return [...parts, { kind: "steer", input: event.input }];
+      return [...parts, { kind: "steer", input: event.input, ...(event.attachments && { attachments: event.attachments }) }];
+    case "attachments.omitted":
+      return [...parts, { kind: "omitted", message: event.message }];
     case "compacted":
       return [...parts, { kind: "compacted" }];
     case "call.started": {

@@ -1,4 +1,5 @@
 import { useMemo } from "preact/hooks";
+import type { Attachment } from "../../src/client/index.ts";
 import { Markdown } from "../markdown/markdown.tsx";
 import { sentence } from "../state/api.ts";
 import { CopyButton } from "../ui/copy-button.tsx";
@@ -6,6 +7,7 @@ import { Fold } from "../ui/fold.tsx";
 import { Notice } from "../ui/states.tsx";
 import { SteadyButton } from "../ui/steady-button.tsx";
 import { duration } from "../ui/time.tsx";
+import { attached } from "./attached.ts";
 import { CallView } from "./call.tsx";
 import { ForkButton } from "./session-actions.tsx";
 import { openCalls, retryInput, type Part, type Turn } from "./transcript.ts";
@@ -23,17 +25,17 @@ export function TurnView({ sessionId, turn, onRetry }: TurnProps) {
 }
 
 function TurnBody({ sessionId, turn, onRetry }: TurnProps) {
-  const { id, input, parts, status, hasWaited, warning, error } = turn;
+  const { id, input, attachments, parts, status, hasWaited, warning, error } = turn;
   const isRunning = status === "running";
   const last = parts.at(-1);
   const showsProgress = last?.kind === "reasoning" || (last?.kind === "call" && !last.result);
   const answer = parts.flatMap((part) => (part.kind === "text" ? [part.text.trim()] : [])).join("\n\n");
-  const isSilent = !hasWaited && parts.every((part) => part.kind === "compacted" || part.kind === "late");
+  const isSilent = !hasWaited && parts.every((part) => ["compacted", "late", "omitted"].includes(part.kind));
   const [next] = openCalls([turn]);
   const retry = onRetry && <SteadyButton onClick={() => onRetry(retryInput(turn))}>Retry</SteadyButton>;
   return (
     <article class="turn stack" data-status={status} aria-busy={isRunning}>
-      {input && <Said text={input} />}
+      {(input || attachments) && <Said text={input} attachments={attachments} />}
       {parts.map((part) => (
         <PartView sessionId={sessionId} part={part} isLive={isRunning && part === last} isNext={part === next} />
       ))}
@@ -91,7 +93,13 @@ function PartView({ sessionId, part, isLive, isNext }: PartProps) {
       case "call":
         return <CallView sessionId={sessionId} call={part} isNext={isNext} />;
       case "steer":
-        return <Said text={part.input} />;
+        return <Said text={part.input} attachments={part.attachments} />;
+      case "omitted":
+        return (
+          <Notice tone="warning" silent>
+            {part.message}
+          </Notice>
+        );
       case "compacted":
         return <p class="compacted">Earlier messages were summarised for the model</p>;
       case "late":
@@ -100,10 +108,11 @@ function PartView({ sessionId, part, isLive, isNext }: PartProps) {
   }, [sessionId, part, isLive, isNext]);
 }
 
-export function Said({ text }: { text: string }) {
+export function Said({ text, attachments }: { text: string; attachments?: Attachment[] }) {
   return (
     <p class="said" dir="auto">
       {text}
+      {attachments && <span class="attached">{attached(attachments)}</span>}
     </p>
   );
 }

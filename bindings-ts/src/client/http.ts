@@ -64,6 +64,11 @@ export class Http {
     return reaching(response.text(), request);
   }
 
+  async blob(path: string, request: Request = {}): Promise<Blob> {
+    const response = await this.open("GET", path, request);
+    return reaching(response.blob(), request);
+  }
+
   /** A successful response whose body is yet to be read. */
   async open(method: Method, path: string, request: Request = {}): Promise<Response> {
     const response = await this.#send(method, path, request);

@@ -2,6 +2,7 @@
 
 export { Client, type AuditFilter, type InvokeOptions, type ReplyOptions } from "./client.ts";
 export { HarnessError, type ErrorBody } from "./error.ts";
+export { toUpload } from "./upload.ts";
 
 export type { Backoff } from "../time.ts";
 export type { Approvals } from "./approvals.ts";
@@ -13,6 +14,7 @@ export type { Abortable, ClientOptions } from "./http.ts";
 export type { PackageOptions, PluginAction, Plugins } from "./plugins.ts";
 export type { Owned, Sessions } from "./sessions.ts";
 export type * from "./types/actor.ts";
+export type * from "./types/attachment.ts";
 export type * from "./types/capability.ts";
 export type * from "./types/plugin.ts";
 export type * from "./types/session.ts";

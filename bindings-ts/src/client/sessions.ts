@@ -26,6 +26,11 @@ export class Sessions extends Collection<"sessions", SessionSummary, Owned> {
     return { ...page, events: page.events.map(({ id, data }) => ({ ...data, eventId: id })) };
   }
 
+  /** The bytes of an image or a PDF that the session refers to. */
+  async attachment(id: string, hash: string, { actor, signal }: Owned = {}): Promise<Blob> {
+    return this.http.blob(path`api/v1/sessions/${id}/attachments/${hash}`, { query: { actor }, signal });
+  }
+
   /** Cancels the session's turns and removes it. */
   async delete(id: string, { actor, signal }: Owned = {}): Promise<void> {
     await this.http.text("DELETE", path`api/v1/sessions/${id}`, { query: { actor }, signal });

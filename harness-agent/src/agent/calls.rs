@@ -10,6 +10,7 @@ use crate::{
     capability::{self, Call, CapabilityInfo, Filter, Listing, Target},
     error::Error,
     execution::CallRequest,
+    model::Attachment,
     record::{CallError, Envelope, Surface},
 };
 
@@ -68,7 +69,7 @@ impl Agent {
         execution_id: &str,
         result: Result<Value, String>,
     ) -> Result<(), Error> {
-        self.complete_by(None, execution_id, result).await
+        self.complete_by(None, execution_id, result, Vec::new()).await
     }
 
     /// [`complete`](Self::complete) by the actor who made the call, if its capability
@@ -79,7 +80,19 @@ impl Agent {
         execution_id: &str,
         result: Result<Value, String>,
     ) -> Result<(), Error> {
-        self.complete_by(Some(actor.clone()), execution_id, result).await
+        self.complete_by(Some(actor.clone()), execution_id, result, Vec::new()).await
+    }
+
+    /// Gives a deferred call an output with images or PDFs: as [`complete_as`](Self::complete_as)
+    /// does if there is an `actor`, and else as [`complete`](Self::complete) does.
+    pub async fn complete_with(
+        &self,
+        actor: Option<&Actor>,
+        execution_id: &str,
+        output: Value,
+        attachments: Vec<Attachment>,
+    ) -> Result<(), Error> {
+        self.complete_by(actor.cloned(), execution_id, Ok(output), attachments).await
     }
 
     async fn complete_by(
@@ -87,10 +100,12 @@ impl Agent {
         actor: Option<Actor>,
         id: &str,
         result: Result<Value, String>,
+        attachments: Vec<Attachment>,
     ) -> Result<(), Error> {
         self.engine.check_open()?;
         let (executor, id) = (Arc::clone(&self.engine.executor), id.to_owned());
-        let completing = async move { executor.complete(actor.as_ref(), &id, result).await };
+        let completing =
+            async move { executor.complete(actor.as_ref(), &id, result, attachments).await };
         self.engine.spawn(completing.in_current_span()).await.unwrap_or(Err(Error::ShuttingDown))
     }
 
@@ -160,10 +175,15 @@ impl ToolSet {
 
     /// Runs a call as the model wrote it. The filter only shapes the list; to keep a capability
     /// from being called, use a policy.
+    ///
+    /// The envelope's [attachments](Envelope::attachments) have their bytes, but its JSON does not,
+    /// since a model would read them as text.
     pub async fn call(&self, name: &str, arguments: &str) -> Result<Envelope, Error> {
         let input = self.agent.engine.pipeline.parse(arguments);
         let target = Target::ToolName(name.to_owned());
         let request = CallRequest::on(Surface::Agent, Arc::clone(&self.actor), target, input);
-        self.agent.call(request.scope(self.filter.seen_from().clone())).await
+        let mut envelope = self.agent.call(request.scope(self.filter.seen_from().clone())).await?;
+        envelope.attachments_mut().iter_mut().for_each(Attachment::keep_data_out_of_json);
+        Ok(envelope)
     }
 }

@@ -51,7 +51,10 @@ async fn approval_status(
         }
         found => found.ok().filter(|it| *it.requester.id == *call.actor().id()),
     };
-    found.ok_or_else(|| HandlerError::public("You have asked for no such approval."))
+    let mut approval =
+        found.ok_or_else(|| HandlerError::public("You have asked for no such approval."))?;
+    approval.outcome.as_mut().map_or(Ok(()), |outcome| pass_on(outcome, &call))?;
+    Ok(approval)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,5 +76,15 @@ async fn deferred_result(
         // A capability that is kept off this surface must not show its results on it.
         found => found.ok().filter(|it| it.surface() == call.surface()),
     };
-    found.map(|it| it.result()).ok_or_else(|| HandlerError::public("You have made no such call."))
+    let found = found.ok_or_else(|| HandlerError::public("You have made no such call."))?;
+    let mut result = found.result();
+    pass_on(&mut result, &call)?;
+    Ok(result)
+}
+
+/// Makes an outcome's attachments those of `call`, or a model would read them as Base64. The
+/// references of a call that was made in a session stay as they are.
+fn pass_on(outcome: &mut Envelope, call: &Call) -> Result<(), Error> {
+    let mut whole = outcome.attachments_mut().iter_mut().filter(|it| it.has_data());
+    whole.try_for_each(|it| call.attach(it.take()))
 }

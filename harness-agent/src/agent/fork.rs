@@ -1,6 +1,10 @@
 //! What a fork takes of a log.
 
-use std::{pin::pin, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    pin::pin,
+    sync::Arc,
+};
 
 use futures::TryStreamExt;
 
@@ -22,8 +26,11 @@ pub(super) async fn prefix(
 ) -> Result<Prefix, Error> {
     let (mut found, mut summary_seq, mut waits) = (None, 0, Vec::<String>::new());
     let (log_end, mut is_in_turn) = (log.end().await?, false);
-    let mut entries = pin!(log.entries(0));
-    while let Some(entry) = entries.try_next().await?.filter(|it| it.seq <= log_end.last_seq) {
+    let (mut entries, mut first_references) = (pin!(log.entries(0)), HashMap::new());
+    while let Some(mut entry) = entries.try_next().await?.filter(|it| it.seq <= log_end.last_seq) {
+        for hash in hashes(&mut entry.event) {
+            first_references.entry(hash).or_insert(entry.seq);
+        }
         is_in_turn &= !matches!(entry.event, LogEvent::TurnEnded { .. });
         let mut end = |id: &String| waits.retain(|wait| wait != id);
         match &entry.event {
@@ -76,7 +83,15 @@ pub(super) async fn prefix(
             }
         }
     }
+    first_references.retain(|_, seq| *seq <= last_seq);
+    let attachments =
+        BTreeSet::from_iter(first_references.into_keys().chain(events.iter_mut().flat_map(hashes)));
     let turn_id: Arc<str> = new_id().into();
     let entry = |(seq, event)| json::encode(&Entry::new(seq, Arc::clone(&turn_id), event));
-    Ok(Prefix { last_seq, summary_seq, then: (last_seq + 1..).zip(events).map(entry).collect() })
+    let then = (last_seq + 1..).zip(events).map(entry).collect();
+    Ok(Prefix { last_seq, summary_seq, then, attachments })
+}
+
+fn hashes(event: &mut LogEvent) -> impl Iterator<Item = String> {
+    event.attachments_mut().into_iter().map(|it| it.hash().to_owned())
 }

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     error::{Error, check_id, new_id},
-    model::ModelRequest,
+    json,
+    model::{Attachment, ModelRequest},
     record::system_time,
     session::{Event, EventId, Log, Reader, Replay, SessionPart, TranscriptItem},
     store::{Owner, SessionNo, SessionRow},
@@ -182,12 +183,22 @@ impl Session {
         (id.seq <= self.row.last_seq).then_some(()).ok_or_else(unknown)
     }
 
-    /// The raw log, as one line of JSON for each event. It holds prompts.
-    pub fn export(&self) -> impl Stream<Item = Result<String, Error>> + use<> {
-        self.log().lines(0)
+    /// An attachment that one of its messages or results refers to, with its bytes and no name.
+    pub async fn attachment(&self, hash: &str) -> Result<Attachment, Error> {
+        check_id("a hash", hash)?;
+        let data = self.engine.store.load(self.row.no, hash).await?.unwrap_or_default();
+        let found = json::offload(data.len(), || Attachment::new(data)).await.ok();
+        found.filter(|it| it.hash() == hash).ok_or_else(|| Error::not_found("attachment", hash))
     }
 
-    /// Every request that was sent to a model, those for summaries too, rebuilt exactly.
+    /// The raw log, as one line of JSON for each event. It holds prompts, and the first reference
+    /// to each attachment has its bytes.
+    pub fn export(&self) -> impl Stream<Item = Result<String, Error>> + use<> {
+        self.log().export(self.engine.in_flight.empty_share(&self.actor))
+    }
+
+    /// Every request that was sent to a model, those for summaries too, rebuilt exactly. Their
+    /// attachments are references.
     pub fn requests(&self) -> impl Stream<Item = Result<ModelRequest, Error>> + use<> {
         let mut replay = Replay::default();
         self.log()

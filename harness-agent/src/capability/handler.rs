@@ -2,6 +2,7 @@ use std::{any::Any, fmt, sync::Arc};
 
 use futures::future::BoxFuture;
 use harness_core::{Actor, BoxError};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -9,10 +10,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{info::CapabilityInfo, later::Later};
 use crate::{
-    error::new_id,
+    error::{Error, new_id},
+    model::Attachment,
     record::{CallError, ErrorCode, Surface},
     scope::Scope,
     session::TurnLog,
+    settings::AttachmentLimits,
 };
 
 /// What a handler knows of the call that it serves. It is cheap to clone.
@@ -34,6 +37,25 @@ pub struct Call {
     pub(crate) is_attended: bool,
     pub(crate) progress: Option<Progress>,
     pub(crate) log: Option<TurnLog>,
+    /// Present once its handler runs.
+    pub(crate) attached: Option<Arc<Attached>>,
+}
+
+/// What a handler has attached to its result so far.
+#[derive(Debug)]
+pub(crate) struct Attached {
+    limits: AttachmentLimits,
+    all: Mutex<Vec<Attachment>>,
+}
+
+impl Attached {
+    pub(super) fn new(limits: AttachmentLimits) -> Self {
+        Self { limits, all: Mutex::default() }
+    }
+
+    pub(super) fn take(&self) -> Vec<Attachment> {
+        std::mem::take(&mut self.all.lock())
+    }
 }
 
 /// Takes a handler's reports to its session's followers.
@@ -64,6 +86,7 @@ impl Call {
             is_attended: false,
             progress: None,
             log: None,
+            attached: None,
         }
     }
 
@@ -99,6 +122,17 @@ impl Call {
         if let Some(Progress(report)) = &self.progress {
             report(message.into());
         }
+    }
+
+    /// Adds an image or a PDF to the output that the handler is about to return. It is dropped if
+    /// the handler fails or answers later, and the output's schema and redaction do not apply to it.
+    /// It is refused past [`attachment_bytes`](crate::Settings::attachment_bytes).
+    pub fn attach(&self, attachment: Attachment) -> Result<(), Error> {
+        let too_early = || Error::Invalid("only a handler can attach to a result".to_owned());
+        let attached = self.attached.as_ref().ok_or_else(too_early)?;
+        let mut all = attached.all.lock();
+        all.push(attachment);
+        attached.limits.check(&all).inspect_err(|_| drop(all.pop()))
     }
 
     /// The log of the turn that is waiting for this handler. There is none for a direct call, or for

@@ -63,6 +63,9 @@ impl Draft {
             if !message.content().is_empty() {
                 writeln!(transcript, "{who}: {}", message.content()).ok();
             }
+            for attachment in message.attachments() {
+                writeln!(transcript, "{who} attached {attachment}.").ok();
+            }
             for call in message.calls() {
                 writeln!(transcript, "Call: {} {}", call.name, call.arguments).ok();
             }

@@ -9,15 +9,18 @@ use crate::{
 
 /// A message's or a call's role, id and framing.
 const FRAME_BYTES: usize = 24;
+/// Until a provider has counted a request.
+const BYTES_PER_TOKEN: usize = 3;
 
 /// Reasoning is left out, since few providers read it back. Where one does, its count shows it.
 fn message_bytes(message: &Message) -> usize {
     let calls = message.calls().iter().map(|it| FRAME_BYTES + it.name.len() + it.arguments.len());
-    FRAME_BYTES + message.content().len() + calls.sum::<usize>()
+    let attachments = message.attachments().iter().map(|it| it.tokens() * BYTES_PER_TOKEN);
+    FRAME_BYTES + message.content().len() + calls.chain(attachments).sum::<usize>()
 }
 
 /// The size of `messages` as an [`Outlook`](super::Outlook) counts it: their text, and a little
-/// for the framing of each.
+/// for the framing of each. An attachment counts as text of as many tokens would.
 pub fn bytes(messages: &[Arc<Message>]) -> usize {
     messages.iter().map(|message| message_bytes(message)).sum()
 }
@@ -33,7 +36,7 @@ pub(crate) fn window_bytes(window: u64, measured: Option<(usize, u64)>) -> usize
     let bytes_per_token = match measured {
         // Bounded, since what comes next need not be like what came before.
         Some((bytes, tokens @ 1..)) => (bytes as f64 / tokens as f64).clamp(0.5, 4.0),
-        _ => 3.0,
+        _ => BYTES_PER_TOKEN as f64,
     };
     (window as f64 * bytes_per_token) as usize
 }

@@ -11,6 +11,7 @@ use crate::{
     capability::ResultFrom,
     error::{Error, check_id},
     json,
+    model::{Attachment, Message},
     record::{AuditKind, AuditRecord, CallError, Envelope, ErrorCode, State, Terms},
     store::{Due, Lookup, Owner, SessionNo, Stored},
     text::clip,
@@ -46,11 +47,14 @@ impl Executor {
         caller: Option<&Actor>,
         id: &str,
         result: Result<Value, String>,
+        attachments: Vec<Attachment>,
     ) -> Result<(), Error> {
-        let weight = result.as_ref().map_or_else(String::len, json::weight);
+        self.pipeline.settings.attachment_limits().check(&attachments)?;
+        let weight = result.as_ref().map_or_else(String::len, json::weight)
+            + Attachment::total_size(&attachments);
         loop {
             let mut execution = self.execution_to_complete(caller, id, weight).await?;
-            if execution.complete(caller.is_some(), &result).await? {
+            if execution.complete(caller.is_some(), &result, &attachments).await? {
                 return Ok(());
             }
         }
@@ -61,12 +65,12 @@ impl Executor {
         Ok(self.find(Lookup::Id(id)).await?.filter(|it| it.row.session == Some(session)))
     }
 
-    /// Takes `text` as the result of the wait `id`, if that asked for the session's next message.
+    /// Takes `message` as the result of the wait `id`, if that asked for the session's next message.
     /// The turn of `invocation` then logs it, so no other is queued.
     pub(crate) async fn answer(
         self: &Arc<Self>,
         (session, id): (SessionNo, &str),
-        text: &str,
+        message: &Message,
         invocation: &str,
     ) -> Stored<Option<Execution>> {
         loop {
@@ -77,7 +81,8 @@ impl Executor {
                 return Ok(Some(execution).filter(|it| it.continuation() == Some(invocation)));
             };
             execution.payload.continuation = Some(invocation.to_owned());
-            match execution.complete(false, &Ok(json!({ field: text }))).await {
+            let result = Ok(json!({ field: message.content() }));
+            match execution.complete(false, &result, message.attachments()).await {
                 Ok(true) => return Ok(Some(execution)),
                 Ok(false) => {}
                 Err(Error::Store(error)) => return Err(error),
@@ -127,9 +132,13 @@ impl Execution {
         &mut self,
         is_by_caller: bool,
         result: &Result<Value, String>,
+        attachments: &[Attachment],
     ) -> Result<bool, Error> {
         let id = self.terms.execution_id.to_string();
-        let hash = json::digest_in_order(&result.as_ref().map(json::Sorted));
+        let mut hash = json::digest_in_order(&result.as_ref().map(json::Sorted));
+        for attachment in attachments {
+            hash = json::digest_in_order(&(hash, attachment.hash(), attachment.name()));
+        }
         let gone = || CallError::not_found().with_retryable(true);
         let (info, check) = self.executor.pipeline.output_check(&self.terms).ok_or_else(gone)?;
         if is_by_caller && info.deferred != Some(ResultFrom::Caller) {
@@ -146,15 +155,23 @@ impl Execution {
         if !is_open {
             return Err(Error::NotWaiting { id });
         }
-        let outcome = match result {
-            Ok(data) => Ok(check(data.clone()).map_err(|fault| {
-                CallError::new(ErrorCode::OutputInvalid, format!("The result {fault}."))
-            })?),
+        let mut outcome = match result {
+            Ok(data) => Envelope::Ok {
+                data: check(data.clone()).map_err(|fault| {
+                    CallError::new(ErrorCode::OutputInvalid, format!("The result {fault}."))
+                })?,
+                attachments: attachments.to_vec(),
+            },
             Err(message) => {
-                Err(CallError::new(ErrorCode::ExecutionFailed, clip(message, MAX_ERROR_BYTES, "…")))
+                CallError::new(ErrorCode::ExecutionFailed, clip(message, MAX_ERROR_BYTES, "…"))
+                    .into()
             }
         };
-        (self.payload.outcome, self.payload.result_hash) = (Some(outcome.into()), Some(hash));
+        if let Some(session) = self.row.session {
+            let holder = (self.terms.actor.tenant(), session);
+            self.executor.store.keep(holder, outcome.attachments_mut()).await?;
+        }
+        (self.payload.outcome, self.payload.result_hash) = (Some(outcome), Some(hash));
         if self.payload.state == State::Running {
             // The handler's host ends it, once the handler has returned.
             let mut nothing = Records::new(&self.executor.pipeline.ctx);

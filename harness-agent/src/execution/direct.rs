@@ -18,7 +18,7 @@ use crate::{
     json,
     record::{CallError, Envelope, ErrorCode, Start, State, Surface},
     scope::Scope,
-    store::{LeaseGuard, Lookup, Owner, Store},
+    store::{LeaseGuard, Lookup, Owner, SessionNo, Store},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -288,6 +288,10 @@ impl Ledger for AuditOnly<'_> {
     }
 
     fn lease(&self) -> Option<LeaseGuard> {
+        None
+    }
+
+    fn session(&self) -> Option<SessionNo> {
         None
     }
 

@@ -1,5 +1,7 @@
 //! The rule of at most once. No other code starts a handler.
 
+use std::sync::Arc;
+
 use futures::future::join_all;
 
 use super::Executor;
@@ -7,7 +9,7 @@ use crate::{
     audit::Records,
     capability::{Authorized, Denied, Ended},
     record::{AuditKind, CallError, Envelope, ErrorCode, Start},
-    store::LeaseGuard,
+    store::{LeaseGuard, SessionNo},
 };
 
 /// Where starts and results are stored: a session's log, an execution's own row, or for a call that
@@ -24,6 +26,9 @@ pub(crate) trait Ledger: Send {
 
     /// The lease under which they were stored.
     fn lease(&self) -> Option<LeaseGuard>;
+
+    /// The session that takes their attachments. Without one, those stay whole in the results.
+    fn session(&self) -> Option<SessionNo>;
 
     /// Commits the ends with their records, in the order of the starts.
     fn store_ends(
@@ -84,7 +89,7 @@ pub(crate) async fn drive<L: Ledger>(
     };
     drop(audit);
 
-    let lease = ledger.lease();
+    let (lease, session) = (ledger.lease(), ledger.session());
     let run = |call: Box<Authorized>| async {
         // A host can be paused at any moment, and wake to find that another has reported the call's
         // outcome as unknown. So the lease is checked at the last one.
@@ -100,7 +105,16 @@ pub(crate) async fn drive<L: Ledger>(
             return (Finished { ended: Ended::Result(error.into()), has_run: false }, audit, None);
         }
         let mut memory = executor.in_flight.empty_share(call.actor());
-        let (ended, audit) = pipeline.execute(call, &mut memory).await;
+        let actor = Arc::clone(call.actor());
+        let (mut ended, audit) = pipeline.execute(call, &mut memory).await;
+        if let (Ended::Result(result), Some(session)) = (&mut ended, session)
+            && let attachments @ [_, ..] = result.attachments_mut()
+            && let Err(error) =
+                Box::pin(executor.store.keep((actor.tenant(), session), attachments)).await
+        {
+            // The result matters more, and the model will be told that these are missing.
+            tracing::warn!("the attachments of a result were not stored: {error}");
+        }
         (Finished { ended, has_run: true }, audit, Some(memory))
     };
     let (mut ends, mut audit) = (Vec::new(), Records::new(&pipeline.ctx));

@@ -18,6 +18,7 @@ impl NewTurn {
             turn_id: new_id(),
             fingerprint: String::new(),
             attached: false,
+            ticket: None,
             kind: if is_note { TurnKind::Note } else { TurnKind::Notice },
             request: json::encode(queued),
         }

@@ -20,7 +20,8 @@ use crate::{
     json,
     record::{ApprovalStatus, AuditKind, CallError, Envelope, ErrorCode, Start, State},
     store::{
-        Created, Due, ExecutionRow, LeaseGuard, Leased, Moved, StoreError, Stored, Transition,
+        Created, Due, ExecutionRow, LeaseGuard, Leased, Moved, SessionNo, StoreError, Stored,
+        Transition,
     },
 };
 
@@ -81,6 +82,10 @@ impl Ledger for Row<'_> {
 
     fn lease(&self) -> Option<LeaseGuard> {
         self.lease.borrow().clone()
+    }
+
+    fn session(&self) -> Option<SessionNo> {
+        self.execution.row.session
     }
 
     async fn store_ends(

@@ -2,11 +2,15 @@
 
 use std::{pin::pin, sync::Arc};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use harness_core::{Actor, Share};
 use parking_lot::Mutex;
 use rmcp::{
     ErrorData,
-    model::{CallToolRequestParams, CallToolResult, Tool, ToolAnnotations},
+    model::{
+        CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents, Tool,
+        ToolAnnotations,
+    },
 };
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -15,6 +19,7 @@ use tracing::{Instrument, Span};
 use super::face::Face;
 use crate::{
     Agent, CallRequest, CapabilityInfo, Error, Risk, SideEffect, Surface, capability::Target,
+    model::Attachment,
 };
 
 #[derive(Clone)]
@@ -61,9 +66,24 @@ impl Caller {
                 call.await
             }
         };
-        let content = self.face.present(envelope.map_err(protocol_error)?);
-        Ok(content.map_or_else(CallToolResult::structured_error, CallToolResult::structured))
+        let mut envelope = envelope.map_err(protocol_error)?;
+        let attachments = envelope.take_attachments();
+        let content = self.face.present(envelope);
+        let mut result =
+            content.map_or_else(CallToolResult::structured_error, CallToolResult::structured);
+        result.content.extend(attachments.iter().map(block));
+        Ok(result)
     }
+}
+
+/// MCP has a block for images, and takes any other file as a resource.
+fn block(attachment: &Attachment) -> ContentBlock {
+    let (data, media_type) = (BASE64_STANDARD.encode(attachment.data()), attachment.media_type());
+    if attachment.is_image() {
+        return ContentBlock::image(data, media_type);
+    }
+    let uri = format!("attachment:{}.pdf", attachment.hash());
+    ContentBlock::resource(ResourceContents::blob(data, uri).with_mime_type(media_type))
 }
 
 /// It has no output schema: a client would hold the whole envelope against that of its `data`.

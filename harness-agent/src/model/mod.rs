@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::{
-    attachment::{Attachment, UnsupportedMedia},
+    attachment::{Attachment, InvalidAttachment},
     error::{ModelError, ModelErrorKind},
     message::{Answer, AssistantMessage, FinishReason, Message, ToolCall, Usage},
     route::{ModelRoute, RouteId},

@@ -46,6 +46,7 @@ pub struct ModelRoute {
     output_limit: Option<u64>,
     fallback: Vec<RouteId>,
     pub(crate) adapter: Arc<dyn Model>,
+    pub(crate) is_text_only: bool,
 }
 
 impl ModelRoute {
@@ -57,6 +58,7 @@ impl ModelRoute {
             output_limit: None,
             fallback: Vec::new(),
             adapter: Arc::new(adapter),
+            is_text_only: false,
         }
     }
 
@@ -77,6 +79,13 @@ impl ModelRoute {
     #[must_use]
     pub fn with_fallback(self, routes: impl IntoIterator<Item = RouteId>) -> Self {
         Self { fallback: routes.into_iter().collect(), ..self }
+    }
+
+    /// States that the model takes no images or PDFs, so that it gets notes in their place. Without
+    /// this they are sent, and left out once the provider refuses them.
+    #[must_use]
+    pub fn text_only(self) -> Self {
+        Self { is_text_only: true, ..self }
     }
 
     /// Its name.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ApprovalStatus, AuditKind, Phase, TurnStatus};
+use crate::model::Attachment;
 
 /// Displays a unit variant by its name in JSON.
 macro_rules! display_as_serialized {
@@ -84,9 +85,14 @@ pub enum Risk {
 #[must_use = "a call that failed is an envelope too"]
 pub enum Envelope {
     /// The handler ran and returned this.
+    #[non_exhaustive]
     Ok {
         /// The handler's output.
         data: Value,
+        /// The images and PDFs that it [attached](crate::Call::attach). In a session they are
+        /// references, and elsewhere they have their bytes.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// The call has not run. It will if someone approves it.
     #[non_exhaustive]
@@ -116,7 +122,7 @@ impl Envelope {
     /// `approvalId` in the details, and a deferred result `RESULT_PENDING`, with its `executionId`.
     pub fn into_result(self) -> Result<Value, CallError> {
         match self {
-            Self::Ok { data } => Ok(data),
+            Self::Ok { data, .. } => Ok(data),
             Self::ApprovalRequired { approval_id, message } => Err(CallError {
                 details: vec![json!({ "approvalId": approval_id })],
                 ..CallError::new(ErrorCode::ApprovalPending, message)
@@ -134,6 +140,29 @@ impl Envelope {
         match self {
             Self::Deferred { execution_id, .. } => Some(execution_id),
             _ => None,
+        }
+    }
+
+    /// The images and PDFs that came with the output.
+    pub fn attachments(&self) -> &[Attachment] {
+        match self {
+            Self::Ok { attachments, .. } => attachments,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn attachments_mut(&mut self) -> &mut [Attachment] {
+        match self {
+            Self::Ok { attachments, .. } => attachments,
+            _ => &mut [],
+        }
+    }
+
+    /// For a reader who gets them beside the envelope's JSON, and not in it.
+    pub(crate) fn take_attachments(&mut self) -> Vec<Attachment> {
+        match self {
+            Self::Ok { attachments, .. } => std::mem::take(attachments),
+            _ => Vec::new(),
         }
     }
 
@@ -174,7 +203,7 @@ impl From<CallError> for Envelope {
 
 impl From<Result<Value, CallError>> for Envelope {
     fn from(result: Result<Value, CallError>) -> Self {
-        result.map_or_else(Self::from, |data| Self::Ok { data })
+        result.map_or_else(Self::from, |data| Self::Ok { data, attachments: Vec::new() })
     }
 }
 

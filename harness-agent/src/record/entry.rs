@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Approval, Envelope, Halt, Resolution, Review, Settlement, Start, Summary, TurnError, Wait,
+    Approval, Envelope, Halt, Omission, Resolution, Review, Settlement, Start, Summary, TurnError,
+    Wait,
 };
 use crate::{
     json,
     model::{
-        Answer, Chunk, FinishReason, Message, ModelError, RouteId, ToolCall, ToolDefinition, Usage,
+        Answer, Attachment, Chunk, FinishReason, Message, ModelError, RouteId, ToolCall,
+        ToolDefinition, Usage,
     },
 };
 
@@ -84,6 +86,9 @@ pub(crate) enum LogEvent {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         wait_ms: Option<u64>,
     },
+    /// For each attachment, `positions` has the place of its message in the history.
+    #[serde(rename = "attachments.omitted")]
+    AttachmentsOmitted { omission: Box<Omission>, positions: Vec<usize> },
     /// With no start, no handler runs for it now: it is refused, or must wait for approval.
     #[serde(rename = "call.started")]
     CallStarted {
@@ -162,6 +167,27 @@ pub(crate) enum LogEvent {
 impl LogEvent {
     pub(crate) fn call_result(call: &ToolCall, result: Envelope, halt: Option<Halt>) -> Self {
         Self::CallResult { call_id: call.id.clone(), result, halt }
+    }
+
+    /// The references that it brings into the log. Any other repeats one of these.
+    pub(crate) fn attachments_mut(&mut self) -> Vec<&mut Attachment> {
+        match self {
+            Self::Input { messages, .. } | Self::TurnSteered { messages, .. } => {
+                messages.iter_mut().flat_map(Message::attachments_mut).collect()
+            }
+            Self::CallResult { result, .. } => result.attachments_mut().iter_mut().collect(),
+            Self::CallResolved { settlement, .. } => {
+                settlement.outcome.attachments_mut().iter_mut().collect()
+            }
+            Self::ModelRequest(RequestRecord { rewritten: Some(spans), .. }) => {
+                let inserted = spans.iter_mut().filter_map(|span| match span {
+                    Span::Insert(message) => Some(message),
+                    Span::Keep(..) => None,
+                });
+                inserted.flat_map(Message::attachments_mut).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::{Envelope, LogEvent, Settlement};
 use crate::{
     json,
-    model::{Message, RouteId, ToolDefinition},
+    model::{Attachment, Message, RouteId, ToolDefinition},
     scope::Scope,
 };
 
@@ -38,10 +38,16 @@ impl Input {
     pub(crate) fn weight(&self) -> usize {
         let item = match &self.item {
             Item::Resolution { settlement, .. } => match &settlement.outcome {
-                Envelope::Ok { data } => json::weight(data),
+                Envelope::Ok { data, attachments } => {
+                    json::weight(data) + Attachment::total_size(attachments)
+                }
                 _ => 0,
             },
-            item => item.messages().iter().map(|message| message.weight()).sum(),
+            item => item
+                .messages()
+                .iter()
+                .map(|it| it.weight() + Attachment::total_size(it.attachments()))
+                .sum(),
         };
         let Options { instructions, tools, caller_tools, .. } = &self.options;
         let names = tools.iter().flatten().map(|name| size_of::<String>() + name.len());
@@ -79,6 +85,13 @@ impl Item {
         match self {
             Self::Prompt(messages) | Self::Steer(messages) => messages,
             Self::Note(_) | Self::Resolution { .. } => &[],
+        }
+    }
+
+    pub(crate) fn messages_mut(&mut self) -> &mut [Arc<Message>] {
+        match self {
+            Self::Prompt(messages) | Self::Steer(messages) => messages,
+            Self::Note(_) | Self::Resolution { .. } => &mut [],
         }
     }
 

@@ -7,6 +7,7 @@ mod doubts;
 mod entry;
 mod execution;
 mod inbox;
+mod omission;
 mod outcome;
 mod summary;
 mod wait;
@@ -15,6 +16,7 @@ pub use self::{
     approval::{Approval, ApprovalStatus, Resolution, Review},
     audit::{ActorRef, AuditKind, AuditRecord, Phase, PolicyRecord},
     call::{CallError, Envelope, ErrorCode, Risk, SideEffect, Surface},
+    omission::{Omission, OmissionReason},
     outcome::{TurnError, TurnStatus},
     wait::{DeferredResult, Wait, WaitKind},
 };

@@ -1,11 +1,12 @@
 use serde::{Deserialize, Serialize};
 
-use super::Wait;
+use super::{Omission, Wait};
 use crate::model::{Answer, FinishReason, ModelError, ModelErrorKind, RouteId};
 
 /// How a turn ended, as its invocation keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(crate) enum Outcome {
     /// The answer's usage is the sum over all steps.
     Completed {
@@ -22,6 +23,8 @@ pub(crate) enum Outcome {
         /// The model that gave the last answer.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         route: Option<RouteId>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        omissions: Vec<Omission>,
     },
     /// It steered the turn of this other invocation, whose outcome is its own.
     Joined {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Doubts;
+use super::{Doubts, Omission};
 use crate::model::{Message, RouteId, Usage};
 
 /// All that a turn needs of the log up to this point, so that nothing earlier need be read. It is
@@ -85,6 +85,8 @@ pub(crate) struct TurnSoFar {
     pub(crate) call_ids: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) route: Option<RouteId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) omissions: Vec<Omission>,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) rejected_outputs: u32,
 }

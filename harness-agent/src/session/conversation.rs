@@ -10,10 +10,10 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::excerpt::excerpt;
+use super::{excerpt::excerpt, omitted::Omitted};
 use crate::{
     json,
-    model::{AssistantMessage, Message, ToolCall},
+    model::{AssistantMessage, Attachment, Message, RouteId, ToolCall},
     record::{ApprovalStatus, Envelope, Resolution, ResultLimit, Review, Settlement, Start, Wait},
 };
 
@@ -32,12 +32,16 @@ pub(crate) struct Conversation {
     calls: VecDeque<OpenCall>,
     /// What must wait until those have their results.
     quotes: Vec<String>,
+    quoted_attachments: Vec<Attachment>,
     held_input: Vec<Arc<Message>>,
     /// Where in the messages is what the user said in this turn. It is empty if that is nothing.
     pub(crate) input: Range<usize>,
     pub(crate) call_ids: HashSet<String>,
     /// Roughly, the memory that this takes.
     pub(crate) bytes: usize,
+    /// The size of all that its references stand for.
+    pub(crate) attachment_bytes: usize,
+    pub(super) omitted: Omitted,
 }
 
 #[derive(Clone)]
@@ -50,7 +54,7 @@ pub(crate) struct OpenCall {
     pub(crate) waits: Option<(Wait, Envelope)>,
     /// What an inline approver has put in place of the model's input.
     pub(crate) corrected_input: Option<Value>,
-    pub(crate) result: Option<String>,
+    pub(crate) result: Option<Arc<Message>>,
 }
 
 impl Conversation {
@@ -64,17 +68,31 @@ impl Conversation {
         self.messages.len()
     }
 
-    /// The messages, with each tool result cut to `limit`.
-    pub(crate) fn messages(&mut self, limit: ResultLimit) -> Vec<Arc<Message>> {
+    /// The messages as `route` is shown them, with each tool result cut to `limit`.
+    pub(crate) fn messages(&mut self, route: &RouteId, limit: ResultLimit) -> Vec<Arc<Message>> {
         self.excerpts.retain(|_, (cut_to, _)| *cut_to == limit);
         let for_model = |(at, message): (usize, &Arc<Message>)| match &**message {
-            Message::Tool { call_id, content, .. } if content.len() > limit.bytes => {
-                let cut = || (limit, Arc::new(Message::tool(call_id, excerpt(content, limit))));
+            Message::Tool { call_id, content, attachments } if content.len() > limit.bytes => {
+                let cut = || {
+                    let cut = Message::tool(call_id, excerpt(content, limit));
+                    (limit, Arc::new(cut.with_attachments(attachments.clone())))
+                };
                 Arc::clone(&self.excerpts.entry(at).or_insert_with(cut).1)
             }
             _ => Arc::clone(message),
         };
-        self.messages.iter().enumerate().map(for_model).collect()
+        let mut messages = Vec::from_iter(self.messages.iter().enumerate().map(for_model));
+        self.omitted.apply(route, &mut messages);
+        messages
+    }
+
+    /// Those that `route` is shown, oldest first, each with the position of its message.
+    pub(crate) fn attachments(&self, route: &RouteId) -> Vec<(usize, Attachment)> {
+        let all = self.messages.iter().enumerate();
+        let all =
+            all.flat_map(|(at, message)| message.attachments().iter().map(move |it| (at, it)));
+        let shown = all.filter(|(at, it)| !self.omitted.hides(route, *at, it));
+        shown.map(|(at, it)| (at, it.clone())).collect()
     }
 
     pub(crate) fn input_messages(&self) -> Vec<Arc<Message>> {
@@ -145,12 +163,15 @@ impl Conversation {
         is_in_turn: bool,
     ) {
         if let Some(open) = self.open_call(call_id) {
-            open.result = Some(result_text(result, review, open.corrected_input.as_ref()));
+            let text = result_text(result, review, open.corrected_input.as_ref());
+            let message =
+                Message::tool(call_id, text).with_attachments(result.attachments().to_vec());
+            open.result = Some(Arc::new(message));
         }
-        while let Some(OpenCall { call, result, .. }) =
+        while let Some(OpenCall { result: Some(result), .. }) =
             self.calls.pop_front_if(|it| it.result.is_some())
         {
-            self.push(Arc::new(Message::tool(call.id, result.unwrap_or_default())));
+            self.push(result);
         }
         self.flush(is_in_turn);
     }
@@ -159,6 +180,7 @@ impl Conversation {
     /// or the system's, whatever a tool had slipped into it would gain their authority.
     pub(super) fn add_quote(&mut self, settlement: &Settlement, bytes: usize, is_in_turn: bool) {
         let Settlement { id, capability_id, outcome, review, .. } = settlement;
+        self.quoted_attachments.extend_from_slice(outcome.attachments());
         let outcome =
             excerpt(&result_text(outcome, review.as_ref(), None), ResultLimit::new(bytes));
         self.quotes.push(format!("[My earlier call of {capability_id}, which waited as {id}, has this outcome: {outcome}]"));
@@ -199,10 +221,13 @@ impl Conversation {
     pub(super) fn drop_input(&mut self) {
         self.messages.truncate(self.input.start);
         self.bytes = self.messages.iter().map(|message| message.weight()).sum();
+        self.attachment_bytes =
+            Attachment::total_size(self.messages.iter().flat_map(|it| it.attachments()));
         self.excerpts.clear();
     }
 
     pub(super) fn end_turn(&mut self) {
+        self.omitted.end_turn(self.len());
         if self.calls.is_empty() {
             self.end_with_assistant(NO_ANSWER);
         }
@@ -220,13 +245,15 @@ impl Conversation {
             said.content += &quote;
             self.push(Arc::new(Message::Assistant(said)));
         }
+        // No request may end with the model's own message, and that cannot carry attachments.
+        let attachments = std::mem::take(&mut self.quoted_attachments);
+        if !attachments.is_empty() || (has_quotes && is_in_turn && self.held_input.is_empty()) {
+            self.push(Arc::new(Message::user(AFTER_QUOTE).with_attachments(attachments)));
+        }
         if !self.held_input.is_empty() {
             self.end_with_assistant(INTERRUPTED);
             self.input = self.len()..self.len() + self.held_input.len();
             std::mem::take(&mut self.held_input).into_iter().for_each(|message| self.push(message));
-        } else if has_quotes && is_in_turn {
-            // No request may end with the model's own message.
-            self.push(Arc::new(Message::user(AFTER_QUOTE)));
         }
     }
 
@@ -248,6 +275,7 @@ impl Conversation {
 
     fn push(&mut self, message: Arc<Message>) {
         self.bytes += message.weight();
+        self.attachment_bytes += Attachment::total_size(message.attachments());
         if let Message::Assistant(assistant) = &*message {
             self.call_ids.extend(assistant.calls.iter().map(|call| call.id.clone()));
         }
@@ -255,9 +283,10 @@ impl Conversation {
     }
 }
 
-/// A model reads of a doubt in the message, and needs no flag.
+/// A model reads of a doubt in the message, and needs no flag. It gets attachments beside the text.
 fn for_model(result: &Envelope) -> Envelope {
     let mut result = result.clone();
+    result.take_attachments();
     if let Envelope::Error { error } = &mut result {
         error.in_doubt = false;
     }
@@ -281,7 +310,8 @@ fn result_text(
         input_as_corrected_by_approver: Option<&'a Value>,
     }
 
-    let plain = result.is_in_doubt().then(|| for_model(result));
+    let plain =
+        (result.is_in_doubt() || !result.attachments().is_empty()).then(|| for_model(result));
     let result = plain.as_ref().unwrap_or(result);
     // A rejection has the comment in its message.
     let review = review.filter(|it| it.status != ApprovalStatus::Rejected);

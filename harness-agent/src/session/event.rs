@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::chunks::{Cut, Piece, pieces};
 use crate::{
     error::Error,
-    model::{FinishReason, Message, RouteId, Usage},
+    model::{Attachment, FinishReason, Message, RouteId, Usage},
     record::{
-        Approval, DeferredResult, Entry, Envelope, LogEvent, Resolution, Review, Shown, SideEffect,
-        SummaryCause, TurnError, TurnStatus, Wait,
+        Approval, DeferredResult, Entry, Envelope, LogEvent, Omission, Resolution, Review, Shown,
+        SideEffect, SummaryCause, TurnError, TurnStatus, Wait,
     },
 };
 
@@ -46,6 +46,9 @@ pub enum EventKind {
         invocation_id: String,
         /// The user's message. It is empty in a turn that goes on after a wait.
         input: String,
+        /// The images and PDFs that came with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// A message has [joined](crate::TurnRequest::steer) the turn.
     #[serde(rename = "turn.steered")]
@@ -55,6 +58,9 @@ pub enum EventKind {
         invocation_id: String,
         /// The user's message.
         input: String,
+        /// The images and PDFs that came with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// More of the answer.
     #[serde(rename = "text")]
@@ -145,6 +151,9 @@ pub enum EventKind {
     #[serde(rename = "compacted")]
     #[non_exhaustive]
     Compacted {},
+    /// A model gets a note in place of some attachments, which the user should be told.
+    #[serde(rename = "attachments.omitted")]
+    AttachmentsOmitted(Omission),
     /// A plugin has [something to tell](crate::TurnLog::emit).
     #[serde(rename = "plugin")]
     #[non_exhaustive]
@@ -306,14 +315,19 @@ fn said(messages: &[Arc<Message>]) -> Option<&Arc<Message>> {
 }
 
 fn public(event: &LogEvent) -> Option<EventKind> {
+    let attached = |messages: &[_]| said(messages).map_or(&[][..], |it| it.attachments()).to_vec();
     let said = |messages: &[_]| said(messages).map_or("", |it| it.content()).to_owned();
     Some(match event {
-        LogEvent::Input { invocation_id, messages, .. } => {
-            EventKind::TurnStarted { invocation_id: invocation_id.clone(), input: said(messages) }
-        }
-        LogEvent::TurnSteered { invocation_id, messages } => {
-            EventKind::TurnSteered { invocation_id: invocation_id.clone(), input: said(messages) }
-        }
+        LogEvent::Input { invocation_id, messages, .. } => EventKind::TurnStarted {
+            invocation_id: invocation_id.clone(),
+            input: said(messages),
+            attachments: attached(messages),
+        },
+        LogEvent::TurnSteered { invocation_id, messages } => EventKind::TurnSteered {
+            invocation_id: invocation_id.clone(),
+            input: said(messages),
+            attachments: attached(messages),
+        },
         LogEvent::StepFailed { retrying: true, error, wait_ms } => {
             EventKind::Discard { error: error.clone().map(TurnError::Model), wait_ms: *wait_ms }
         }
@@ -346,6 +360,9 @@ fn public(event: &LogEvent) -> Option<EventKind> {
         },
         LogEvent::PluginEvent { name, data } => {
             EventKind::Plugin { name: name.clone(), data: data.clone() }
+        }
+        LogEvent::AttachmentsOmitted { omission, .. } => {
+            EventKind::AttachmentsOmitted(Omission::clone(omission))
         }
         LogEvent::WaitForked { id } => EventKind::WaitForked { id: id.clone() },
         LogEvent::Summary(it) if it.cause != SummaryCause::Undone => EventKind::Compacted {},

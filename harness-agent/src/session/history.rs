@@ -9,8 +9,8 @@ use crate::{
     json,
     model::{Answer, Chunk, Message, ModelError, ModelErrorKind, RouteId, Usage},
     record::{
-        Approval, Doubts, Entry, Halt, LogEvent, PendingApproval, RequestRecord, SeenWindow,
-        Settlement, Summary, SummaryCause, TurnError, TurnSoFar,
+        Approval, Doubts, Entry, Halt, LogEvent, Omission, PendingApproval, RequestRecord,
+        SeenWindow, Settlement, Summary, SummaryCause, TurnError, TurnSoFar,
     },
     text::clip,
 };
@@ -83,6 +83,7 @@ pub(crate) struct Progress {
     pub(crate) answer_seq: u64,
     /// The entry that has it as a value, or the faults for which no other is asked.
     pub(crate) output: Option<Result<u64, Vec<String>>>,
+    pub(crate) omissions: Vec<Omission>,
 }
 
 impl History {
@@ -178,6 +179,12 @@ impl History {
                     self.seen_window = Some(SeenWindow { route: request.route.clone(), tokens });
                 }
             }
+            LogEvent::AttachmentsOmitted { omission, positions } => {
+                conversation.omitted.add(omission, positions);
+                turn.omissions.push(Omission::clone(omission));
+                // The provider's counts so far had them, so the next one will rightly be lower.
+                (self.peak, self.gauge) = (None, self.gauge.map(|it| Gauge { tokens: 0, ..it }));
+            }
             LogEvent::Answer(answer) => self.answer(answer),
             LogEvent::AnswerStopped { content } => conversation.add_stopped_answer(content),
             LogEvent::OutputAccepted { .. } => turn.output = Some(Ok(entry.seq)),
@@ -266,6 +273,7 @@ impl History {
                 call_ids,
                 route: self.turn.route.clone(),
                 rejected_outputs: self.rejected_outputs,
+                omissions: self.turn.omissions.clone(),
             },
             seen_window: self.seen_window.clone(),
             states: self.states.checkpoint(),
@@ -283,6 +291,7 @@ impl History {
             call_ids,
             route,
             rejected_outputs,
+            omissions,
         } = summary.turn.clone();
         let mut conversation = Conversation::from_summary(&summary.messages, input);
         conversation.call_ids.extend(call_ids.iter().cloned());
@@ -304,6 +313,7 @@ impl History {
                 takeovers,
                 route,
                 usage,
+                omissions,
                 ..Progress::default()
             },
             ..Self::default()
@@ -322,6 +332,7 @@ impl History {
         turn.steps += 1;
         turn.usage += answer.usage;
         (turn.answer, turn.answer_seq) = (Some(answer.clone()), self.last_seq);
+        self.conversation.omitted.confirm(self.turn.route.as_ref());
         self.conversation.add_answer(&answer.message);
     }
 

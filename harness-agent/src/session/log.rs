@@ -93,10 +93,7 @@ impl Log {
         // Only the text shows what it weighs. If that has no room, the text must not wait in memory.
         let mut wanted = cost(sizes.iter().copied().max());
         loop {
-            if let Err(refusal) = memory.resize(wanted) {
-                let waited = timeout(PATIENCE, memory.wait_for(wanted)).await;
-                waited.map_err(|_| Error::overloaded(refusal))?;
-            }
+            make_room(&mut memory, wanted).await?;
             let lines = self.read(after_seq, sizes.len()).await?;
             let weigh = || (lines.iter().map(|it| json::weigh_stored(it)).max(), lines);
             let (heaviest, lines) = json::offload(bytes, weigh).await;
@@ -198,6 +195,11 @@ impl Log {
         }
         Ok(0)
     }
+}
+
+pub(super) async fn make_room(memory: &mut Share, bytes: usize) -> Result<(), Error> {
+    let Err(refusal) = memory.resize(bytes) else { return Ok(()) };
+    timeout(PATIENCE, memory.wait_for(bytes)).await.map_err(|_| Error::overloaded(refusal))
 }
 
 /// How many of the first entries of these sizes make a page. It is at least one.

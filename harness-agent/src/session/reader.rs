@@ -173,6 +173,7 @@ mod tests {
             fingerprint: String::new(),
             request: String::new(),
             attached: false,
+            ticket: None,
             kind: TurnKind::Prompt,
         };
         let submitted = store.backend.submit(&host, turn, 0).await.unwrap();

@@ -77,7 +77,9 @@ fn difference(projected: &[Arc<Message>], sent: &[Arc<Message>]) -> Option<Vec<S
         let mut guesses = guesses.chain(positions.get(&landmark(message)).copied());
         let Some(at) = guesses.find(|at| projected.get(*at).is_some_and(|m| same(m, message)))
         else {
-            spans.push(Span::Insert(Arc::clone(message)));
+            let mut inserted = Arc::clone(message);
+            inserted.attachments_mut().iter_mut().for_each(|it| drop(it.take()));
+            spans.push(Span::Insert(inserted));
             continue;
         };
         expected = at + 1;
@@ -125,7 +127,7 @@ impl Replay {
 
     fn rebuild(&mut self, record: RequestRecord) -> Option<ModelRequest> {
         let record = record.completed(self.history.latest_request.as_ref());
-        let projected = self.history.conversation.messages(record.result_limit);
+        let projected = self.history.conversation.messages(&record.route, record.result_limit);
         let mut messages = Vec::new();
         for span in record.rewritten.unwrap_or_else(|| vec![Span::Keep(0, projected.len())]) {
             match span {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     json,
-    model::{AssistantMessage, FinishReason, Message, RouteId},
+    model::{AssistantMessage, Attachment, FinishReason, Message, RouteId},
     record::{DeferredResult, Entry, LogEvent, Resolution, Shown, Wait, system_time},
 };
 
@@ -43,6 +43,9 @@ pub enum Said {
     User {
         /// The text.
         content: String,
+        /// Its images and PDFs.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// One answer of the model, without the provider's opaque data.
     Assistant(AssistantMessage),
@@ -53,6 +56,9 @@ pub enum Said {
         call_id: String,
         /// An envelope; or text, if the caller ran the tool itself.
         result: Value,
+        /// The images and PDFs that came with such a text. An envelope has its own.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// How an approval ended.
     Approval(Resolution),
@@ -86,7 +92,11 @@ impl TranscriptItem {
             }
             LogEvent::CallResult { call_id, result, .. }
             | LogEvent::CallWaiting { wait: Wait { call_id, .. }, meanwhile: result } => {
-                vec![Said::Tool { call_id, result: json::to_value(&result) }]
+                vec![Said::Tool {
+                    call_id,
+                    result: json::to_value(&result),
+                    attachments: Vec::new(),
+                }]
             }
             LogEvent::ApprovalResolved { resolution, .. } => vec![Said::Approval(*resolution)],
             LogEvent::CallResolved { settlement, .. } => vec![match settlement.shown() {
@@ -110,9 +120,9 @@ impl TranscriptItem {
 impl Said {
     pub(crate) fn from_message(message: Message) -> Self {
         match message {
-            Message::User { content, .. } => Self::User { content },
-            Message::Tool { call_id, content, .. } => {
-                Self::Tool { call_id, result: content.into() }
+            Message::User { content, attachments } => Self::User { content, attachments },
+            Message::Tool { call_id, content, attachments } => {
+                Self::Tool { call_id, result: content.into(), attachments }
             }
             Message::Assistant(mut message) => {
                 message.native = None;

@@ -4,7 +4,7 @@
 //! characters. Every payload (a request, an entry, an outcome, a value) is JSON text, in which NUL
 //! is escaped: PostgreSQL cannot hold a raw one.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use harness_core::Actor;
@@ -127,6 +127,8 @@ pub(crate) struct NewTurn {
     /// Only the submitting host may run it, and it is cancelled if that host goes.
     pub(crate) attached: bool,
     pub(crate) kind: TurnKind,
+    /// The [holds](super::Holds) that its session takes if the turn is accepted.
+    pub(crate) ticket: Option<String>,
 }
 
 /// What the store must know of an inbox's item.
@@ -295,6 +297,8 @@ pub(crate) struct Prefix {
     pub(crate) summary_seq: u64,
     /// Entries that the fork's log has after those.
     pub(crate) then: Vec<String>,
+    /// The hashes of the attachments that all of these refer to.
+    pub(crate) attachments: BTreeSet<String>,
 }
 
 /// Tells hosts to look at the store now rather than at their next poll. It may be lost.
@@ -357,7 +361,7 @@ impl Edit {
 }
 
 #[async_trait]
-pub(crate) trait Backend: super::Governance + super::Pruning {
+pub(crate) trait Backend: super::Governance + super::Holds + super::Pruning {
     /// Queues a turn, creating its session, unless its invocation is known or `max_queued` turns
     /// wait behind the running one. Notes and other turns are counted apart. Then claims it, or
     /// tries to [`acquire`](Self::acquire).
@@ -451,7 +455,8 @@ pub(crate) trait Backend: super::Governance + super::Pruning {
     async fn fork(&self, session: SessionNo, prefix: Prefix, new_id: String) -> Stored<bool>;
 
     /// Removes a session with its turns, and what no other session shares of its log. Its executions
-    /// end and lose their payloads. The session is gone at once, and a large one's rows in steps.
+    /// end and lose their payloads, and its holds lapse. The session is gone at once, and a large
+    /// one's rows in steps.
     async fn delete(&self, session: SessionNo) -> Stored<()>;
 
     async fn get(&self, namespace: &str, key: &str) -> Stored<Option<Versioned>>;

@@ -1,11 +1,13 @@
 //! Where sessions, inboxes and keyed values are kept.
 
+mod attachments;
 mod backend;
 #[cfg(test)]
 mod conformance;
 mod counters;
 mod governance;
 mod hints;
+mod holds;
 mod lease;
 mod line;
 mod memory;
@@ -19,13 +21,14 @@ use std::{fmt, sync::Arc};
 use harness_core::{BoxError, Context, Plugin, ServiceKey, ServiceName};
 
 pub use self::{
+    attachments::AttachmentStore,
     backend::StoreError,
     counters::Counters,
     values::{Values, ValuesWatch},
 };
 pub(crate) use self::{
-    backend::*, counters::CounterUpdate, governance::*, hints::Hints, lease::*, line::Line,
-    pruning::*,
+    backend::*, counters::CounterUpdate, governance::*, hints::Hints, holds::*, lease::*,
+    line::Line, pruning::*,
 };
 
 /// The service that a mounted [`Store`] provides, for a plugin that keeps [`Values`] or reads
@@ -51,13 +54,19 @@ pub const STORE: ServiceKey<Store> = ServiceKey::new("harness/store");
 #[derive(Clone)]
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
-    pub(crate) spans_machines: bool,
+    spans_machines: bool,
+    /// Where the bytes of attachments are, if not in the database.
+    bucket: Option<Arc<dyn attachments::Bucket>>,
 }
 
 impl Store {
+    pub(crate) fn new(backend: Arc<dyn Backend>, spans_machines: bool) -> Self {
+        Self { backend, spans_machines, bucket: None }
+    }
+
     /// A store that lasts as long as the process, for tests and trials.
     pub fn memory() -> Self {
-        Self { backend: Arc::new(memory::Memory::default()), spans_machines: false }
+        Self::new(Arc::new(memory::Memory::default()), false)
     }
 
     /// Opens or creates a SQLite file and brings its tables up to date. Their names start with
@@ -65,7 +74,7 @@ impl Store {
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, StoreError> {
         let database = sql::Sqlite::open(path.as_ref()).await?;
-        Ok(Self { backend: Arc::new(sql::Sql::open(database).await), spans_machines: false })
+        Ok(Self::new(Arc::new(sql::Sql::open(database).await), false))
     }
 
     /// Connects to PostgreSQL, which any number of hosts may share, and brings its tables up to
@@ -76,7 +85,7 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub async fn postgres(url: &str) -> Result<Self, StoreError> {
         let database = sql::Postgres::connect(url).await?;
-        Ok(Self { backend: Arc::new(sql::Sql::open(database).await), spans_machines: true })
+        Ok(Self::new(Arc::new(sql::Sql::open(database).await), true))
     }
 
     /// Like [`postgres`](Self::postgres), on the application's own pool, which
@@ -85,7 +94,7 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub async fn postgres_pool(pool: sqlx::PgPool) -> Result<Self, StoreError> {
         let database = sql::Postgres::borrow(pool).await?;
-        Ok(Self { backend: Arc::new(sql::Sql::open(database).await), spans_machines: true })
+        Ok(Self::new(Arc::new(sql::Sql::open(database).await), true))
     }
 
     /// Whether hosts on other machines, with other files, may be using it.

@@ -19,7 +19,7 @@ use crate::{
         CallError, Envelope, ErrorCode, Halt, Job, LogEvent, Options, Start, Surface, TurnError,
     },
     session::{Interrupted, OpenCall},
-    store::LeaseGuard,
+    store::{LeaseGuard, SessionNo},
 };
 
 const MAX_CONCURRENT_READS: usize = 16;
@@ -52,6 +52,10 @@ impl Ledger for Log<'_, '_> {
 
     fn lease(&self) -> Option<LeaseGuard> {
         Some(self.run.journal.guard())
+    }
+
+    fn session(&self) -> Option<SessionNo> {
+        Some(self.run.journal.lease().session)
     }
 
     async fn store_ends(&mut self, ends: Vec<Finished>, audit: Records) -> Result<(), Exit> {

@@ -128,9 +128,10 @@ impl Engine {
     /// Puts a turn in its inbox, and gives what starts it if this host got the lease.
     pub(super) async fn submit(
         self: &Arc<Self>,
-        request: TurnRequest,
+        mut request: TurnRequest,
     ) -> Result<(Accepted, impl FnOnce() + use<>), Error> {
-        request.check()?;
+        request.check(self.settings())?;
+        let attachments = request.take_attachments();
         let room = Room::take(self, &request.actor, &request.input);
         self.check_named_tools(&request).await?;
         let room = match room {
@@ -154,6 +155,10 @@ impl Engine {
                 let queued = Queued { accepted_by, actor, session_id, route, input };
                 let (request, queued) =
                     json::offload(weight, || (json::encode(&queued), queued)).await;
+                let ticket = match &*attachments {
+                    [] => None,
+                    all => Some(Box::pin(self.store.upload(queued.actor.tenant(), all)).await?),
+                };
                 let turn = NewTurn {
                     owner: owner.clone(),
                     session_id: queued.session_id.clone(),
@@ -163,10 +168,16 @@ impl Engine {
                     fingerprint: fingerprint.clone(),
                     attached: queued.input.options.attached,
                     kind,
+                    ticket: ticket.clone(),
                     request,
                 };
                 let max_queued = self.settings().queued_turns;
                 let submitted = self.store.backend.submit(&self.host, turn, max_queued).await?;
+                if let (Some(ticket), Submitted::Known(_) | Submitted::QueueFull) =
+                    (ticket, &submitted)
+                {
+                    Box::pin(self.store.give_up(ticket)).await;
+                }
                 (submitted, Some((room, queued)))
             }
             // What would refuse a new turn is no reason to withhold a known one.
@@ -336,6 +347,7 @@ impl Engine {
         }
         self.histories.lock().take(session);
         self.feeds.open(session).wake();
+        self.store.free_attachments().await;
         Ok(())
     }
 

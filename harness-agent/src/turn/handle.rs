@@ -15,7 +15,7 @@ use crate::{
     execution::Execution,
     json,
     model::{AssistantMessage, FinishReason, Message, RouteId, Usage},
-    record::{Outcome, TurnError, TurnStatus, Wait},
+    record::{Omission, Outcome, TurnError, TurnStatus, Wait},
     session::{Event, EventId, EventKind, Feed, Reader, Said},
     store::{Lookup, Owner, StoreError},
 };
@@ -51,6 +51,8 @@ pub struct Turn {
     turn: Accepted,
     /// The tokens of the turns that it has followed before.
     usage: Usage,
+    /// What those turns left out.
+    omissions: Vec<Omission>,
     feed: Arc<Feed>,
     reader: Reader,
     failures_before: u64,
@@ -76,6 +78,9 @@ pub struct Reply {
     /// What the job waits for, if that is why the turn ended.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waiting_for: Vec<Wait>,
+    /// The attachments that the model was first not shown in this turn, which the user should be told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<Omission>,
     /// Summed over the steps.
     pub usage: Usage,
     /// The model that gave the last answer, which may be a fallback.
@@ -136,6 +141,7 @@ impl Turn {
             failures_before: feed.failures(),
             invocation_id: turn.invocation_id.clone(),
             usage: Usage::default(),
+            omissions: Vec::new(),
             attached: false,
             saw_end: false,
             engine,
@@ -225,6 +231,7 @@ impl Turn {
                     output_seq,
                     waiting_for,
                     route,
+                    omissions,
                 } if !is_followed(&waiting_for) => {
                     let message = match message_seq {
                         Some(seq) => self.reader.message(seq).await?,
@@ -235,6 +242,7 @@ impl Turn {
                         None => None,
                     };
                     self.usage += answer.usage;
+                    self.omissions.extend(omissions);
                     return Ok(Reply {
                         invocation_id: self.invocation_id().to_owned(),
                         session_id: self.session_id().to_owned(),
@@ -242,6 +250,7 @@ impl Turn {
                         steps,
                         finish_reason: answer.finish_reason,
                         waiting_for,
+                        omissions: std::mem::take(&mut self.omissions),
                         usage: self.usage,
                         route,
                         message,
@@ -272,9 +281,11 @@ impl Turn {
 
     /// Follows the turn that this one has joined, or the one in which its job goes on.
     async fn move_on(&mut self) -> Result<(), Error> {
-        let (answer, waiting_for) = match self.end().await? {
+        let (answer, waiting_for, omissions) = match self.end().await? {
             Outcome::Joined { invocation } => return self.move_to(&invocation).await,
-            Outcome::Completed { answer, waiting_for, .. } => (answer, waiting_for),
+            Outcome::Completed { answer, waiting_for, omissions, .. } => {
+                (answer, waiting_for, omissions)
+            }
             Outcome::Unanswered { error } => return Err(error.into()),
         };
         let (engine, feed) = (Arc::clone(&self.engine), Arc::clone(&self.feed));
@@ -304,6 +315,7 @@ impl Turn {
             }
         }
         self.usage += answer.usage;
+        self.omissions.extend(omissions);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Working an input to an answer: the inbox, the turn loop, and what a caller holds meanwhile.
 
+mod attachments;
 mod calls;
 mod engine;
 mod handle;

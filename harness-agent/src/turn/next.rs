@@ -50,6 +50,7 @@ pub(super) fn next(history: &History, now: Circumstances<'_>) -> Action {
             output_seq: turn.output.clone().and_then(Result::ok),
             waiting_for: Vec::new(),
             route: turn.route.clone(),
+            omissions: turn.omissions.clone(),
         })
     } else if now.is_cancelled {
         fail(TurnError::Cancelled)
@@ -91,6 +92,7 @@ pub(super) fn waiting(History { turn, conversation, .. }: &History) -> Option<Ou
         output_seq: None,
         waiting_for,
         route,
+        omissions: turn.omissions.clone(),
     })
 }
 

@@ -95,12 +95,12 @@ impl Run<'_> {
             return Ok(None);
         }
         let wait = (self.journal.lease().session, &*wait.id);
-        let answered = self.executor.answer(wait, message.content(), &self.invocation_id).await?;
+        let answered = self.executor.answer(wait, message, &self.invocation_id).await?;
         answered.iter().for_each(|execution| self.take_options(execution));
         Ok(answered.map(|execution| (execution.settlement(), execution.steps())))
     }
 
-    /// A message that answers a call carries only its text, and the job's options hold.
+    /// A message that answers a call carries only what it says, and the job's options hold.
     fn take_options(&mut self, answered: &Execution) {
         let Some(Job { route, options, .. }) = answered.job().cloned() else { return };
         let info = Arc::make_mut(&mut self.info);

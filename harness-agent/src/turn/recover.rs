@@ -13,7 +13,7 @@ use super::{
 use crate::{
     compaction::{Planned, Remedy, Step},
     model::{ModelError, RouteId},
-    record::{LogEvent, TurnError},
+    record::{LogEvent, OmissionReason, TurnError},
 };
 
 impl Run<'_> {
@@ -70,7 +70,8 @@ impl Run<'_> {
         overflow.map_message(|it| format!("{it}; send a shorter input{or_else}"))
     }
 
-    /// Tries again if a hook says so, or else with the shorter history that `trial` leads to.
+    /// Tries again if a hook says so, or else without some attachments, or else with the shorter
+    /// history that `trial` leads to.
     async fn retry(
         &mut self,
         routing: &Routing,
@@ -82,6 +83,12 @@ impl Run<'_> {
         if can_retry {
             let turn = &self.journal.history.turn;
             wait = self.ask_to_retry(routing, &error, turn.failures + 1, &turn.retried).await?;
+        }
+        let suspects = self.suspects(&routing.asked, &error);
+        if can_retry && wait.is_none() && !suspects.is_empty() {
+            self.record_failure(&error, true, None);
+            self.omit(&routing.asked, OmissionReason::Refused, suspects, Some(&error));
+            return Ok(());
         }
         self.record_failure(&error, wait.is_some() || trial.is_some(), wait);
         if let Some(wait) = wait {

@@ -9,10 +9,11 @@ use crate::{
     capability::for_answer,
     error::{Error, check_id},
     json,
-    model::{Message, RouteId, ToolDefinition},
+    model::{Attachment, Message, RouteId, ToolDefinition},
     record::{Input, Item, Options},
     scope::Scope,
     session::TurnLog,
+    settings::Settings,
 };
 
 /// Each request and its record has a copy of them, and a large response format needs under 1 MiB.
@@ -58,6 +59,16 @@ impl TurnRequest {
         let messages = messages.into_iter().map(Arc::new).collect();
         let input = Input { item: Item::Prompt(messages), options: Options::default() };
         Self { actor, session_id: None, invocation_id: None, route: None, input }
+    }
+
+    /// Adds an image or a PDF to the message, or to the last of several if that is not a model's.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        if let Some(Message::User { attachments, .. } | Message::Tool { attachments, .. }) =
+            self.input.item.messages_mut().last_mut().map(Arc::make_mut)
+        {
+            attachments.push(attachment);
+        }
+        self
     }
 
     /// Continues this session of the actor's, creating it if it is new.
@@ -153,7 +164,10 @@ impl TurnRequest {
         self
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self, settings: &Settings) -> Result<(), Error> {
+        let (limits, mut messages) =
+            (settings.attachment_limits(), self.input.item.messages().iter());
+        messages.try_for_each(|message| limits.check(message.attachments()))?;
         self.session_id.as_deref().map_or(Ok(()), |id| check_id("a session id", id))?;
         self.invocation_id.as_deref().map_or(Ok(()), |id| check_id("an invocation id", id))?;
         if self.input.options.sampling_weight() > MAX_SAMPLING_BYTES {
@@ -182,7 +196,13 @@ impl TurnRequest {
         Err(Error::Invalid(fault.to_owned()))
     }
 
-    /// The start of the first thing that the user says, as one line.
+    /// Leaves only references in its messages.
+    pub(super) fn take_attachments(&mut self) -> Vec<Attachment> {
+        let messages = self.input.item.messages_mut().iter_mut();
+        messages.flat_map(Message::attachments_mut).map(Attachment::take).collect()
+    }
+
+    /// The start of the first thing that the user says, or else the name of its file, as one line.
     pub(super) fn title(&self) -> String {
         let said = self
             .input
@@ -190,8 +210,9 @@ impl TurnRequest {
             .messages()
             .iter()
             .find(|message| matches!(***message, Message::User { .. }));
-        let words =
-            said.map_or("", |it| it.content()).split(|c: char| c.is_whitespace() || c.is_control());
+        let text = said.map(|it| it.content()).filter(|text| !text.trim().is_empty());
+        let text = text.or_else(|| said?.attachments().first()?.name()).unwrap_or_default();
+        let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let spaced = words.filter(|word| !word.is_empty()).flat_map(|word| [" ", word]).skip(1);
         spaced.flat_map(str::chars).take(80).collect()
     }

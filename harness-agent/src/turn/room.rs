@@ -6,7 +6,7 @@ use harness_core::{Actor, Share};
 use tokio::sync::OwnedMutexGuard;
 
 use super::engine::Engine;
-use crate::{error::Error, json, record::Input, session::History};
+use crate::{error::Error, json, record::Input, session::History, settings::Settings};
 
 pub(super) struct Room {
     place: Share,
@@ -35,9 +35,12 @@ impl Room {
         Self { place, memory, bytes: 0, overdraft: None }
     }
 
-    /// What a history costs a running turn, whose request to the model is a second copy of it.
-    pub(super) fn cost_of(history: &History) -> usize {
-        2 * history.bytes()
+    /// What a history costs a running turn, whose request to the model is a second copy of it, and
+    /// has the bytes of its newest attachments.
+    pub(super) fn cost_of(history: &History, settings: &Settings) -> usize {
+        let sent =
+            history.conversation.attachment_bytes.min(settings.attachment_limits().total_bytes);
+        2 * history.bytes() + json::cost(sent)
     }
 
     /// Has a place and at least `bytes`, if they are free.
@@ -70,8 +73,8 @@ impl Room {
     }
 
     /// Counts what a running turn has come to hold. It cannot stop for that, but new work can.
-    pub(super) fn cover(&mut self, history: &History) {
-        self.bytes = self.bytes.max(Self::cost_of(history));
+    pub(super) fn cover(&mut self, history: &History, settings: &Settings) {
+        self.bytes = self.bytes.max(Self::cost_of(history, settings));
         self.memory.force(self.bytes);
     }
 

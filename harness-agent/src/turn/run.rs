@@ -119,7 +119,7 @@ impl Run<'_> {
 
     async fn work(&mut self) -> Result<Outcome, Exit> {
         loop {
-            self.room.cover(&self.journal.history);
+            self.room.cover(&self.journal.history, self.settings);
             let now = Circumstances {
                 max_steps: self.settings.max_steps,
                 has_caller_tools: self.options.caller_tools.is_some(),

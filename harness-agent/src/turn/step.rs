@@ -40,7 +40,8 @@ impl Run<'_> {
         let route = &routing.asked;
         let can_shorten = self.compactor.refresh(&self.pipeline.ctx, self.settings.compaction);
         let window_tokens = if can_shorten { self.planned_window(route).await } else { None };
-        let projection = self.project(window_tokens);
+        self.omit_unfit(route, window_tokens);
+        let projection = self.project(route, window_tokens);
         // Boxed, or the step would hold the room for it all the while that the model streams.
         let (mut request, listing) = Box::pin(self.prepare(route, &projection)).await?;
         let final_tool = self.ask_for_output(route, &mut request).await?;
@@ -54,6 +55,7 @@ impl Run<'_> {
             return Box::pin(self.shorten(&routing, plan)).await.map(drop);
         }
 
+        self.load_attachments(route, &mut request).await?;
         let tools_before = self.journal.history.tools_hash().map(str::to_owned);
         self.record_request(LogEvent::ModelRequest, &routing, &request, &projection);
         if let Some(listing) = listing
@@ -72,11 +74,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn project(&mut self, window_tokens: Option<u64>) -> Projection {
+    fn project(&mut self, route: &RouteId, window_tokens: Option<u64>) -> Projection {
         let by_window = self.compactor.result_bytes(window_tokens);
         let result_limit = ResultLimit::new(self.settings.model_tool_result_bytes.min(by_window));
         Projection {
-            messages: self.journal.history.conversation.messages(result_limit),
+            messages: self.journal.history.conversation.messages(route, result_limit),
             result_limit,
         }
     }

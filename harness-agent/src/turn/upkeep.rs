@@ -13,6 +13,8 @@ use crate::{error::Error, session::Feed, store::Hint};
 const TAKEOVERS_PER_SWEEP: usize = 256;
 /// A reader that keeps up has long had what is older than this.
 const TAIL_LIFETIME: Duration = Duration::from_secs(10);
+/// A delete frees its own, so this finds only what a crash or a failure has left.
+const BETWEEN_ATTACHMENT_SWEEPS: Duration = Duration::from_secs(600);
 const LEAST_BETWEEN_POLLS: Duration = Duration::from_millis(10);
 
 impl Engine {
@@ -92,6 +94,10 @@ impl Engine {
         tokio::join!(
             self.every(period, "looking for interrupted turns", || self.sweep_turns()),
             self.every(period, "looking for due executions", || self.sweep_executions()),
+            self.every(BETWEEN_ATTACHMENT_SWEEPS, "freeing attachments", || async {
+                self.store.free_attachments().await;
+                Ok(())
+            }),
         );
     }
 

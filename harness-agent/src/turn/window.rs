@@ -17,6 +17,7 @@ impl Run<'_> {
     pub(super) async fn planned_window(&self, route: &RouteId) -> Option<u64> {
         let history = &self.journal.history;
         let is_small = history.conversation.bytes < SMALL_BYTES
+            && history.conversation.attachment_bytes == 0
             && history.gauge.is_none_or(|it| it.tokens < SMALL_TOKENS);
         self.window(route, !is_small).await
     }

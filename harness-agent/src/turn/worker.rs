@@ -255,23 +255,24 @@ impl Worker {
         room: &mut Room,
     ) -> Result<History, Unready> {
         let (session, for_input) = (self.lease.session, json::cost(input.weight()));
+        let cost_of = |history: &History| Room::cost_of(history, engine.settings());
         let mut history = engine.histories.lock().take(session);
         if history.last_seq < summary_seq {
             history = History::skipping(summary_seq - 1);
         }
-        let mut grown = room.grow(for_input + Room::cost_of(&history));
+        let mut grown = room.grow(for_input + cost_of(&history));
         if grown.is_ok() && history.last_seq < last_seq {
             let mut entries = std::pin::pin!(engine.log(session).entries(history.last_seq));
             while grown.is_ok()
                 && let Some(entry) = entries.try_next().await.map_err(Unready::Failed)?
             {
                 history.apply(&entry);
-                grown = room.grow(for_input + Room::cost_of(&history));
+                grown = room.grow(for_input + cost_of(&history));
             }
         }
         let Err(NoRoom(bytes)) = grown else { return Ok(history) };
         // How much is still to come is not known, and asking for double keeps the tries few.
-        let unread = if history.last_seq < last_seq { Room::cost_of(&history) } else { 0 };
+        let unread = if history.last_seq < last_seq { cost_of(&history) } else { 0 };
         engine.histories.lock().put(session, history);
         Err(Unready::NoRoom(NoRoom(bytes + unread)))
     }

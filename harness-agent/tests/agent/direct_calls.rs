@@ -18,7 +18,7 @@ fn keyed(id: &str) -> CallRequest {
 }
 
 fn ok(data: &str) -> Result<Envelope, Error> {
-    Ok(Envelope::Ok { data: data.into() })
+    Ok(Ok(data.into()).into())
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,6 +12,7 @@ use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use crate::{
+    attachments::{camera, image, refusal},
     compaction::{Small, fetch, pay},
     plugin_state::{forgetful, scribe},
     support::*,
@@ -155,6 +156,14 @@ async fn log_of_a_plugin() -> Vec<Value> {
     export(&agent).await
 }
 
+/// A log with attachments from a user and a tool, and one that is refused.
+async fn log_of_attachments() -> Vec<Value> {
+    let agent = scripted([calls(&["camera"]), refusal(), done()]).plugin(camera(image("shot")));
+    let agent = agent.start().await.unwrap();
+    agent.ask(TestAgent::request("look").attach(image("given"))).await.unwrap();
+    export(&agent).await
+}
+
 #[tokio::test(start_paused = true)]
 async fn exported_lines_of_every_type_fit_the_schema() {
     let log = [
@@ -162,6 +171,7 @@ async fn exported_lines_of_every_type_fit_the_schema() {
         log_of_approvals().await,
         log_of_summaries().await,
         log_of_typed_turns().await,
+        log_of_attachments().await,
     ];
     let log =
         [log.concat(), log_of_messages().await, log_of_a_plugin().await, vec![line_of_format_1()]]

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed unwrap fails the test")]
 
 mod adapters;
+mod attachments;
 mod call_results;
 mod catalog;
 mod coercion;

@@ -156,6 +156,7 @@ impl From<StoreError> for HttpError {
 fn status(error: &Error) -> StatusCode {
     match error {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
+        Error::AttachmentTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
         Error::NotFound { .. } | Error::Deleted => StatusCode::NOT_FOUND,
         Error::Conflict { .. }
         | Error::NotWaiting { .. }

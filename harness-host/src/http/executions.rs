@@ -1,7 +1,8 @@
 //! Deferred calls, whose results are read and given by whoever made them.
 
 use axum::Json;
-use harness_agent::Envelope;
+use harness_agent::{Envelope, model::Attachment};
+use harness_core::json::{offload, weight};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -35,18 +36,27 @@ enum Failure {
 pub(super) async fn complete(
     Chatter(agent, actor): Chatter,
     Id(id): Id,
-    JsonBody(body, memory): JsonBody<Map<String, Value>>,
+    JsonBody(mut body, memory): JsonBody<Map<String, Value>>,
 ) -> Result<Json<Envelope>, HttpError> {
-    let result = match serde_json::from_value(body.into()) {
-        Ok(Given::Data(data)) => Ok(data),
-        Ok(Given::Error(Failure::Text(message) | Failure::Object { message })) => Err(message),
-        Err(_) => {
-            let rule =
-                "the body must have one field: `data`, or `error` with the failure's message";
+    let attachments = body.remove("attachments").unwrap_or_default();
+    let attachments: Option<Vec<Attachment>> =
+        offload(weight(&attachments), || serde_json::from_value(attachments))
+            .await
+            .map_err(|error| HttpError::invalid(format!("the body is not valid: {error}")))?;
+    let given = serde_json::from_value(body.into());
+    drop(memory);
+    match (given, attachments) {
+        (Ok(Given::Data(data)), attachments) => {
+            agent.complete_with(Some(&actor), &id, data, attachments.unwrap_or_default()).await?;
+        }
+        (Ok(Given::Error(Failure::Text(message) | Failure::Object { message })), None) => {
+            agent.complete_as(&actor, &id, Err(message)).await?;
+        }
+        _ => {
+            let rule = "the body must have one field: `data`, or `error` with the failure's \
+                message; `data` may have `attachments` beside it";
             return Err(HttpError::invalid(rule));
         }
-    };
-    drop(memory);
-    agent.complete_as(&actor, &id, result).await?;
+    }
     Ok(Json(agent.result(&actor, &id).await?))
 }

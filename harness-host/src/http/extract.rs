@@ -74,6 +74,15 @@ impl Caller {
         self.shared.streams.admit(&self.actor, stream, logout)
     }
 
+    /// Memory that counts as the caller's own, whoever's data it holds.
+    pub(super) fn take_memory(&self, bytes: usize) -> Result<Share, HttpError> {
+        Ok(self
+            .agent
+            .in_flight()
+            .take(&self.actor, bytes)
+            .map_err(harness_agent::Error::overloaded)?)
+    }
+
     /// Gives an admin the actor by which to open the sessions of `owner_id`, in its own tenant, and
     /// records that it has.
     pub(super) fn as_admin_of(
@@ -137,10 +146,10 @@ impl FromRequestParts<Arc<Shared>> for HostAdmin {
     }
 }
 
-/// The path's one parameter.
-pub(super) struct Id(pub(super) String);
+/// The path's one parameter, or a tuple of them.
+pub(super) struct Id<T = String>(pub(super) T);
 
-impl<S: Send + Sync> FromRequestParts<S> for Id {
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Id<T> {
     type Rejection = HttpError;
 
     async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, HttpError> {

@@ -1,5 +1,8 @@
 use axum::Json;
-use harness_agent::{Reply, Turn, TurnRequest, model::RouteId};
+use harness_agent::{
+    Reply, Turn, TurnRequest,
+    model::{Attachment, RouteId},
+};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,6 +17,7 @@ use super::{
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Invocation {
     input: String,
+    attachments: Option<Vec<Attachment>>,
     session_id: Option<String>,
     route: Option<RouteId>,
     steer: Option<bool>,
@@ -52,6 +56,7 @@ pub(super) async fn invoke(
     JsonBody(invocation, memory): JsonBody<Invocation>,
 ) -> Result<Json<Reply>, HttpError> {
     let mut request = TurnRequest::new(actor, invocation.input).invocation(id);
+    request = invocation.attachments.into_iter().flatten().fold(request, TurnRequest::attach);
     if let Some(session_id) = invocation.session_id {
         request = request.session(session_id);
     }

@@ -3,6 +3,7 @@
 mod approvals;
 #[cfg(any(feature = "plugins", feature = "web"))]
 mod asset;
+mod attachments;
 mod audit;
 mod body;
 #[cfg(feature = "plugins")]

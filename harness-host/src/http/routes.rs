@@ -9,7 +9,7 @@ use serde_json::json;
 #[cfg(feature = "mcp")]
 use super::mcp;
 use super::{
-    approvals, audit, capabilities, chat, custom::Table, error::HttpError, executions,
+    approvals, attachments, audit, capabilities, chat, custom::Table, error::HttpError, executions,
     extract::Shared, invocations, login, metrics, sessions,
 };
 
@@ -103,6 +103,7 @@ impl Routes {
                 ("/api/v1/sessions/{id}", get(sessions::show).delete(sessions::delete)),
                 ("/api/v1/sessions/{id}/events", get(sessions::events)),
                 ("/api/v1/sessions/{id}/events/recent", get(sessions::recent_events)),
+                ("/api/v1/sessions/{id}/attachments/{hash}", get(attachments::show)),
                 ("/api/v1/sessions/{id}/log", get(sessions::log)),
                 ("/api/v1/sessions/{id}/fork", post(sessions::fork)),
             ],

@@ -40,7 +40,12 @@ impl Whose {
         }
     }
 
-    async fn open(self, caller: &Caller, role: &str, id: &str) -> Result<Session, HttpError> {
+    pub(super) async fn open(
+        self,
+        caller: &Caller,
+        role: &str,
+        id: &str,
+    ) -> Result<Session, HttpError> {
         Ok(caller.agent.session(&self.owner(caller, role, AdminAccess::Read(id))?, id).await?)
     }
 }

@@ -8,6 +8,7 @@ use std::{
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, OpenOptions};
+use harness_agent::model::Attachment;
 
 use super::{Access, denied, grant::Need, io_error, save::save, workspace::Reach};
 use crate::sandbox::Refusal;
@@ -20,6 +21,19 @@ impl Access {
         let text = String::from_utf8(read(&reach, &real, path)?)
             .map_err(|_| Refusal::new("NOT_TEXT", format!("{path}: it is not UTF-8 text")))?;
         Ok(reach.credentials_in(&real).map(|it| it.mask_file(&text)).unwrap_or(text))
+    }
+
+    /// An image or a PDF, under its file's name.
+    pub(crate) fn read_attachment(&self, path: &str) -> Result<Attachment, Refusal> {
+        let (reach, real) = self.reach(Need::Read, path)?;
+        if reach.credentials_in(&real).is_some() {
+            return Err(denied(format!(
+                "`{path}` can hold credentials, and so is read only as text"
+            )));
+        }
+        let attachment = Attachment::new(read(&reach, &real, path)?)
+            .map_err(|fault| Refusal::new("NOT_MEDIA", format!("{path}: {fault}")))?;
+        Ok(attachment.with_name(real.file_name().unwrap_or_default().to_string_lossy()))
     }
 
     /// Makes any folders that it needs. Of a file that was there, only the content changes.

@@ -104,7 +104,7 @@ impl Files {
                 .risk(Risk::Low),
             Capability::read(
                 "files.read",
-                "Read a text file, or some of its lines.",
+                "Read a text file or some of its lines, or look at an image or a PDF.",
                 self.reading(Self::read),
             )
             .risk(Risk::Low),
@@ -116,10 +116,12 @@ impl Files {
 
     fn reading<I: Send + 'static>(
         self: &Arc<Self>,
-        read: fn(&Self, I, &CancellationToken) -> Result<Value, Refusal>,
+        read: fn(&Self, I, &Call, &CancellationToken) -> Result<Value, Refusal>,
     ) -> impl Fn(I, Call) -> BoxFuture<'static, Result<Value, HandlerError>> + use<I> {
         let files = Arc::clone(self);
-        move |input, _| files.blocking(move |files, unwanted| read(files, input, unwanted))
+        move |input, call| {
+            files.blocking(move |files, unwanted| read(files, input, &call, unwanted))
+        }
     }
 
     /// An approval of it covers its diff, and no other.
@@ -150,6 +152,7 @@ impl Files {
     fn list(
         &self,
         ListInput { path, depth }: ListInput,
+        _: &Call,
         unwanted: &CancellationToken,
     ) -> Result<Value, Refusal> {
         let entries = self.access.list(&List { path, depth: depth.map(usize::from) }, unwanted)?;
@@ -162,8 +165,19 @@ impl Files {
         Ok(json!({ "entries": paths, "truncated": truncated }))
     }
 
-    fn read(&self, input: ReadInput, _: &CancellationToken) -> Result<Value, Refusal> {
-        let whole = self.access.read_text(&input.path)?;
+    fn read(&self, input: ReadInput, call: &Call, _: &CancellationToken) -> Result<Value, Refusal> {
+        let whole = self.access.read_text(&input.path);
+        // A PDF can be all ASCII, and then its lines can be asked for too.
+        let may_be_media = match &whole {
+            Ok(text) => text.starts_with("%PDF-") && input.start_line.or(input.end_line).is_none(),
+            Err(refusal) => refusal.code == "NOT_TEXT",
+        };
+        if may_be_media && let Ok(attachment) = self.access.read_attachment(&input.path) {
+            let output =
+                json!({ "mediaType": attachment.media_type(), "bytes": attachment.size() });
+            return call.attach(attachment).map(|()| output).map_err(Refusal::invalid);
+        }
+        let whole = whole?;
         let (start, total) = (input.start_line.map_or(1, usize::from), whole.lines().count());
         let wanted = input.end_line.map_or(total, usize::from).min(total);
         if start > wanted.max(1) {
@@ -188,7 +202,12 @@ impl Files {
         )
     }
 
-    fn search(&self, input: SearchInput, unwanted: &CancellationToken) -> Result<Value, Refusal> {
+    fn search(
+        &self,
+        input: SearchInput,
+        _: &Call,
+        unwanted: &CancellationToken,
+    ) -> Result<Value, Refusal> {
         let SearchInput { query, path, glob, regex, ignore_case } = input;
         let search =
             Search { query, path, glob, regex, ignore_case, max_results: Some(MAX_MATCHES) };

@@ -1,4 +1,5 @@
 import type { ActorRef } from "./actor.ts";
+import type { Attachment, Upload } from "./attachment.ts";
 
 export type Surface = "agent" | "mcp" | "direct" | "workflow";
 export type SideEffect = "none" | "read" | "write" | "destructive" | "external";
@@ -24,13 +25,13 @@ export interface Capability {
 
 /** How a call ended, or what it waits for. */
 export type Envelope<Data = unknown> =
-  | { status: "ok"; data: Data }
+  | { status: "ok"; data: Data; attachments?: Attachment[] }
   | { status: "approval-required"; approvalId: string; message: string }
   | { status: "deferred"; executionId: string; message: string }
   | { status: "error"; error: CallError };
 
 /** The result of a deferred call: its output, or why it failed. */
-export type GivenResult<Data = unknown> = { data: Data } | { error: string | { message: string } };
+export type GivenResult<Data = unknown> = { data: Data; attachments?: Upload[] } | { error: string | { message: string } };
 
 export interface CallError {
   code: string;

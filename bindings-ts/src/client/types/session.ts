@@ -1,4 +1,5 @@
 import type { ActorRef } from "./actor.ts";
+import type { Attachment, Upload } from "./attachment.ts";
 import type { Approval, ApprovalStatus, Envelope, SideEffect } from "./capability.ts";
 
 export interface Route {
@@ -8,6 +9,8 @@ export interface Route {
 
 export interface Invocation {
   input: string;
+  /** Images and PDFs. With any, `input` may be empty. */
+  attachments?: Upload[];
   /** One that is missing or unknown starts a session. */
   sessionId?: string;
   /** By default the host's default, whichever model answered before. */
@@ -36,6 +39,15 @@ export interface Wait {
   waitedThrough?: boolean;
 }
 
+/** One model got a note in place of some attachments. The session keeps them. */
+export interface Omission {
+  attachments: Attachment[];
+  route: Route;
+  reason: "text_only" | "refused" | "no_room" | "missing";
+  /** All of this in a sentence for the user. */
+  message: string;
+}
+
 /** Tokens. A part of `input` or `output` is left out if it is zero. */
 export interface Usage {
   input: number;
@@ -56,6 +68,8 @@ export interface Reply<Output = unknown> {
   finishReason: FinishReason;
   /** Present if `finishReason` is `waiting`. */
   waitingFor?: Wait[];
+  /** The attachments that the model was first not shown in this turn, which the user should be told. */
+  omissions?: Omission[];
   /** Tokens, summed over the steps. */
   usage: Usage;
   /** The model that gave the last answer, which may be a fallback. */
@@ -120,9 +134,9 @@ export interface DeferredResult {
 }
 
 export type TranscriptItem = { turnId: string; at: string } & (
-  | { role: "user"; content: string; route?: Route }
+  | { role: "user"; content: string; attachments?: Attachment[]; route?: Route }
   | (AssistantMessage & { finishReason?: FinishReason })
-  | { role: "tool"; callId: string; result: Envelope | string }
+  | { role: "tool"; callId: string; result: Envelope | string; attachments?: Attachment[] }
   | ({ role: "approval" } & Resolution)
   | ({ role: "result" } & DeferredResult)
 );
@@ -152,8 +166,8 @@ export type SessionEvent = {
   /** What happens between turns, such as a decision or an expiry, has an id that is no turn's. */
   turnId: string;
 } & (
-  | { type: "turn.started"; input: string; invocationId?: string }
-  | { type: "turn.steered"; input: string; invocationId: string }
+  | { type: "turn.started"; input: string; attachments?: Attachment[]; invocationId?: string }
+  | { type: "turn.steered"; input: string; attachments?: Attachment[]; invocationId: string }
   | { type: "text"; delta: string }
   | { type: "reasoning"; delta: string }
   | { type: "discard"; error?: TurnFailure; waitMs?: number }
@@ -165,6 +179,7 @@ export type SessionEvent = {
   | ({ type: "approval.decided" } & Review)
   | ({ type: "approval.resolved" } & Resolution)
   | { type: "wait.forked"; id: string }
+  | ({ type: "attachments.omitted" } & Omission)
   | { type: "compacted" }
   | { type: "plugin"; name: string; data: unknown }
   | {

@@ -89,8 +89,8 @@ fn late_outcome(own_message: &str) -> Option<String> {
 
 fn report(result: &str) -> Option<String> {
     Some(match serde_json::from_str(result).ok()? {
-        Envelope::Ok { data: Value::String(text) } => text,
-        Envelope::Ok { data } => match Refund::deserialize(&data) {
+        Envelope::Ok { data: Value::String(text), .. } => text,
+        Envelope::Ok { data, .. } => match Refund::deserialize(&data) {
             Ok(refund) => {
                 format!("I have refunded {} on order {}.", refund.amount, refund.order_id)
             }

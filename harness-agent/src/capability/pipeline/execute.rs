@@ -15,8 +15,9 @@ use super::{
 };
 use crate::{
     audit::Records,
-    capability::{catalog::Target, info::CapabilityInfo, later::Later},
+    capability::{catalog::Target, handler::Attached, info::CapabilityInfo, later::Later},
     json,
+    model::Attachment,
     record::{AuditKind, CallError, Envelope, Payload, Start, Terms},
 };
 
@@ -31,7 +32,7 @@ impl Authorized {
         &self.call.capability.info
     }
 
-    pub(crate) fn actor(&self) -> &Actor {
+    pub(crate) fn actor(&self) -> &Arc<Actor> {
         &self.request.call.actor
     }
 
@@ -95,7 +96,9 @@ impl Pipeline {
         memory: &mut Share,
     ) -> (Ended, Records) {
         let Authorized { request, mut trail, call, middleware } = *authorized;
-        let Validated { capability, attempt, handler, .. } = call;
+        let Validated { capability, mut attempt, handler, .. } = call;
+        let attached = Arc::new(Attached::new(self.settings.attachment_limits()));
+        attempt.call.attached = Some(Arc::clone(&attached));
 
         // 8. Run the middleware and the handler.
         trail.enter_handler();
@@ -104,6 +107,7 @@ impl Pipeline {
             run::run(&capability, middleware, attempt, handler, &mut trail).instrument(span).await;
 
         // 9. Validate the output, redact it, and record the end.
+        let attachments = attached.take();
         let result = match ran {
             Ok(run::Output::Later(later)) => {
                 trail.record(AuditKind::Deferred);
@@ -117,7 +121,7 @@ impl Pipeline {
                 // What was taken for the input has room for an output as large.
                 match run::hold_output(
                     memory,
-                    weight.saturating_sub(request.weight()),
+                    weight.saturating_sub(request.weight()) + Attachment::total_size(&attachments),
                     &capability.info,
                 ) {
                     Ok(()) => {
@@ -131,7 +135,8 @@ impl Pipeline {
             Err(error) => Err(error),
         };
         trail.end(result.as_ref().err().map(|error| error.code));
-        (Ended::Result(result.into()), trail.records.take())
+        let result = result.map_or_else(Envelope::from, |data| Envelope::Ok { data, attachments });
+        (Ended::Result(result), trail.records.take())
     }
 
     /// The capability of a stored execution as it is now, and a check of an output for it.

@@ -150,6 +150,7 @@ async fn try_until_done(
         }
         retry += 1;
         trail.retried(retry);
+        drop(attempt.call.attached.as_ref().map(|of_failed_try| of_failed_try.take()));
         let bound = catch_unwind(AssertUnwindSafe(|| (capability.handler)(attempt.input())));
         handler = bound.ok().and_then(Result::ok).ok_or(error)?;
     }

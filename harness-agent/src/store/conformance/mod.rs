@@ -1,5 +1,6 @@
 //! What every [`Backend`] must do. Each case runs against each store.
 
+mod attachments;
 mod audit;
 mod compare_and_set;
 mod counters;
@@ -97,6 +98,7 @@ fn turn(session_id: &str, id: &str) -> NewTurn {
         request: format!("request of {id}"),
         attached: false,
         kind: TurnKind::Prompt,
+        ticket: None,
     }
 }
 

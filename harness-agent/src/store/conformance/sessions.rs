@@ -74,7 +74,12 @@ async fn a_fork_has_a_prefix_of_the_log_and_none_of_the_turns(db: &dyn Backend) 
     assert!(
         db.fork(
             source.session,
-            Prefix { last_seq: 2, summary_seq: 0, then: vec!["own".to_owned()] },
+            Prefix {
+                last_seq: 2,
+                summary_seq: 0,
+                then: vec!["own".to_owned()],
+                ..Prefix::default()
+            },
             "copy".to_owned()
         )
         .await
@@ -123,7 +128,7 @@ async fn the_latest_summary_is_remembered_and_a_fork_has_its_own(db: &dyn Backen
     assert_eq!(db.append(&a, stale).await.unwrap(), Appended::Fenced);
 
     for (id, last_seq, expected) in [("before", 1, 0), ("between", 3, 2)] {
-        let prefix = Prefix { last_seq, summary_seq: expected, then: Vec::new() };
+        let prefix = Prefix { last_seq, summary_seq: expected, ..Prefix::default() };
         assert!(db.fork(lease.session, prefix, id.to_owned()).await.unwrap());
         assert_eq!(summary_seq(begin(db, &a, turn(id, id)).await).await, expected);
     }

@@ -1,5 +1,6 @@
 mod clock;
 mod governance;
+mod holds;
 mod log;
 mod pruning;
 
@@ -15,6 +16,7 @@ use tokio::time::Instant;
 use self::{
     clock::Clock,
     governance::Ledger,
+    holds::Attachments,
     log::{Entry, Parts},
 };
 use super::{
@@ -36,6 +38,7 @@ struct Tables {
     counters: HashMap<(String, String), i64>,
     last_session: SessionNo,
     parts: Parts,
+    attachments: Attachments,
     ledger: Ledger,
     clock: Clock,
 }
@@ -152,8 +155,12 @@ impl Tables {
         let (joins, running) =
             (head.map(|it| it.turn.turn_id.clone()), is_idle || turn.kind == TurnKind::Notice);
         session.submitted += 1;
+        let ticket = turn.ticket.clone();
         session.inbox.push_back(Queued { turn, origin, joins, running, cancelled: false });
         self.turns.insert(key, row.clone());
+        if let Some(ticket) = ticket {
+            self.attachments.redeem(&ticket, Some(row.session), self.clock.now());
+        }
         match lease {
             Some(lease) if is_idle => Submitted::Claimed { row, lease, summary_seq },
             lease => Submitted::Accepted(row, lease),
@@ -197,6 +204,7 @@ impl Tables {
             self.session_numbers.remove(&(deleted.owner, deleted.row.id));
             deleted.log.into_iter().for_each(|entry| self.parts.release(entry));
             self.turns.retain(|_, turn| turn.session != session);
+            self.attachments.let_lapse(session);
             self.ledger.forget_session(session, self.clock.now());
         }
     }
@@ -447,6 +455,8 @@ impl Backend for Memory {
         let fork = tables.open(&owner, &new_id, &title);
         (fork.row.last_seq, fork.log) = (log.len() as u64, log);
         fork.summary_seq = prefix.summary_seq;
+        let fork = fork.row.no;
+        tables.attachments.copy(session, fork, &prefix.attachments);
         Ok(true)
     }
 

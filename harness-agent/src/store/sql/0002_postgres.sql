@@ -61,6 +61,32 @@ ALTER TABLE harness_events ADD COLUMN part TEXT COLLATE "C";
 ALTER TABLE harness_events ADD COLUMN part_bytes BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX harness_events_by_part ON harness_events (part) WHERE part IS NOT NULL;
 
+-- A tenant's attachments. `key` names the bytes, wherever they are kept. `hash` is null while they
+-- are being deleted, so that the same bytes then get a new key.
+CREATE TABLE harness_attachments (
+    key    TEXT COLLATE "C" PRIMARY KEY,
+    tenant TEXT COLLATE "C" NOT NULL,
+    hash   TEXT COLLATE "C",
+    UNIQUE (tenant, hash)
+);
+
+-- Who needs an attachment: a session, or until `expires_at` whoever has the ticket.
+CREATE TABLE harness_holds (
+    key        TEXT COLLATE "C" NOT NULL,
+    ticket     TEXT COLLATE "C" NOT NULL,
+    hash       TEXT COLLATE "C" NOT NULL,
+    session    BIGINT,
+    expires_at BIGINT,
+    PRIMARY KEY (key, ticket)
+);
+CREATE INDEX harness_holds_by_session ON harness_holds (session, hash) WHERE session IS NOT NULL;
+CREATE INDEX harness_holds_by_expiry ON harness_holds (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE harness_attachment_bytes (
+    key  TEXT COLLATE "C" PRIMARY KEY,
+    data BYTEA NOT NULL
+);
+
 -- Deleted sessions that still have rows to remove. `owner` is a tenant and an actor in one.
 CREATE TABLE harness_erasures (
     session    BIGINT PRIMARY KEY,

@@ -61,6 +61,32 @@ ALTER TABLE harness_events ADD COLUMN part TEXT;
 ALTER TABLE harness_events ADD COLUMN part_bytes INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX harness_events_by_part ON harness_events (part) WHERE part IS NOT NULL;
 
+-- A tenant's attachments. `key` names the bytes, wherever they are kept. `hash` is null while they
+-- are being deleted, so that the same bytes then get a new key.
+CREATE TABLE harness_attachments (
+    key    TEXT PRIMARY KEY,
+    tenant TEXT NOT NULL,
+    hash   TEXT,
+    UNIQUE (tenant, hash)
+) STRICT, WITHOUT ROWID;
+
+-- Who needs an attachment: a session, or until `expires_at` whoever has the ticket.
+CREATE TABLE harness_holds (
+    key        TEXT NOT NULL,
+    ticket     TEXT NOT NULL,
+    hash       TEXT NOT NULL,
+    session    INTEGER,
+    expires_at INTEGER,
+    PRIMARY KEY (key, ticket)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX harness_holds_by_session ON harness_holds (session, hash) WHERE session IS NOT NULL;
+CREATE INDEX harness_holds_by_expiry ON harness_holds (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE harness_attachment_bytes (
+    key  TEXT PRIMARY KEY,
+    data BLOB NOT NULL
+) STRICT;
+
 -- Deleted sessions that still have rows to remove. `owner` is a tenant and an actor in one.
 CREATE TABLE harness_erasures (
     session    INTEGER PRIMARY KEY,

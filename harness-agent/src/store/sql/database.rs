@@ -17,6 +17,7 @@ pub(in crate::store) enum Cell {
     Null,
     Integer(i64),
     Text(String),
+    Bytes(Vec<u8>),
 }
 
 macro_rules! cell_from {
@@ -37,6 +38,7 @@ cell_from! {
     &str => |value| Self::Text(value.to_owned());
     &String => |value| Self::Text(value.clone());
     &Arc<str> => |value| Self::Text(value.to_string());
+    &[u8] => |value| Self::Bytes(value.to_vec());
     Option<String> => |value| value.map_or(Self::Null, Self::Text);
 }
 
@@ -138,6 +140,13 @@ impl Row {
 
     pub(super) fn text(&mut self) -> Stored<String> {
         self.optional_text()?.ok_or_else(unexpected_column)
+    }
+
+    pub(super) fn bytes(&mut self) -> Stored<Vec<u8>> {
+        match self.0.next() {
+            Some(Cell::Bytes(bytes)) => Ok(bytes),
+            _ => Err(unexpected_column()),
+        }
     }
 
     pub(super) fn optional_text(&mut self) -> Stored<Option<String>> {

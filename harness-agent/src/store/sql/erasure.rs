@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{
     Sql,
     database::{Connection, Database, Lock, Row, Statement, millis, sql},
-    governance, inbox,
+    governance, holds, inbox,
 };
 use crate::store::*;
 
@@ -63,6 +63,7 @@ pub(super) async fn begin(db: &mut dyn Connection, session: SessionNo) -> Stored
         .await?;
     db.all(sql!(inbox::REMOVE_DRAFTS, session)).await?;
     db.all(governance::forget_session(session)).await?;
+    db.all(holds::let_lapse(session)).await?;
     step(db, Erasure { session, owner: removed.text()? }).await
 }
 

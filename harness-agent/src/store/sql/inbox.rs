@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     database::{Cell, Connection, Lock, Row, Statement, insert, millis, sql},
+    holds,
     log::add_entries,
 };
 use crate::{
@@ -72,6 +73,7 @@ pub(super) async fn submit(
         request,
         attached,
         kind,
+        ticket,
     } = turn;
     db.lock(Lock::Name(lock_name(&owner, &invocation_id))).await?;
     if let Some(known) = db.first(find_turn(&owner, &invocation_id)).await? {
@@ -128,6 +130,9 @@ pub(super) async fn submit(
         joins,
     ))
     .await?;
+    if let Some(ticket) = ticket {
+        db.all(holds::take(ticket, session)).await?;
+    }
     let row = TurnRow { session, session_id, turn_id, fingerprint, after_seq, outcome: None };
     if !is_idle {
         return Ok(Submitted::Accepted(row, acquire(db, host, session).await?));

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use super::{
     Sql,
     database::{Cell, Connection, Database, Lock, Row, Statement, insert, sql},
+    holds,
 };
 use crate::store::{line::Part, *};
 
@@ -171,7 +172,7 @@ pub(super) async fn fork(
     prefix: Prefix,
     id: String,
 ) -> Stored<bool> {
-    let Prefix { last_seq, summary_seq, then } = prefix;
+    let Prefix { last_seq, summary_seq, then, attachments } = prefix;
     db.lock(Lock::SessionExists(from)).await?;
     let create = sql!(
         "INSERT INTO harness_sessions \
@@ -191,6 +192,7 @@ pub(super) async fn fork(
         db.all(sql!("INSERT INTO harness_forks VALUES ($1, $2, $3)", fork, source, last_seq))
             .await?;
     }
+    holds::copy(db, (from, fork), attachments).await?;
     add_entries(db, fork, last_seq, then.into_iter().map(Line::from).collect()).await?;
     Ok(true)
 }

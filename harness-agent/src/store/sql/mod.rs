@@ -3,6 +3,7 @@
 mod database;
 mod erasure;
 mod governance;
+mod holds;
 mod inbox;
 mod lists;
 mod log;

@@ -38,7 +38,7 @@ impl Host {
         let route = ModelRoute::new("simulation", "improviser", Improviser(ledger.clone()));
         let route_id = route.id().clone();
         let agent = TestAgent::builder()
-            .store(Store { backend: link.clone(), spans_machines: true })
+            .store(Store::new(link.clone(), true))
             .plugin(route)
             .plugin(ApprovalType::fallback().allow_edits(true))
             .plugin(Retry::new(2).first_delay(Duration::from_millis(20)))

@@ -151,6 +151,18 @@ over_the_link!(Governance {
     READ audit(tenant: Option<&str>, filter: &AuditFilter, after: i64, limit: usize) -> Vec<(i64, AuditLine)>;
 });
 
+over_the_link!(Holds {
+    WRITE reserve(reservation: Reservation) -> Vec<(String, String)>;
+    WRITE redeem(ticket: String, session: Option<SessionNo>) -> bool;
+    READ held(session: SessionNo, hash: &str) -> Option<String>;
+    READ lapsed(limit: usize) -> Vec<String>;
+    WRITE retire(key: String) -> bool;
+    WRITE forget(key: String) -> ();
+    WRITE put_bytes(key: &str, data: &[u8]) -> ();
+    READ bytes(key: &str) -> Option<Vec<u8>>;
+    WRITE delete_bytes(key: &str) -> ();
+});
+
 over_the_link!(Pruning {
     READ idle_sessions(age: Duration, after: SessionNo, limit: usize) -> Vec<SessionNo>;
     WRITE delete_if_idle(session: SessionNo, age: Duration) -> bool;

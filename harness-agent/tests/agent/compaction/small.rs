@@ -180,7 +180,8 @@ pub(crate) fn check_history(messages: &[Arc<Message>]) -> Result<(), &'static st
             Message::Assistant(_) if is_models_turn => is_models_turn = false,
             _ => return Err("roles do not alternate"),
         }
-        if message.content().is_empty() && message.calls().is_empty() {
+        let has_only_text = message.calls().is_empty() && message.attachments().is_empty();
+        if has_only_text && message.content().is_empty() {
             return Err("a message is empty");
         } else if !message.calls().iter().all(|call| ids.insert(&call.id) && open.insert(&call.id))
         {

@@ -113,7 +113,7 @@ fn state(approval: &Approval) -> String {
             "withdrawn".to_owned()
         }
         (ApprovalStatus::Expired, _) => "expired".to_owned(),
-        (_, Some(Envelope::Ok { data })) => format!("{approved}: {data}"),
+        (_, Some(Envelope::Ok { data, .. })) => format!("{approved}: {data}"),
         (_, Some(Envelope::Error { error })) => format!("{approved}: {error}"),
         _ if approval.approver.is_none() => "used, in a session that has been deleted".to_owned(),
         _ => format!("{approved}, with no outcome yet"),

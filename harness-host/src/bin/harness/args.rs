@@ -184,6 +184,9 @@ pub(crate) struct RunArgs {
     /// Continue this session, or start one with this id
     #[arg(long, value_name = "ID", value_parser = id)]
     pub(crate) session: Option<String>,
+    /// Send this image or PDF with the first message; it can be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
     /// Continue the last conversation in this workspace
     #[arg(long, short, conflicts_with = "session")]
     pub(crate) r#continue: bool,
@@ -215,6 +218,9 @@ pub(crate) struct InvokeArgs {
     /// Continue this session, or start one with this id
     #[arg(long, value_name = "ID", value_parser = id)]
     pub(crate) session: Option<String>,
+    /// Send this image or PDF with the message; it can be repeated
+    #[arg(long, value_name = "FILE", requires = "prompt")]
+    pub(crate) attach: Vec<PathBuf>,
     /// The invocation's id; repeating the command with it never runs the turn twice
     #[arg(long, value_parser = id)]
     pub(crate) id: Option<String>,

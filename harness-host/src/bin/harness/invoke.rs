@@ -2,7 +2,10 @@
 
 use std::{io, pin::pin, time::Duration};
 
-use harness_agent::{Wait, WaitKind, model::FinishReason};
+use harness_agent::{
+    Wait, WaitKind,
+    model::{Attachment, FinishReason},
+};
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     Result,
     args::{CancelArgs, InvokeArgs},
+    attach,
     client::{Client, Failure},
     commands::text,
     piped,
@@ -17,14 +21,18 @@ use crate::{
     terminal::{note, note_if_cut, print_line},
 };
 
+/// The host has its own limit, and this one only keeps a wrong path from filling the memory.
+const MAX_ATTACHMENT_BYTES: usize = 256 << 20;
+
 pub(crate) async fn invoke(args: InvokeArgs) -> Result {
     let (mut signals, client) = (Signals::catch()?, Client::new(&args.client)?);
     let id = args.id.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
     let invocation = Invocation { client, id };
     let reply = match &args.prompt {
         Some(prompt) => {
+            let attachments = attach::read(&args.attach, MAX_ATTACHMENT_BYTES)?;
             let input = piped::message(prompt, &mut signals).await?;
-            invocation.or_cancel(invocation.run(&input, &args), signals).await?
+            invocation.or_cancel(invocation.run(&input, &attachments, &args), signals).await?
         }
         // This command did not start the job, so leaving it does not stop that.
         None => tokio::select! {
@@ -54,13 +62,22 @@ impl Invocation {
         self.client.request(method, &["agent", "invocations", &self.id])
     }
 
-    async fn run(&self, input: &str, args: &InvokeArgs) -> Result<Value, Failure> {
+    async fn run(
+        &self,
+        input: &str,
+        attachments: &[Attachment],
+        args: &InvokeArgs,
+    ) -> Result<Value, Failure> {
         let InvokeArgs { session, steer, tools, .. } = args;
         // `--tools ''` is one empty name, and means none.
         let tools = tools.as_ref().map(|names| {
             names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect::<Vec<_>>()
         });
-        let body = json!({ "input": input, "sessionId": session, "steer": steer, "tools": tools });
+        let mut body =
+            json!({ "input": input, "sessionId": session, "steer": steer, "tools": tools });
+        if !attachments.is_empty() {
+            body["attachments"] = json!(attachments);
+        }
         let reply = self.client.json(self.request(Method::POST).json(&body)).await?;
         if !args.wait || waits(&reply).is_empty() {
             return Ok(reply);
@@ -154,6 +171,9 @@ async fn print_reply(invocation: &Invocation, reply: &Value, args: &InvokeArgs) 
     print_line(text(&reply["message"]["content"]))?;
     if let Ok(reason) = FinishReason::deserialize(&reply["finishReason"]) {
         note_if_cut(&reason);
+    }
+    for omission in reply["omissions"].as_array().into_iter().flatten() {
+        note(format_args!("· {}", text(&omission["message"])));
     }
     if !waits(reply).is_empty() {
         let id = text(&reply["invocationId"]);

@@ -3,6 +3,7 @@
 mod actors;
 mod approvals;
 mod args;
+mod attach;
 mod authoring;
 mod builtin;
 mod client;

@@ -62,6 +62,7 @@ pub(crate) fn routes(
             let route = ModelRoute::new(&provider.name, model, adapter.clone());
             let route =
                 provider.context_window.into_iter().fold(route, ModelRoute::with_context_window);
+            let route = if provider.text_only { route.text_only() } else { route };
             let limit = provider.output_limit.map(NonZeroU64::get);
             routes.push(limit.into_iter().fold(route, ModelRoute::with_output_limit));
         }

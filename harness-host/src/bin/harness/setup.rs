@@ -89,6 +89,7 @@ pub(crate) fn governed(args: &HostArgs, config: &Config) -> HarnessBuilder {
         set(&mut settings.json_tree_bytes, limits.json_tree_bytes);
         set(&mut settings.tool_result_bytes, limits.tool_result_bytes);
         set(&mut settings.model_tool_result_bytes, limits.model_tool_result_bytes);
+        set(&mut settings.attachment_bytes, limits.attachment_bytes);
     })
 }
 

@@ -1,6 +1,7 @@
 //! The Chat Completions routes, for OpenAI's clients. They use nothing but the public API, and a
 //! test compiles them outside this crate to keep it so.
 
+mod content;
 mod error;
 mod models;
 mod repeats;

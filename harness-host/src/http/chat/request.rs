@@ -8,6 +8,7 @@ use harness_core::Actor;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::content;
 use crate::HttpError;
 
 /// What reaches the provider. Other fields could choose another model or account there.
@@ -147,13 +148,19 @@ impl ChatRequest {
 fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), HttpError> {
     let (mut instructions, mut history) = (Vec::new(), Vec::new());
     for message in messages {
-        let content = text_of(message.content)?;
+        let (content, attachments) = content::read(message.content)?;
         match message.role {
+            Role::System | Role::Developer | Role::Assistant if !attachments.is_empty() => {
+                return Err(HttpError::invalid(
+                    "only a user's or a tool's message can have images and files",
+                ));
+            }
             Role::System | Role::Developer => instructions.push(content),
-            Role::User => history.push(Message::user(content)),
+            Role::User => history.push(Message::user(content).with_attachments(attachments)),
             Role::Tool => {
                 let missing = || HttpError::invalid("a tool message needs a `tool_call_id`");
-                history.push(Message::tool(message.tool_call_id.ok_or_else(missing)?, content));
+                let result = Message::tool(message.tool_call_id.ok_or_else(missing)?, content);
+                history.push(result.with_attachments(attachments));
             }
             Role::Assistant => {
                 let mut said = AssistantMessage::default();
@@ -166,20 +173,6 @@ fn split(messages: Vec<ChatMessage>) -> Result<(String, Vec<Message>), HttpError
         }
     }
     Ok((instructions.join("\n\n"), history))
-}
-
-fn text_of(content: Value) -> Result<String, HttpError> {
-    let not_text =
-        || HttpError::invalid("a message's `content` must be text, or parts of type `text`");
-    match content {
-        Value::Null => Ok(String::new()),
-        Value::String(text) => Ok(text),
-        Value::Array(parts) => {
-            let texts: Option<Vec<_>> = parts.iter().map(|part| part["text"].as_str()).collect();
-            Ok(texts.ok_or_else(not_text)?.join("\n"))
-        }
-        _ => Err(not_text()),
-    }
 }
 
 impl From<ChatCall> for ToolCall {

@@ -101,7 +101,7 @@ fn finish_reason(reply: &Reply) -> FinishReason {
     }
 }
 
-fn unstreamed_fields(Reply { message, finish_reason, .. }: &Reply) -> Value {
+fn unstreamed_fields(Reply { message, finish_reason, omissions, .. }: &Reply) -> Value {
     let mut fields = json!({});
     // Some clients run whatever calls they get, and take missing arguments for `{}`.
     if !message.calls.is_empty() && !finish_reason.is_cut() {
@@ -109,6 +109,9 @@ fn unstreamed_fields(Reply { message, finish_reason, .. }: &Reply) -> Value {
     }
     if !message.reasoning_details.is_empty() {
         fields["reasoning_details"] = json!(message.reasoning_details);
+    }
+    if !omissions.is_empty() {
+        fields["omissions"] = json!(omissions);
     }
     fields
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod approvals;
+mod attachments;
 mod audit;
 mod bridge;
 mod builder;

@@ -4,6 +4,7 @@
 
 mod approval_crashes;
 mod approvals;
+mod attachments;
 mod authoring;
 mod clients;
 mod configuration;

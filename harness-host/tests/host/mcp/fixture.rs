@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use harness_agent::{mcp::McpServer, testing::Conformance};
+use harness_agent::{mcp::McpServer, model::Attachment, testing::Conformance};
 use harness_core::{Fiber, Mount};
 use harness_host::{HttpLimits, prelude::*};
 use http::{Method, header::AUTHORIZATION, request::Parts};
@@ -96,6 +96,15 @@ pub(super) fn exposed(capability: Capability) -> Capability {
 
 pub(super) fn tool(name: &str) -> Capability {
     exposed(Capability::read(name, "Say hello.", |_: NoInput, _| async { Ok("hello") }))
+}
+
+/// A tool that attaches an image and a PDF.
+pub(super) fn attaching(name: &str) -> Capability {
+    exposed(Capability::read(name, "Attach files.", |_: NoInput, call| async move {
+        call.attach(Attachment::new("GIF89a~~~~~~")?)?;
+        call.attach(Attachment::new("%PDF-1")?)?;
+        Ok("attached")
+    }))
 }
 
 /// The tool `wait`, whose one call runs until it is cancelled or released.

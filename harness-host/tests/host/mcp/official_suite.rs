@@ -4,7 +4,7 @@ use harness_host::prelude::*;
 use serde_json::{Value, json};
 
 use super::{
-    fixture::{Host, exposed, tool},
+    fixture::{Host, attaching, exposed, tool},
     node,
 };
 use crate::binary::support::{Home, assert_has};
@@ -12,18 +12,19 @@ use crate::binary::support::{Home, assert_has};
 const SUITE: &str = "node_modules/@modelcontextprotocol/conformance/dist/index.js";
 
 /// With the number of checks in each, since a scenario that checks nothing also succeeds.
-const SCENARIOS: [(&str, usize); 8] = [
+const SCENARIOS: [(&str, usize); 9] = [
     ("server-initialize", 1),
     ("ping", 1),
     ("tools-list", 1),
     ("tools-call-simple-text", 1),
+    ("tools-call-image", 1),
     ("tools-call-error", 1),
     ("json-schema-2020-12", 4),
     ("server-sse-multiple-streams", 1),
     ("dns-rebinding-protection", 2),
 ];
 
-fn expected_tools() -> [Capability; 3] {
+fn expected_tools() -> [Capability; 4] {
     let fail = |_: NoInput, _| async { Err::<(), _>(HandlerError::public("It failed.")) };
     let accept = |_: Value, _| async { Ok(()) };
     let schema = json!({
@@ -35,6 +36,7 @@ fn expected_tools() -> [Capability; 3] {
     });
     [
         tool("test_simple_text"),
+        attaching("test_image_content"),
         exposed(Capability::read("test_error_handling", "Fail.", fail)),
         exposed(Capability::read("json_schema_2020_12_tool", "Accept.", accept))
             .input_schema(schema),

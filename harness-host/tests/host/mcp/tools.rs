@@ -16,7 +16,7 @@ use tracing_subscriber::{Registry, registry::LookupSpan};
 
 use super::{
     client::{Client, WAYS, Way, parse},
-    fixture::{Host, Waiter, actor, exposed, tool},
+    fixture::{Host, Waiter, actor, attaching, exposed, tool},
 };
 
 struct Mcp<'h>(&'h Host, Way);
@@ -44,6 +44,38 @@ async fn the_adapter_conforms_on_each_transport_and_protocol_version() {
             let host = Host::with(suite.plugins()).await;
             suite.run(host.harness.agent(), &Mcp(&host, way)).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn attachments_are_blocks_and_never_text_even_after_an_approval() {
+    let gated = attaching("gated").approval(Demand::new("Always."));
+    let host = Host::with([attaching("files"), gated]).await;
+    let mut client = Client::connect(&host, WAYS[0], "guest").await;
+    let held = client.call("gated", json!({})).await;
+    let id = held["structuredContent"]["approvalId"].as_str().unwrap();
+    let approver = Actor::user("grace").with_roles(["approve"]);
+    let approver = actor("guest").tenant().into_iter().fold(approver, Actor::with_tenant);
+    host.harness
+        .agent()
+        .decide(id, harness_agent::ApprovalDecision::approve(approver))
+        .await
+        .unwrap();
+
+    for (name, input) in [("files", json!({})), ("approval_status", json!({ "approvalId": id }))] {
+        let result = client.call(name, input).await;
+        let [_, image, pdf] = &result["content"].as_array().unwrap()[..] else {
+            panic!("{result}")
+        };
+        assert_eq!(
+            *image,
+            json!({ "type": "image", "mimeType": "image/gif", "data": "R0lGODlhfn5+fn5+" })
+        );
+        assert_eq!(
+            [&pdf["resource"]["mimeType"], &pdf["resource"]["blob"]],
+            ["application/pdf", "JVBERi0x"]
+        );
+        assert_eq!(result.to_string().matches("R0lGOD").count(), 1);
     }
 }
 

@@ -73,7 +73,7 @@ pub(super) async fn forward(
         Ok(ServerResult::CallToolResult(result)) => {
             return match result.is_error {
                 Some(true) => Err(result::tool_error(result, &link.secrets)),
-                _ if call.is_for_model() => Ok(result::for_model(result)),
+                _ if call.is_for_model() => Ok(result::for_model(result, &call)),
                 _ => Ok(result::for_program(result)),
             };
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use harness_agent::HandlerError;
+use harness_agent::{Call, HandlerError, model::Attachment};
 use harness_core::json::check_outline;
 use rmcp::{
     ErrorData,
@@ -24,9 +24,10 @@ pub(super) fn for_program(result: CallToolResult) -> Value {
     result.structured_content.unwrap_or_else(|| json!({ "content": result.content }))
 }
 
-/// All that the server said, once, with a note in place of whatever is not text.
-pub(super) fn for_model(result: CallToolResult) -> Value {
-    match readable(result) {
+/// All that the server said, once. Images and PDFs are attached to `call`, and a note stands where
+/// each was, as it does for whatever else is not text.
+pub(super) fn for_model(result: CallToolResult, call: &Call) -> Value {
+    match readable(result, Some(call)) {
         (content, None) => json!({ "content": content }),
         (content, Some(structured)) if content.is_empty() => structured,
         (content, Some(structured)) => {
@@ -37,7 +38,7 @@ pub(super) fn for_model(result: CallToolResult) -> Value {
 
 /// MCP means a tool's error for the model to read.
 pub(super) fn tool_error(result: CallToolResult, secrets: &Secrets) -> HandlerError {
-    let (content, structured) = readable(result);
+    let (content, structured) = readable(result, None);
     let blocks = content.iter().map(|block| match block.as_text() {
         Some(text) => text.text.clone(),
         None => json!(block).to_string(),
@@ -67,15 +68,19 @@ fn public(message: &str) -> HandlerError {
     HandlerError::public(format!("{kept}{mark}"))
 }
 
-fn readable(result: CallToolResult) -> (Vec<ContentBlock>, Option<Value>) {
+fn readable(result: CallToolResult, call: Option<&Call>) -> (Vec<ContentBlock>, Option<Value>) {
     let CallToolResult { content, structured_content: mut structured, .. } = result;
+    let mut notes = HashMap::new();
+    for binary in content.iter().filter_map(Binary::of) {
+        notes.entry(binary.base64).or_insert_with(|| binary.attach_to(call));
+    }
     let parts = structured.as_ref().map(parts_of).unwrap_or_default();
     let added = content.iter().filter(|block| !repeats(block, &parts)).map(|block| {
-        binary(block).map_or_else(|| block.clone(), |(_, note)| ContentBlock::text(note))
+        Binary::of(block).map_or_else(|| block.clone(), |it| ContentBlock::text(&notes[it.base64]))
     });
     let added = added.collect();
     if let Some(structured) = &mut structured {
-        replace_strings(structured, &content.iter().filter_map(binary).collect());
+        replace_strings(structured, &notes);
     }
     (added, structured)
 }
@@ -97,22 +102,46 @@ fn repeats(block: &ContentBlock, parts: &HashSet<&Value>) -> bool {
         && (block.as_text().is_some_and(|it| is_part(&it.text)) || parts.contains(&json!(block)))
 }
 
-/// The Base64 of a block that is not text, and the note that stands for it.
-fn binary(block: &ContentBlock) -> Option<(&str, String)> {
-    let (what, media_type, data) = match block {
-        ContentBlock::Image(image) => ("An image".to_owned(), Some(&image.mime_type), &image.data),
-        ContentBlock::Audio(audio) => ("Audio".to_owned(), Some(&audio.mime_type), &audio.data),
-        ContentBlock::Resource(embedded) => match &embedded.resource {
-            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
-                (format!("The file {uri}"), mime_type.as_ref(), blob)
-            }
+/// A block that is not text.
+struct Binary<'a> {
+    what: String,
+    name: &'a str,
+    media_type: Option<&'a String>,
+    base64: &'a str,
+}
+
+impl<'a> Binary<'a> {
+    fn of(block: &'a ContentBlock) -> Option<Self> {
+        let (what, name, media_type, base64) = match block {
+            ContentBlock::Image(it) => ("An image".to_owned(), "", Some(&it.mime_type), &it.data),
+            ContentBlock::Audio(it) => ("Audio".to_owned(), "", Some(&it.mime_type), &it.data),
+            ContentBlock::Resource(embedded) => match &embedded.resource {
+                ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+                    let name = uri.rsplit('/').next().unwrap_or_default();
+                    (format!("The file {uri}"), name, mime_type.as_ref(), blob)
+                }
+                _ => return None,
+            },
             _ => return None,
-        },
-        _ => return None,
-    };
-    let media_type = media_type.map_or("of unknown type", String::as_str);
-    let bytes = data.trim_end_matches('=').len() * 3 / 4;
-    Some((data, format!("[{what} ({media_type}, {bytes} bytes) is left out: it is not text.]")))
+        };
+        Some(Self { what, name, media_type, base64 })
+    }
+
+    /// Attaches it if that can be done, and gives the note that stands for it.
+    fn attach_to(&self, call: Option<&Call>) -> String {
+        let attach = |call: &Call| {
+            let attachment = Attachment::from_base64(self.base64).ok()?;
+            Some(call.attach(attachment.with_name(self.name)))
+        };
+        let fate = match call.and_then(attach) {
+            Some(Ok(())) => "is attached".to_owned(),
+            Some(Err(refusal)) => format!("is left out: {refusal}"),
+            None => "is left out: it is not text".to_owned(),
+        };
+        let media_type = self.media_type.map_or("of unknown type", String::as_str);
+        let bytes = self.base64.trim_end_matches('=').len() * 3 / 4;
+        format!("[{} ({media_type}, {bytes} bytes) {fate}.]", self.what)
+    }
 }
 
 /// Servers put the same Base64 into their structured content too.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use harness_agent::{AGENT, StoreError};
+use harness_agent::{AGENT, StoreError, model::Attachment};
+use harness_core::json::offload;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
@@ -42,6 +43,14 @@ struct Invoke {
     call: u64,
     id: String,
     input: Value,
+}
+
+#[derive(Deserialize)]
+struct Attach {
+    call: u64,
+    name: Option<String>,
+    data: Option<String>,
+    path: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +95,22 @@ impl Ops {
         }
     }
 
+    async fn attach(&self, Attach { call, name, data, path }: Attach) -> Result<Value, Refusal> {
+        let ended = || Refusal::new("CANCELLED", "the call that `attach` belongs to has ended");
+        let (call, _) = self.link.caller(call).ok_or_else(ended)?;
+        let attachment = match (data, path) {
+            (Some(data), None) => offload(data.len(), move || Attachment::from_base64(&data))
+                .await
+                .map_err(|fault| Refusal::new("NOT_MEDIA", fault))?,
+            (None, Some(path)) => {
+                self.running.script.access.blocking(move |it, _| it.read_attachment(&path)).await?
+            }
+            _ => return Err(Refusal::invalid("`attach` takes either `data` or `path`")),
+        };
+        let attached = call.attach(name.into_iter().fold(attachment, Attachment::with_name));
+        attached.map(|()| Value::Null).map_err(|fault| Refusal::new("TOO_LARGE", fault))
+    }
+
     fn invoke(&self, Invoke { call, id, input }: Invoke) -> Result<Performing, Refusal> {
         self.running.script.access.grants.check(Need::Call, &id)?;
         let ended = || Refusal::new("CANCELLED", "the call that `invoke` belongs to has ended");
@@ -109,6 +134,10 @@ impl Host for Ops {
         let script = &self.running.script;
         match op {
             "invoke" => self.invoke(decode(args)?),
+            "attach" => {
+                let attach = decode(args)?;
+                Ok(Box::pin(async move { self.attach(attach).await }))
+            }
             "service" => {
                 let call: ServiceCall = decode(args)?;
                 script.access.grants.check(Need::Services, &call.name)?;

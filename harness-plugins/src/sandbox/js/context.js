@@ -2,6 +2,7 @@
 
 import { handlers, PublicError, request } from "./channel.js";
 import { createLogger } from "./console.js";
+import { bytesOf } from "./encoding.js";
 import { Scope } from "./scope.js";
 
 /** @typedef {import("./channel.js").Handler} Handler */
@@ -155,6 +156,11 @@ function createContext(scope, io) {
           },
           progress: (/** @type {unknown} */ message) =>
             void request("progress", { call: incoming.id, message: String(message) }),
+          /** @type {(file: { data?: string | ArrayBufferView, path?: string, name?: string }) => Promise<void>} */
+          async attach({ data, path, name }) {
+            const base64 = data === undefined || typeof data === "string" ? data : bytesOf(data).toBase64();
+            await request("attach", { call: incoming.id, data: base64, path, name });
+          },
           invoke: (/** @type {string} */ id, input = {}) =>
             request("invoke", { call: incoming.id, id, input }),
         });

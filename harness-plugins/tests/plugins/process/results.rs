@@ -1,6 +1,6 @@
 //! What a model and a program get of each kind of answer.
 
-use harness_agent::testing::Script;
+use harness_agent::{model::Attachment, testing::Script};
 use serde_json::{Value, json};
 
 use super::support::{DIRECT, Host, Site};
@@ -63,6 +63,35 @@ async fn a_model_gets_a_note_for_what_is_not_text_and_a_program_the_bytes() {
     let noted =
         json!({ "type": "image", "data": note("An image (image/png"), "mimeType": "image/png" });
     assert_eq!(model_gets(&host, &twice).await, json!({ "content": [noted] }));
+    host.stop().await;
+}
+
+#[tokio::test]
+async fn a_model_is_shown_images_and_pdfs_unless_they_are_too_large() {
+    let site = Site::probe(FOR_BOTH);
+    let host = site.host().await;
+    let image = |data: &str| json!({ "type": "image", "data": data, "mimeType": "image/png" });
+    let (small, large) =
+        (image("R0lGODlhfn5+fn5+"), image(&("R0lGODlh".to_owned() + &"fn5+".repeat(2 << 20))));
+    let file =
+        json!({ "type": "resource", "resource": { "uri": "file:///a.pdf", "blob": "JVBERi0x" } });
+    let shown = || {
+        let result = host.model().requests().pop().unwrap().messages.pop().unwrap();
+        let describe = |it: &Attachment| format!("{it}: {}", String::from_utf8_lossy(it.data()));
+        Vec::from_iter(result.attachments().iter().map(describe))
+    };
+
+    let twice = json!({ "content": [small, file], "structuredContent": { "again": small } });
+    let told = model_gets(&host, &twice).await;
+    assert_eq!(
+        told["structuredContent"]["again"]["data"],
+        "[An image (image/png, 12 bytes) is attached.]"
+    );
+    assert_eq!(shown(), ["an image: GIF89a~~~~~~", "the PDF \"a.pdf\": %PDF-1"]);
+
+    let told = model_gets(&host, &json!({ "content": [large] })).await;
+    assert!(told["content"][0]["text"].as_str().unwrap().contains("`attachment_bytes`"), "{told}");
+    assert_eq!(shown(), [""; 0]);
     host.stop().await;
 }
 

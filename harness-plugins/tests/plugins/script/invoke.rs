@@ -15,6 +15,7 @@ in_both_isolations! {
     overlapping_calls_never_swap_identities,
     a_promise_that_never_settles_costs_only_its_call,
     progress_reaches_followers_until_the_call_ends,
+    a_tool_attaches_bytes_or_base64_and_no_file_that_it_may_not_read,
 }
 
 const CALLS_B: &str = "call = ['b.*']";
@@ -120,4 +121,21 @@ async fn cancelling_a_turn_aborts_the_signal() {
     host.until_true("a", "state.signal?.aborted === false").await;
     turn.cancel().await.unwrap();
     host.until_true("a", "state.signal.aborted").await;
+}
+
+async fn a_tool_attaches_bytes_or_base64_and_no_file_that_it_may_not_read(sandbox: Sandbox) {
+    let scripts = Scripts::new(sandbox);
+    let host = scripts.put("a", "", "").start().await;
+    let code = "await call.attach({ data: new TextEncoder().encode('%PDF-1'), name: 'a.pdf' });
+        await call.attach({ data: 'R0lGODlhfn5+fn5+' })";
+    let result = host.invoke("a.run", json!({ "code": code })).await.unwrap();
+    let attached = Vec::from_iter(result.attachments().iter().map(|it| (it.name(), it.data())));
+    assert_eq!(attached, [(Some("a.pdf"), &b"%PDF-1"[..]), (None, b"GIF89a~~~~~~")]);
+
+    assert_has(&host.refusal("a", "call.attach({ data: 'AAAA' })").await, "NOT_MEDIA");
+    assert_has(&host.refusal("a", "call.attach({})").await, "INVALID_ARGUMENT");
+    let large = "call.attach({ data: 'R0lGODlh' + 'fn5+'.repeat(2 << 20) })";
+    assert_has(&host.refusal("a", large).await, "TOO_LARGE");
+    let unread = host.refusal("a", "ctx.readText('a.png')").await;
+    assert_eq!(host.refusal("a", "call.attach({ path: 'a.png' })").await, unread);
 }

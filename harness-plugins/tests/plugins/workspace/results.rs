@@ -7,7 +7,7 @@ use super::support::Desk;
 
 #[track_caller]
 fn assert_cut_to_fit(data: &Value) {
-    let bytes = json!(Envelope::Ok { data: data.clone() }).to_string().len();
+    let bytes = json!(Envelope::from(Ok(data.clone()))).to_string().len();
     assert!((20 << 10..=64 << 10).contains(&bytes), "{bytes} bytes");
     assert_eq!(data["truncated"], true);
 }

@@ -186,3 +186,34 @@ async fn a_command_runs_only_in_the_folder_that_its_approver_saw() {
     assert_eq!(desk.approve(&approval).await.code(), Some(ErrorCode::ApprovalResumeMismatch));
     assert!(desk.path("prod/file").exists());
 }
+
+#[tokio::test]
+async fn reading_an_image_or_a_pdf_attaches_it() {
+    let desk = Desk::new().await;
+    let png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+    for (path, data, media_type) in
+        [("shots/a.txt", &png[..], "image/png"), ("b.pdf", b"%PDF-1.7\n", "application/pdf")]
+    {
+        desk.write(path, data);
+        let read = desk.call("files.read", json!({ "path": path })).await;
+        let [attachment] = read.attachments() else { panic!("{read:?}") };
+        assert_eq!((attachment.data(), attachment.name()), (data, path.rsplit('/').next()));
+        assert_eq!(read.into_result(), Ok(json!({ "mediaType": media_type, "bytes": data.len() })));
+    }
+    let lines = desk.ok("files.read", json!({ "path": "b.pdf", "startLine": 1 })).await;
+    assert_eq!(lines["text"], "%PDF-1.7\n");
+    desk.write("gif.md", "GIF89a is the name of a format.");
+    assert_eq!(desk.ok("files.read", json!({ "path": "gif.md" })).await["totalLines"], 1);
+
+    desk.write("large.png", [&png[..], &vec![0; 5 << 20]].concat());
+    desk.write("other.bin", b"\xFF\xFE");
+    desk.write("state/hidden.png", png);
+    for (path, cause) in
+        [("large.png", "`attachment_bytes`"), ("other.bin", "not UTF-8"), ("state/hidden.png", "")]
+    {
+        assert!(
+            desk.refusal("files.read", json!({ "path": path })).await.contains(cause),
+            "{path}"
+        );
+    }
+}

@@ -177,6 +177,7 @@ impl Connection for PgConnection {
                 Cell::Null => query.bind(None::<String>),
                 Cell::Integer(value) => query.bind(value),
                 Cell::Text(text) => query.bind(text),
+                Cell::Bytes(bytes) => query.bind(bytes),
             };
         }
         let rows = query.fetch_all(self).await.map_err(explain)?;
@@ -222,6 +223,7 @@ fn decode(row: &PgRow) -> sqlx::Result<Row> {
         value => match value.type_info().name() {
             "INT8" => row.try_get(index).map(Cell::Integer),
             "INT4" => row.try_get(index).map(|small: i32| Cell::Integer(small.into())),
+            "BYTEA" => row.try_get(index).map(Cell::Bytes),
             _ => row.try_get(index).map(Cell::Text),
         },
     };

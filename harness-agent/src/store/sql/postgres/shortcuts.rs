@@ -53,6 +53,9 @@ pub(super) async fn submit(
     host: &Host,
     turn: &NewTurn,
 ) -> Stored<Option<Submitted>> {
+    if turn.ticket.is_some() {
+        return Ok(None);
+    }
     let text = format!(
         "WITH claimed AS ( \
             INSERT INTO harness_sessions AS s (tenant, actor, id, title, created_at, updated_at, \

@@ -115,6 +115,7 @@ impl File {
                 Cell::Null => statement.raw_bind_parameter(number, rusqlite::types::Null),
                 Cell::Integer(value) => statement.raw_bind_parameter(number, value),
                 Cell::Text(text) => statement.raw_bind_parameter(number, text),
+                Cell::Bytes(bytes) => statement.raw_bind_parameter(number, bytes),
             }?;
         }
         let columns = statement.column_count();
@@ -154,6 +155,7 @@ fn decode(row: &rusqlite::Row<'_>, columns: usize) -> rusqlite::Result<Row> {
     let cell = |index: usize| match row.get_ref(index)? {
         ValueRef::Null => Ok(Cell::Null),
         ValueRef::Integer(value) => Ok(Cell::Integer(value)),
+        ValueRef::Blob(bytes) => Ok(Cell::Bytes(bytes.to_vec())),
         _ => row.get(index).map(Cell::Text),
     };
     Ok(Row((0..columns).map(cell).collect::<Result<Vec<_>, _>>()?.into_iter()))

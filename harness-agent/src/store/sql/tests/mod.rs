@@ -82,7 +82,7 @@ async fn wait_for_another_host(database: impl Database + 'static, other: Store) 
     let writer = TestAgent::builder().store(other.clone()).script(script).plugin(start);
     let writer = writer.start().await.unwrap();
     let (counter, mut tally) = watch::channel(Tally::default());
-    let store = Store { backend: Arc::new(Sql(Counted(database, counter))), spans_machines: true };
+    let store = Store::new(Arc::new(Sql(Counted(database, counter))), true);
     let reader = TestAgent::builder().store(store.clone()).start().await.unwrap();
 
     let (actor, mut waiters) = (TestAgent::actor(), JoinSet::new());

@@ -75,6 +75,8 @@ pub(crate) struct Provider {
     pub(crate) output_limit: Option<NonZeroU64>,
     #[serde(default)]
     pub(crate) fallback: Vec<String>,
+    #[serde(default)]
+    pub(crate) text_only: bool,
     pub(crate) idle_timeout_seconds: Option<Seconds>,
     pub(crate) output_timeout_seconds: Option<Seconds>,
     pub(crate) dialect: Option<DialectName>,
@@ -183,6 +185,7 @@ pub(crate) struct Limits {
     pub(crate) provider_event_bytes: Option<NonZeroUsize>,
     pub(crate) tool_result_bytes: Option<NonZeroUsize>,
     pub(crate) model_tool_result_bytes: Option<NonZeroUsize>,
+    pub(crate) attachment_bytes: Option<NonZeroUsize>,
     pub(crate) plugin_bytes: Option<NonZeroUsize>,
     pub(crate) script_memory_bytes: Option<NonZeroUsize>,
     pub(crate) script_stack_bytes: Option<NonZeroUsize>,

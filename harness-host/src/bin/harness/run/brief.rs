@@ -33,6 +33,10 @@ fn subject(name: &str, input: &Value) -> Option<String> {
 
 pub(super) fn result(name: &str, result: &Envelope) -> String {
     match result.clone().into_result() {
+        Ok(_) if !result.attachments().is_empty() => {
+            let attached = Vec::from_iter(result.attachments().iter().map(ToString::to_string));
+            cut(&attached.join(", "), RESULT_CHARS)
+        }
         Ok(data) => cut(&gist(name, &data).unwrap_or_else(|| data.to_string()), RESULT_CHARS),
         Err(error) if error.code == ErrorCode::ApprovalRejected => "rejected".to_owned(),
         Err(error) if error.code == ErrorCode::NotStarted => "not started".to_owned(),

@@ -11,6 +11,7 @@ use std::{collections::HashMap, pin::pin, time::Duration};
 
 use harness_agent::{
     Agent, Approval, ApprovalDecision, ApprovalType, EventKind, Reply, Turn, TurnRequest,
+    model::Attachment,
 };
 use tokio::{
     sync::{mpsc, oneshot},
@@ -26,6 +27,7 @@ use self::{
 use crate::{
     Result, actors,
     args::RunArgs,
+    attach,
     config::Config,
     piped, setup,
     signals::{Interrupted, Signals},
@@ -57,6 +59,7 @@ pub(crate) async fn run(args: RunArgs) -> Result {
             input,
             approvals,
             questions: HashMap::new(),
+            attachments: attach::read(&args.attach, agent.settings().attachment_bytes)?,
             session,
             last,
             json: args.json,
@@ -96,6 +99,8 @@ struct Conversation<'a> {
     approvals: mpsc::Receiver<Undecided>,
     /// What the model has asked in this job, by the id of its call.
     questions: HashMap<String, Question>,
+    /// For the next message.
+    attachments: Vec<Attachment>,
     session: Option<String>,
     last: LastSession,
     json: bool,
@@ -146,9 +151,10 @@ impl Conversation<'_> {
         while let Some(wait) = reply.waiting_for.first()
             && let Some(question) = self.questions.remove(&wait.call_id)
         {
-            let (answer, usage) = (self.answer(&question, &reply).await?, reply.usage);
+            let (answer, earlier) = (self.answer(&question, &reply).await?, reply);
             reply = self.turn(&answer).await?;
-            reply.usage += usage;
+            reply.usage += earlier.usage;
+            reply.omissions.splice(..0, earlier.omissions);
         }
         if self.json {
             terminal::print_line(serde_json::to_string(&reply)?)?;
@@ -182,6 +188,7 @@ impl Conversation<'_> {
 
     async fn turn(&mut self, input: &str) -> Result<Reply> {
         let mut request = TurnRequest::new(actors::operator(), input).attached();
+        request = self.attachments.drain(..).fold(request, TurnRequest::attach);
         if let Some(session) = &self.session {
             request = request.session(session);
         }

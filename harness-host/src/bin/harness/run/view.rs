@@ -69,6 +69,10 @@ impl TurnView {
                 let cause = summary(&error.to_string());
                 note(format_args!("· trying again in {seconds:.1} s: {cause}"));
             }
+            EventKind::AttachmentsOmitted(omission) => {
+                self.end_line()?;
+                note(format_args!("· {}", omission.message));
+            }
             EventKind::Compacted { .. } => {
                 self.end_line()?;
                 note("· earlier messages were summarised, to fit the model's context");
