@@ -50,6 +50,17 @@ async fn simultaneous_first_opens_migrate_once_beside_an_applications_tables() {
 }
 
 #[tokio::test]
+async fn large_text_is_compressed_with_lz4_where_the_server_has_it() {
+    let schema = ScratchSchema::create().await;
+    Store::postgres(schema.url()).await.unwrap().close().await;
+    let offered = query(&schema, "SELECT name FROM pg_settings WHERE 'lz4' = ANY (enumvals)").await;
+    let columns = "SELECT attname::text FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid \
+        WHERE relnamespace = current_schema()::regnamespace AND attcompression = 'l' ORDER BY 1";
+    let expected = &["body", "payload", "request", "value"][..if offered.is_empty() { 0 } else { 4 }];
+    assert_eq!(query(&schema, columns).await, expected);
+}
+
+#[tokio::test]
 async fn a_newer_format_is_refused_by_name() {
     let schema = ScratchSchema::create().await;
     Store::postgres(schema.url()).await.unwrap().close().await;

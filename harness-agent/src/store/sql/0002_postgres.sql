@@ -94,6 +94,17 @@ CREATE TABLE harness_erasures (
     updated_at BIGINT NOT NULL
 );
 
+-- The default compression takes most of a core for a large input. A server that lacks LZ4 keeps it.
+-- A semicolon at the end of a line would end this statement.
+DO $$ BEGIN
+    IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))
+    THEN EXECUTE 'ALTER TABLE harness_turns ALTER request SET COMPRESSION lz4'
+       ; EXECUTE 'ALTER TABLE harness_events ALTER body SET COMPRESSION lz4'
+       ; EXECUTE 'ALTER TABLE harness_executions ALTER payload SET COMPRESSION lz4'
+       ; EXECUTE 'ALTER TABLE harness_values ALTER value SET COMPRESSION lz4'
+       ; END IF
+; END $$;
+
 -- Each write of format 1 names one of these columns or the approvals' table, so a host that
 -- still runs by those rules fails at its next one.
 ALTER TABLE harness_sessions RENAME COLUMN lease_until TO lease_expires_at;
