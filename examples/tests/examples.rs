@@ -11,6 +11,8 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use axum::{Json, Router, routing::post};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use harness_host::plugins::{
     Plugins,
     testing::{Suite, TestPlugin},
@@ -90,6 +92,32 @@ fn the_binary_serves_every_plugin_of_the_catalog() {
         let output = harness.output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains(answer), "{output:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_receipt_is_sent_as_an_image_and_read_into_a_struct() {
+    let image = BASE64_STANDARD.encode(include_bytes!("../receipt/cafe.png"));
+    // The model forgets the total at first, and then puts it in quotes.
+    let answer = async move |Json(request): Json<Value>| {
+        let request = request.to_string();
+        assert!(request.contains(&format!("data:image/png;base64,{image}")));
+        assert!(request.contains("as it is printed"));
+        let mut read = json!({ "shop": "Corner Cafe", "items": [{ "name": "Tea", "cents": 350 }] });
+        if request.contains("is a required property") {
+            read["total_cents"] = "750".into();
+        }
+        let message = json!({ "role": "assistant", "content": read.to_string() });
+        Json(json!({ "choices": [{ "index": 0, "message": message, "finish_reason": "stop" }] }))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let provider = Router::new().route("/chat/completions", post(answer));
+    tokio::spawn(axum::serve(listener, provider).into_future());
+
+    let mut receipt = example("receipt");
+    let output = receipt.env_clear().args([&url, "m", "receipt/cafe.png"]).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert_eq!(printed, "Corner Cafe\nTea: 3.50\nTotal: 7.50\n", "{output:?}");
 }
 
 struct Server(Child);
