@@ -5,6 +5,7 @@ import { test } from "node:test";
 import "./conformance/turns.ts";
 import "./conformance/failures.ts";
 import "./conformance/changes.ts";
+import "./conformance/attachments.ts";
 import "./conformance/typed-answers.ts";
 import "./conformance/fallback.ts";
 import { sent } from "./conformance/setup.ts";
