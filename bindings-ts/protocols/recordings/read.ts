@@ -49,9 +49,12 @@ export function parseArguments(text: string): unknown {
   }
 }
 
-/** Mends two slips of real servers that say nothing about the answer, but at which the SDKs stop: no role, and a second end. */
+/** Mends slips of real servers that say nothing about the answer, but at which the SDKs stop: no role, a second end, and no blank line after the end. */
 function mend(stream: string): string {
-  return stream.replace(/("choices":\[\{"delta":\{)(?=")/, '$1"role":"assistant",').replace("event: data\ndata: [DONE]", "");
+  return stream
+    .replace(/("choices":\[\{"delta":\{)(?=")/, '$1"role":"assistant",')
+    .replace("event: data\ndata: [DONE]", "")
+    .replace(/"message_stop"\s*\}\n$/, "$&\n");
 }
 
 function classify(status: number, body: string) {
