@@ -35,6 +35,10 @@ impl Native {
 
 #[cfg(feature = "provider")]
 impl super::AssistantMessage {
+    pub(crate) fn has_opaque_fields(&self) -> bool {
+        !self.reasoning_details.is_empty() || self.calls.iter().any(|call| call.extra.is_some())
+    }
+
     /// A hash of what the message says. Items repeat that, so they must not go back once anyone has
     /// rewritten it. The calls' ids are left out, since the turn replaces those that were used before.
     pub(crate) fn seal(&self) -> String {

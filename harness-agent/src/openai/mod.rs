@@ -50,6 +50,16 @@ impl ChatProtocol {
 impl Protocol for ChatProtocol {
     const NAME: &str = "chat";
     const OWN_FIELDS: &[&str] = &["model", "messages", "tools", "stream", "n"];
+    // A router passes on the words of the provider behind it.
+    const STALE_MARKS: &[&str] = &[
+        "bound to a different conversation",
+        "thinking block",
+        "`thinking` block",
+        "encrypted content",
+        "encrypted_content",
+        "thought signature",
+        "thought_signature",
+    ];
 
     fn exchange(&self, outgoing: &Outgoing<'_>) -> Exchange {
         let body = request::body(outgoing, &self.dialect(outgoing));

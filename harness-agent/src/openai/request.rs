@@ -217,7 +217,7 @@ impl<'a> History<'a> {
 
     fn said(&mut self, said: &'a AssistantMessage, past: Past<'a>) -> Said<'a> {
         let Dialect { send_reasoning, echo_reasoning, send_opaque_fields, .. } = self.dialect;
-        let sends_opaque = send_opaque_fields && !past.is_foreign;
+        let sends_opaque = send_opaque_fields && !past.is_withheld;
         let reasoning_details = if sends_opaque { &*said.reasoning_details } else { &[] };
         let came_as = |name| echo_reasoning && past.memo == name;
         let own = (send_reasoning || came_as(REASONING_CONTENT)).then_some(&*said.reasoning);

@@ -105,9 +105,7 @@ impl PartialAnswer {
         self.message.make_call_ids_distinct(&HashSet::new());
 
         let Self { mut message, mut usage, items, memo, origin, is_fresh_start, .. } = self;
-        let has_opaque_fields = !message.reasoning_details.is_empty()
-            || message.calls.iter().any(|call| call.extra.is_some());
-        if !items.is_empty() || !memo.is_empty() || is_fresh_start || has_opaque_fields {
+        if !items.is_empty() || !memo.is_empty() || is_fresh_start || message.has_opaque_fields() {
             let seal = if items.is_empty() { String::new() } else { message.seal() };
             message.native = Some(Arc::new(Native { origin, items, seal, memo, is_fresh_start }));
         }

@@ -26,17 +26,18 @@ pub struct Past<'a> {
     pub items: &'a [Value],
     /// The decoder's memo, if this protocol, address and model gave the message.
     pub memo: &'a str,
-    /// Whether the message is known to have opaque data from another protocol, address or model.
-    pub is_foreign: bool,
+    /// Whether the message's opaque fields must stay out, because another protocol, address or model
+    /// gave them, or the provider has refused them.
+    pub is_withheld: bool,
 }
 
 impl<'a> Past<'a> {
     pub(super) fn new(message: &'a Message, origin: &str, takes_items: bool) -> Self {
-        let bare = Self { message, items: &[], memo: "", is_foreign: false };
+        let bare = Self { message, items: &[], memo: "", is_withheld: !takes_items };
         let Message::Assistant(said) = message else { return bare };
         match said.native.as_deref() {
             None => bare,
-            Some(native) if native.origin != origin => Self { is_foreign: true, ..bare },
+            Some(native) if native.origin != origin => Self { is_withheld: true, ..bare },
             Some(native) => {
                 let stand = takes_items && !native.items.is_empty() && native.seal == said.seal();
                 Self { items: if stand { &native.items } else { &[] }, memo: &native.memo, ..bare }

@@ -67,8 +67,10 @@ impl<'a> Outgoing<'a> {
     }
 
     pub(super) fn has_items(&self) -> bool {
-        let kept = self.request.messages[self.first_kept()..].iter();
-        kept.filter_map(|message| self.native(message)).any(|native| !native.items.is_empty())
+        self.request.messages[self.first_kept()..].iter().any(|message| {
+            self.native(message).is_some_and(|native| !native.items.is_empty())
+                || matches!(&**message, Message::Assistant(said) if said.has_opaque_fields())
+        })
     }
 
     /// The place from which on the provider still takes its items.

@@ -100,13 +100,14 @@ impl Run<'_> {
         Ok(answered.map(|execution| (execution.settlement(), execution.steps())))
     }
 
-    /// A message that answers a call carries only what it says, and the job's options hold.
+    /// A message that answers a call runs with the job's options, and its own schema if the job has none.
     fn take_options(&mut self, answered: &Execution) {
         let Some(Job { route, options, .. }) = answered.job().cloned() else { return };
         let info = Arc::make_mut(&mut self.info);
         (info.route, info.scope) = (route, options.scope.clone());
         let Options { attached, append_only, .. } = self.options;
-        self.options = Options { attached, append_only, ..options };
+        let output_schema = options.output_schema.clone().or(self.options.output_schema.take());
+        self.options = Options { attached, append_only, output_schema, ..options };
     }
 
     fn is_open(&self, settlement: &Settlement) -> bool {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     compaction::{Planned, Remedy, Step},
-    model::{ModelError, RouteId},
+    model::{ModelError, ModelErrorKind, RouteId},
     record::{LogEvent, OmissionReason, TurnError},
 };
 
@@ -79,12 +79,16 @@ impl Run<'_> {
         can_retry: bool,
         trial: Option<Planned>,
     ) -> Result<(), Exit> {
+        let suspects = self.suspects(&routing.asked, &error);
+        // A fallback that refuses a request is passed over, so it must first have it without them.
+        let omits_first = routing.asked != routing.chosen
+            && error.kind() == ModelErrorKind::BadRequest
+            && !suspects.is_empty();
         let mut wait = None;
-        if can_retry {
+        if can_retry && !omits_first {
             let turn = &self.journal.history.turn;
             wait = self.ask_to_retry(routing, &error, turn.failures + 1, &turn.retried).await?;
         }
-        let suspects = self.suspects(&routing.asked, &error);
         if can_retry && wait.is_none() && !suspects.is_empty() {
             self.record_failure(&error, true, None);
             self.omit(&routing.asked, OmissionReason::Refused, suspects, Some(&error));
@@ -127,7 +131,12 @@ impl Run<'_> {
         }
     }
 
-    fn record_failure(&mut self, error: &ModelError, retrying: bool, wait: Option<Duration>) {
+    pub(super) fn record_failure(
+        &mut self,
+        error: &ModelError,
+        retrying: bool,
+        wait: Option<Duration>,
+    ) {
         let wait_ms = wait.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX));
         self.journal.record(LogEvent::StepFailed { error: Some(error.clone()), retrying, wait_ms });
     }

@@ -47,6 +47,8 @@ pub(super) struct Run<'a> {
     /// Whether it is worth looking for steers and notes, even if the last commit saw none.
     pub(super) steered: &'a AtomicBool,
     pub(super) compactor: Compactor,
+    /// Whether a provider has refused a request in its own mode for typed answers.
+    pub(super) is_output_mode_refused: bool,
     /// Why a hook has stopped the turn. What is under way ends first.
     pub(super) stopped: OnceLock<TurnError>,
 }

@@ -18,8 +18,8 @@ use crate::{
     capability::Filter,
     compaction::{Count, Step, request_bytes},
     model::{
-        Answer, Chunk, FinishReason, Message, ModelError, ModelRequest, ROUTES, RouteId,
-        ToolDefinition, Usage,
+        Answer, Chunk, FinishReason, Message, ModelError, ModelErrorKind, ModelRequest, ROUTES,
+        RouteId, ToolDefinition, Usage,
     },
     record::{AuditRecord, LogEvent, RequestRecord, ResultLimit, TurnError},
     session::Gauge,
@@ -66,9 +66,19 @@ impl Run<'_> {
             self.journal.record_audit(audit);
         }
 
-        let mut streamed = Streamed::default();
+        let (mut streamed, has_output_mode) =
+            (Streamed::default(), request.output_schema.is_some());
         match self.send(route, request, self.journal.history.peak, &mut streamed).await? {
             Ok(answer) => self.accept(routing.asked, answer, final_tool, &streamed).await,
+            // Only the provider knows which schemas are too complex for its own mode.
+            Err(error)
+                if has_output_mode
+                    && error.kind() == ModelErrorKind::BadRequest
+                    && !(streamed.text || streamed.reasoning) =>
+            {
+                self.is_output_mode_refused = true;
+                self.record_failure(&error, true, None);
+            }
             Err(error) => Box::pin(self.recover(&routing, &step, error, &streamed)).await?,
         }
         Ok(())

@@ -237,6 +237,7 @@ impl Worker {
             cancel,
             halt: &self.halt,
             compactor: Compactor::default(),
+            is_output_mode_refused: false,
             stopped: OnceLock::new(),
         };
         run.run(item).instrument(span).await?;

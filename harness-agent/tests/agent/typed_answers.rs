@@ -246,6 +246,24 @@ async fn the_message_that_answers_a_question_gets_the_jobs_output() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_message_that_answers_a_question_can_bring_the_schema() {
+    let question = Script::call("user_ask", json!({ "question": "Which?" }));
+    let agent = scripted([question, gives(7)]).plugin(AskUser::default()).start().await.unwrap();
+    agent.say("go").await.unwrap();
+    assert_eq!(agent.ask(typed()).await.unwrap().output_as(), Ok(Bill { total: 7 }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_schema_that_the_providers_mode_refuses_is_asked_for_with_the_tool() {
+    let model = ScriptedModel::new([crate::attachments::refusal(), gives(7)]);
+    let agent = scripted([]).plugin(own_mode(&model)).start().await.unwrap();
+    let reply = agent.ask(typed().route(RouteId::new("own", "mode"))).await.unwrap();
+    assert_eq!(reply.output_as(), Ok(Bill { total: 7 }));
+    let modes = model.requests().into_iter().map(|request| request.output_schema.is_some());
+    assert_eq!(Vec::from_iter(modes), [true, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bad_or_costly_schema_is_refused_before_anything_is_stored() {
     let chain = |length: usize, link: fn(Value) -> Value| {
         let next = |at: usize| link(json!({ "$ref": format!("#/$defs/{}", at + 1) }));

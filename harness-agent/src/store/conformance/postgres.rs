@@ -56,7 +56,8 @@ async fn large_text_is_compressed_with_lz4_where_the_server_has_it() {
     let offered = query(&schema, "SELECT name FROM pg_settings WHERE 'lz4' = ANY (enumvals)").await;
     let columns = "SELECT attname::text FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid \
         WHERE relnamespace = current_schema()::regnamespace AND attcompression = 'l' ORDER BY 1";
-    let expected = &["body", "payload", "request", "value"][..if offered.is_empty() { 0 } else { 4 }];
+    let expected =
+        &["body", "payload", "request", "value"][..if offered.is_empty() { 0 } else { 4 }];
     assert_eq!(query(&schema, columns).await, expected);
 }
 

@@ -45,7 +45,7 @@ impl Run<'_> {
             let route = snapshot.get(&ROUTES, id);
             Ok(route.is_some_and(|it| it.adapter.takes_output_schema(request, schema)))
         };
-        if self.hook("output mode", takes_it).await? {
+        if !self.is_output_mode_refused && self.hook("output mode", takes_it).await? {
             request.output_schema = Some(Arc::clone(schema));
             return Ok(None);
         }

@@ -131,3 +131,17 @@ async fn a_result_that_would_fill_the_window_is_not_summarised_away_unseen() {
     assert_eq!(omitted(&reply), [(OmissionReason::NoRoom, vec!["book"])]);
     assert!(model.last_message().contains("no more room"));
 }
+
+#[tokio::test]
+async fn a_fallback_that_refuses_images_answers_without_them() {
+    let down = ScriptedModel::new([Script::error(outage())]);
+    let spare = harness_agent::model::RouteId::new("test", "scripted");
+    let main = ModelRoute::new("own", "down", down).with_fallback([spare]);
+    let request = TestAgent::request("Look.").attach(image("a")).route(main.id().clone());
+    let agent = scripted([refusal(), done()]).plugin(main).plugin(harness_agent::Retry::default());
+    let agent = agent.start().await.unwrap();
+
+    let reply = agent.ask(request).await.unwrap();
+    assert_eq!(omitted(&reply), [(OmissionReason::Refused, vec!["a"])]);
+    assert_eq!(all_seen(&agent), ["a", ""]);
+}

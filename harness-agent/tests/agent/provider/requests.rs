@@ -313,3 +313,28 @@ async fn a_schema_is_taken_only_where_it_leaves_the_tools_usable() {
         (&json!(true), &json!(false))
     );
 }
+
+#[tokio::test]
+async fn signed_reasoning_that_is_refused_stays_out_from_then_on() {
+    let details =
+        json!({ "reasoning_details": [{ "type": "reasoning.encrypted", "data": "old" }] });
+    let stale = json!({ "error": { "message": "It is bound to a different conversation." } });
+    let server = Server::start([
+        Response::stream([delta(details), delta(json!({ "content": "a" })), finish("stop")]),
+        Response::json(400, stale),
+        Response::saying("b"),
+        Response::saying("c"),
+    ]);
+    let server = server.await;
+    let mut dialect = Dialect::for_host("localhost");
+    dialect.send_opaque_fields = true;
+    let (adapter, mut request) = (server.adapter().dialect(dialect).build().unwrap(), question());
+    for expected in ["a", "b", "c"] {
+        let answer = send(&adapter, &request).await.unwrap();
+        assert_eq!(answer.message.content, expected);
+        request = super::client::continued(request, &answer);
+        request.messages.push(Arc::new(Message::user("And?")));
+    }
+    assert!(!server.last_body().to_string().contains("reasoning_details"));
+    assert_eq!(server.requests().len(), 4);
+}
