@@ -51,8 +51,13 @@ impl Database {
 
     pub(crate) async fn read(&self) -> Result<Tables> {
         let (mut logs, mut executions) = (BTreeMap::<_, Vec<Value>>::new(), BTreeMap::new());
-        let events = "SELECT s.id, '', e.body FROM harness_events e \
-            JOIN harness_sessions s ON s.no = e.session ORDER BY e.session, e.seq";
+        // An entry is its body and then a chain of parts, of which it names the last.
+        let events = "WITH RECURSIVE chain (session, seq, head, tail, part) AS ( \
+                SELECT session, seq, body, '', part FROM harness_events UNION ALL \
+                SELECT session, seq, head, p.body || tail, p.parent \
+                FROM chain JOIN harness_parts p ON p.hash = chain.part) \
+            SELECT s.id, '', head || tail FROM chain \
+            JOIN harness_sessions s ON s.no = chain.session WHERE part IS NULL ORDER BY session, seq";
         for (session, _, body) in self.query(events).await? {
             logs.entry(session).or_default().push(serde_json::from_str(&body)?);
         }
