@@ -73,7 +73,9 @@ async fn busy_neighbours_do_not_use_up_a_slice(sandbox: Sandbox) {
         return 2e4 / Math.min(time(), time(), time(), time(), time())";
     let per_ms = host.run("s0", measure).await.as_f64().unwrap();
 
-    let work = format!("state.spin({}); return 1", per_ms * SHORT.as_millis() as f64 / 4.0);
+    // Counting down from a fraction would take several times as long as what was measured.
+    let rounds = (per_ms * SHORT.as_millis() as f64 / 4.0).round();
+    let work = format!("state.spin({rounds}); return 1");
     let answers = join_all(names.iter().map(|name| host.try_run(name, &work))).await;
     assert_eq!(answers.iter().flatten().count(), names.len(), "{answers:?}");
 }

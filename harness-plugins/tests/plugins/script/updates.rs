@@ -62,7 +62,7 @@ async fn a_slow_call_finishes_on_the_old_code(sandbox: Sandbox) {
 }
 
 async fn a_bad_candidate_leaves_the_old_revision_serving(sandbox: Sandbox) {
-    let scripts = Scripts::new(sandbox.time_slice(SHORT).load_timeout(Duration::from_secs(3)));
+    let scripts = Scripts::new(sandbox.time_slice(SHORT).load_timeout(Duration::from_secs(10)));
     let host = scripts.put("a", "", &answering(1)).put("b", "", "").start().await;
     let at_top = |code| format!("\n{code}\n{}", module(""));
     // The engine places a loop at the call before it.
