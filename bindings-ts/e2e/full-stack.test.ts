@@ -62,7 +62,8 @@ async function delayable(page: Page) {
 
 test("a full-stack plugin is enabled, used, updated and disabled with no reload", async (t) => {
   const host = await Host.start(t);
-  const effects = async () => JSON.stringify(await host.json("/api/control/v1/fibers"));
+  // The root's own tasks come and go with the requests.
+  const effects = async () => JSON.stringify((await host.json<{ root: { children: unknown } }>("/api/control/v1/fibers")).root.children);
   const page = await newPage(t);
   const reconciles = await delayable(page);
   await signIn(page, host);
