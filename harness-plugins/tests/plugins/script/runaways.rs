@@ -13,11 +13,12 @@ in_both_isolations! {
     a_script_that_keeps_dying_with_no_call_fails,
 }
 
-/// One call of the engine that takes over five seconds, and never looks for an interrupt.
+/// One call of the engine that takes over five seconds, and never looks for an interrupt. Its speed
+/// is measured in many short runs, so that on a busy machine one of them is not held up.
 const HUGE_JOIN: &str = "
     const join = (length) => Array.prototype.join.call({ length }, '');
-    const time = () => { const start = performance.now(); join(1e5); return performance.now() - start };
-    join(1e5 * 5000 / Math.min(time(), time(), time(), time(), time()))";
+    const time = () => { const start = performance.now(); join(5e3); return performance.now() - start };
+    join(5e3 * 5000 / Math.min(...Array.from({ length: 40 }, time)))";
 
 async fn survives(sandbox: Sandbox, runaways: &[&str]) {
     let scripts = Scripts::new(sandbox);
