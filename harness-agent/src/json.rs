@@ -16,24 +16,37 @@ pub(crate) fn encode(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a type with only string keys serialises")
 }
 
-/// The length of what [`encode`] would give.
-pub(crate) fn encoded_len(value: &impl Serialize) -> usize {
-    struct Counter(usize);
+/// Gives `take` the pieces of what [`encode`] would write, for as long as it returns true, and says
+/// whether it took them all.
+fn encode_in_pieces(value: &impl Serialize, take: impl FnMut(&[u8]) -> bool) -> bool {
+    struct Pieces<F>(F);
 
-    impl std::io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
+    impl<F: FnMut(&[u8]) -> bool> Write for Pieces<F> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            (self.0)(bytes).then_some(bytes.len()).ok_or(io::ErrorKind::FileTooLarge.into())
         }
 
-        fn flush(&mut self) -> std::io::Result<()> {
+        fn flush(&mut self) -> io::Result<()> {
             Ok(())
         }
     }
 
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).expect("a type with only string keys serialises");
-    counter.0
+    let written = serde_json::to_writer(Pieces(take), value);
+    assert!(
+        written.as_ref().err().is_none_or(|it| it.is_io()),
+        "a type with only string keys serialises"
+    );
+    written.is_ok()
+}
+
+/// The length of what [`encode`] would give.
+pub(crate) fn encoded_len(value: &impl Serialize) -> usize {
+    let mut length = 0;
+    encode_in_pieces(value, |piece| {
+        length += piece.len();
+        true
+    });
+    length
 }
 
 /// Like [`encode`], as a value.
@@ -105,19 +118,11 @@ pub(crate) fn digest(value: &Value) -> String {
 
 /// The same for what holds only arrays, scalars and [`Sorted`] values. No copy of it is made.
 pub(crate) fn digest_in_order(value: &impl Serialize) -> String {
-    struct Hashing<'a>(&'a mut Sha256);
-    impl Write for Hashing<'_> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
     let mut hasher = Sha256::new();
-    serde_json::to_writer(Hashing(&mut hasher), value).expect("a hasher takes any bytes");
+    encode_in_pieces(value, |piece| {
+        hasher.update(piece);
+        true
+    });
     hex::encode(hasher.finalize())
 }
 
@@ -168,18 +173,11 @@ pub(crate) fn has_reserved_key(value: &Value) -> bool {
 
 /// Whether `value` serialises to at most `limit` bytes. It stops counting at the limit.
 pub(crate) fn fits_within(value: &Value, limit: usize) -> bool {
-    struct Budget(usize);
-    impl Write for Budget {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    serde_json::to_writer(Budget(limit), value).is_ok()
+    let mut length = 0;
+    encode_in_pieces(value, |piece| {
+        length += piece.len();
+        length <= limit
+    })
 }
 
 #[cfg(test)]
