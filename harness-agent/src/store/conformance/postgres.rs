@@ -214,9 +214,19 @@ async fn hints_cross_hosts_also_after_a_lost_connection() {
     let speaker = Store::postgres(schema.url()).await.unwrap();
     let hearer =
         Store::postgres(&format!("{}&application_name={name}", schema.url())).await.unwrap();
-    // Its relay has not run yet, since this thread has been busy.
     let mut hints = hearer.backend.hints().unwrap();
     let its_own = format!("FROM pg_stat_activity WHERE application_name = '{name}'");
+
+    // Its relay may have connected while the store opened. So wait until it hears, and cut it off.
+    let probe = Hint::Settled(fastrand::i64(i64::MAX / 2..));
+    let repeat = async {
+        loop {
+            speaker.backend.hint(probe);
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::select! { () = hear(&mut hints, probe) => {}, () = repeat => {} }
+    query(&schema, &format!("SELECT pg_terminate_backend(pid)::text {its_own}")).await;
 
     for _ in 0..2 {
         hear(&mut hints, Hint::Anything).await;
